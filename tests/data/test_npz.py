@@ -1,0 +1,129 @@
+import io
+import zipfile
+
+import numpy as np
+import pytest
+
+from tinyres.data import load
+
+X = np.random.default_rng(0).normal(size=(30, 6, 5)).astype(np.float32)
+Y = np.arange(30) % 3
+
+
+@pytest.fixture
+def save(tmp_path):
+    def save_arrays(**arrays):
+        np.savez(tmp_path / "mine.npz", **arrays)
+        return tmp_path / "mine.npz"
+
+    return save_arrays
+
+
+def keras(x=X, y=Y):
+    return {"x_train": x, "y_train": y, "x_test": x[:6], "y_test": y[:6]}
+
+
+@pytest.mark.parametrize("shape", [(1, 8, 8), (3, 6, 9), (1, 4, 4), (3, 2, 2), (16, 8, 8)])
+@pytest.mark.parametrize("axes", [(0, 1, 2, 3), (0, 2, 3, 1)], ids=["first", "last"])
+def test_channels_end_up_first(save, shape, axes):
+    images = np.random.default_rng(0).integers(0, 256, (30, *shape))
+    data = load(save(**keras(x=images.transpose(axes))), standardize=False)
+    np.testing.assert_array_equal(data.x_train, images.astype(np.float32), strict=True)
+    assert data.x_train.flags.c_contiguous
+
+
+@pytest.mark.parametrize(
+    ("stored", "loaded"), [((6, 3), (1, 6, 3)), ((4,), (1, 1, 4)), ((1, 1, 4), (1, 1, 4))]
+)
+def test_missing_axes_are_added(save, stored, loaded):
+    assert load(save(x=np.ones((30, *stored)), y=Y)).x_train.shape == (24, *loaded)
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        Y[:, None],
+        Y.astype(np.float32),
+        Y.astype(">u2"),
+        np.eye(3)[Y],
+        np.eye(3, dtype=bool)[Y],
+        Y + 1,
+        np.array([-1, 5, 10**12])[Y],
+        np.array(["ant", "bee", "cat"])[Y],
+        np.array([b"ant", b"bee", b"cat"])[Y, None],
+    ],
+)
+def test_labels_are_numbered_from_zero(save, labels):
+    data = load(save(**keras(y=labels)))
+    assert data.classes == 3
+    np.testing.assert_array_equal(data.y_train, Y.astype(np.int64), strict=True)
+
+
+def test_both_parts_share_one_numbering(save):
+    data = load(save(x_train=X, y_train=10 * Y, x_test=X[:2], y_test=[20, 10]))
+    assert data.y_test.tolist() == [2, 1]
+
+
+def test_rows_sorted_by_class_are_split_fairly(save):
+    labels = np.repeat([0, 1, 2], [70, 20, 10])
+    data = load(save(x=np.arange(100)[:, None], y=labels), standardize=False)
+    train, test = data.x_train.ravel().astype(int), data.x_test.ravel().astype(int)
+    assert np.bincount(data.y_test).tolist() == [14, 4, 2]
+    assert sorted([*train, *test]) == list(range(100))
+    assert (labels[train] == data.y_train).all() and (labels[test] == data.y_test).all()
+    assert set(data.y_train[:20]) == {0, 1, 2}
+
+
+@pytest.mark.parametrize(
+    ("arrays", "cause"),
+    [
+        ({"images": X, "labels": Y}, r"expected either.*\['images', 'labels'\]"),
+        ({"x": X, "y": Y} | keras(), "expected either"),
+        ({"x": X, "y": Y[:-1]}, r"30 images.*\(29,\)"),
+        ({"x": X[:4], "y": Y[:4]}, "too few"),
+        ({"x": X[:0], "y": Y[:0]}, "non-empty"),
+        ({"x": Y, "y": Y}, r"shape \(30,\)"),
+        ({"x": np.ones((30, 3, 3, 3)), "y": Y}, "channels first or last"),
+        ({"x": np.ones((30, 16, 4, 4)), "y": Y}, "channels first or last"),
+        ({"x": np.ones((30, 6, 7, 8)), "y": Y}, "channels first or last"),
+        ({"x": X.astype(complex), "y": Y}, "real numbers"),
+        ({"x": X * np.nan, "y": Y}, "NaN"),
+        ({"x": X * np.float64(1e300), "y": Y}, "too large for float32"),
+        ({"x": X, "y": Y / 2}, "fractions"),
+        ({"x": X, "y": Y + np.inf}, "infinity"),
+        ({"x": X, "y": Y + 1j}, "whole numbers or strings"),
+        ({"x": X, "y": np.ones((30, 3))}, "not one-hot"),
+        ({"x": X, "y": np.tile([2, -1], (30, 1))}, "not one-hot"),
+        ({"x": X, "y": 0 * Y}, "two classes"),
+        ({"x": X, "y": np.arange(30)}, "no test label"),
+        ({"x": X, "y": Y.astype(object)}, "y: holds Python objects"),
+        (keras() | {"y_test": Y}, "x_test and y_test: there are 6 images"),
+        (keras(x=X * 1e-30) | {"x_test": X[:6] * 1e30}, "too far apart"),
+    ],
+)
+def test_bad_arrays_are_explained(save, refused, arrays, cause):
+    refused(load, save(**arrays), cause)
+
+
+def test_other_arrays_are_not_read(save):
+    assert load(save(x=X, y=Y, notes=np.array({"by": "me"}))).classes == 3
+
+
+def test_a_cut_off_file_is_named(save, refused):
+    path = save(x=X, y=Y)
+    path.write_bytes(path.read_bytes()[:-100])
+    refused(load, path, "damaged or cut off")
+
+
+@pytest.mark.parametrize(
+    ("compression", "cause"),
+    [(zipfile.ZIP_DEFLATED, "x: the header promises 1,000,"), (zipfile.ZIP_BZIP2, "compressed as")],
+)
+def test_a_terabyte_is_not_set_aside_on_trust(tmp_path, refused, compression, cause):
+    header = io.BytesIO()
+    fields = {"descr": "|u1", "fortran_order": False, "shape": (10**6, 10**6)}
+    np.lib.format.write_array_header_1_0(header, fields)
+    with zipfile.ZipFile(tmp_path / "huge.npz", "w", compression) as archive:
+        archive.writestr("x.npy", header.getvalue())
+        archive.writestr("y.npy", header.getvalue())
+    refused(load, tmp_path / "huge.npz", cause)

@@ -1,0 +1,70 @@
+"""Where the well-known sets are published, and the cache that they are fetched into once."""
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+from .cifar import find_cifar
+from .files import as_path
+from .idx import find_idx
+
+TIMEOUT_SECONDS = 10
+
+
+class Remote(NamedTuple):
+    url: str
+    md5s: dict[str, str]  # by file name
+
+
+REMOTES = {
+    "mnist": Remote(
+        "https://ossci-datasets.s3.amazonaws.com/mnist/",
+        {
+            "train-images-idx3-ubyte.gz": "f68b3c2dcbeaaa9fbdd348bbdeb94873",
+            "train-labels-idx1-ubyte.gz": "d53e105ee54ea40749a09fcbcd1e9432",
+            "t10k-images-idx3-ubyte.gz": "9fb629c4189551a2d022fa330f9573f3",
+            "t10k-labels-idx1-ubyte.gz": "ec29112dd5afa0611ce80d1b7f02629c",
+        },
+    ),
+    "fashion-mnist": Remote(
+        "http://fashion-mnist.s3-website.eu-central-1.amazonaws.com/",
+        {
+            "train-images-idx3-ubyte.gz": "8d4fb7e6c68d591d4c3dfef9ec88bf0d",
+            "train-labels-idx1-ubyte.gz": "25c81989df183df01b3e8a0aad5dffbe",
+            "t10k-images-idx3-ubyte.gz": "bef4ecab320f06d8554ea6380940ec79",
+            "t10k-labels-idx1-ubyte.gz": "bb300cfdad3c16e7a12a480ee83cd310",
+        },
+    ),
+    "cifar10": Remote(
+        "https://www.cs.toronto.edu/~kriz/",
+        {"cifar-10-binary.tar.gz": "c32a1d4ab5d03f1284b67883e8d87530"},
+    ),
+}
+
+
+def fetch(name: str) -> Path:
+    """The set's cache folder, after downloading what it lacks.
+
+    Only downloads are checked: a file put there by hand may have been recompressed or unpacked.
+    """
+    import pooch
+
+    # One folder for each set, because MNIST and Fashion-MNIST use the same file names.
+    folder = as_path(os.environ.get("TINYRES_DATA") or pooch.os_cache("tinyres")) / name
+    url, md5s = REMOTES[name]
+    missing = [file for file in md5s if not is_cached(folder, file)]
+    for done, file in enumerate(missing):
+        downloader = pooch.HTTPDownloader(progressbar=True, timeout=TIMEOUT_SECONDS)
+        remedy = f"copy {', '.join(missing[done:])} from {url} into {folder}"
+        try:
+            pooch.retrieve(url + file, f"md5:{md5s[file]}", file, folder, downloader=downloader)
+        except OSError as error:
+            raise OSError(f"cannot download {name} ({type(error).__name__}); {remedy}") from error
+        except ValueError as error:
+            raise ValueError(f"{file}: the download has the wrong checksum; {remedy}") from error
+    return folder
+
+
+def is_cached(folder: Path, file: str) -> bool:
+    found = find_idx(folder, file.removesuffix(".gz")) if "-idx" in file else find_cifar(folder)
+    return found is not None

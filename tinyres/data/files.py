@@ -1,0 +1,55 @@
+"""What every reader needs: to find a file, to unpack it within bounds, and to name it in errors."""
+
+import gzip
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+GZIP_MAGIC = b"\x1f\x8b"
+MIB = 2**20
+
+# Real images compress less than 10-fold; a file of zeros, 1,000-fold. Capping the ratio keeps time
+# and memory in proportion to the size on disk. A small result is harmless at any ratio.
+MAX_EXPANSION = 100
+HARMLESS_SIZE = 128 * MIB
+
+
+def as_path(path: str | os.PathLike[str]) -> Path:
+    return Path(os.path.expanduser(path))
+
+
+def find_file(folder: Path, *names: str) -> Path | None:
+    """The first of these names that is a file in the folder, with or without `.gz`."""
+    candidates = (folder / (name + suffix) for name in names for suffix in ("", ".gz"))
+    return next((path for path in candidates if path.is_file()), None)
+
+
+@contextmanager
+def blame(source: str | Path) -> Iterator[None]:
+    """Turn whatever goes wrong inside into one line that starts with the file's name."""
+    try:
+        yield
+    except Exception as error:  # gzip, tarfile and zipfile report damage with a dozen types
+        if isinstance(error, OSError) and error.filename:  # missing or forbidden, not damaged
+            raise type(error)(f"{source}: {error.strerror}") from error
+        cause = str(error) if type(error) is ValueError else f"damaged or cut off ({error})"
+        raise ValueError(f"{source}: {' '.join(cause.split())}") from error
+
+
+def check_expansion(path: Path, unpacked_size: int) -> None:
+    if unpacked_size > max(HARMLESS_SIZE, MAX_EXPANSION * path.stat().st_size):
+        raise ValueError(
+            f"unpacks to over {MAX_EXPANSION} times its size; if it is sound, store it uncompressed"
+        )
+
+
+def read_unpacked(path: Path) -> bytearray:
+    """The file's bytes, gunzipped if they start like gzip. Names often say otherwise."""
+    content = bytearray()
+    with path.open("rb") as file:
+        stream = gzip.GzipFile(fileobj=file) if file.peek().startswith(GZIP_MAGIC) else file
+        while chunk := stream.read(MIB):
+            content += chunk
+            check_expansion(path, len(content))
+    return content

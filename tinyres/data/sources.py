@@ -1,0 +1,67 @@
+"""From a name or a path to the reader that understands it."""
+
+import os
+from pathlib import Path
+
+from .cifar import BATCH_FILES, find_cifar, read_cifar_set
+from .dataset import Dataset, make_dataset
+from .download import REMOTES, fetch
+from .examples import Examples
+from .files import as_path, blame
+from .idx import TRAIN_FILES, holds_idx, read_idx_folder
+from .npz import read_npz
+
+NAMES = ("digits", *REMOTES)
+
+
+def load(source: str | os.PathLike[str] = "digits", *, standardize: bool = True) -> Dataset:
+    """One of `NAMES`, a folder of IDX or CIFAR-10 files, the CIFAR-10 archive, or an .npz file.
+
+    `standardize=False` keeps the stored values. A bad file raises ValueError, and a missing one
+    or a failed download raises OSError, in one line that names the file.
+
+    >>> digits = load("digits")
+    >>> digits.x_train.shape, digits.x_test.shape, digits.classes
+    ((1438, 1, 8, 8), (359, 1, 8, 8), 10)
+    """
+    path = locate(source)
+    train, test = read_folder(path) if path.is_dir() else read_file(path)
+    name = str(source) if source in NAMES else Path(os.path.abspath(path)).name
+    with blame(path):
+        return make_dataset(name, train, test, standardize)
+
+
+def locate(source: str | os.PathLike[str]) -> Path:
+    if source == "digits":
+        return Path(__file__).with_name("digits.npz")
+    if source in REMOTES:
+        return fetch(str(source))
+    path = as_path(source)
+    if not path.exists():
+        raise FileNotFoundError(f"{path}: not a file, a folder or one of {', '.join(NAMES)}")
+    return path
+
+
+def read_folder(folder: Path) -> tuple[Examples, Examples]:
+    cifar, idx = find_cifar(folder), holds_idx(folder)
+    if cifar and idx:
+        raise ValueError(f"{folder}: holds both IDX and CIFAR-10 files; give each its own folder")
+    if cifar:
+        return read_cifar_set(cifar)
+    if idx:
+        return read_idx_folder(folder)
+    raise FileNotFoundError(
+        f"{folder}: holds neither IDX files such as {TRAIN_FILES[0]} "
+        f"nor CIFAR-10 binary files such as {BATCH_FILES[0]}"
+    )
+
+
+def read_file(path: Path) -> tuple[Examples, Examples]:
+    name = path.name.lower()
+    if name.endswith(".npz"):
+        return read_npz(path)
+    if name.endswith((".tar", ".tar.gz", ".tgz")):
+        return read_cifar_set(path)
+    raise ValueError(
+        f"{path}: not an .npz file or a CIFAR-10 .tar.gz; for IDX or .bin files, name their folder"
+    )
