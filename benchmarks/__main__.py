@@ -1,0 +1,112 @@
+"""Time a training step in tinyres, PyTorch and DeZero, side by side: python -m benchmarks"""
+
+import argparse
+import os
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
+from importlib.metadata import version
+
+from rich import box, print
+from rich.table import Table
+from threadpoolctl import threadpool_info
+
+from . import dezero_models
+from .worker import Burst, Worker
+from .workloads import ALL, MAIN, OTHER_SHAPES
+
+CORES = os.cpu_count() or 1
+
+
+def in_turn(workers: Sequence[Worker], rounds: int) -> list[Burst]:
+    """Workers take turns, so that a busy moment on the machine slows them all alike."""
+    for worker in workers:
+        worker.run(steps=2)  # warm up
+    bursts = [[worker.run(steps=2, seconds=0.3) for worker in workers] for _ in range(rounds)]
+    return [
+        Burst(statistics.median(burst.seconds for burst in own), own[-1].peak_megabytes)
+        for own in zip(*bursts, strict=True)
+    ]
+
+
+def compare(names: Sequence[str], threads: int, args: argparse.Namespace) -> None:
+    table = Table("workload", title=f"{threads} thread(s), {args.device}", box=box.SIMPLE)
+    for heading in ("tinyres ms", "PyTorch ms", "ratio", "DeZero ms", "tinyres MB", "PyTorch MB"):
+        table.add_column(heading.replace(" ", "\n"), justify="right")
+    for name in names:
+        engines = ["tinyres", "torch"]
+        if name in dezero_models.NAMES and threads == 1 and args.device == "cpu":
+            engines.append("dezero")
+        with ExitStack() as stack:
+            workers = [Worker(threads, each, name, args.device, args.batch) for each in engines]
+            ours, theirs, *dezero = in_turn([stack.enter_context(w) for w in workers], args.rounds)
+        table.add_row(
+            name,
+            f"{ours.seconds * 1e3:.1f}",
+            f"{theirs.seconds * 1e3:.1f}",
+            f"{ours.seconds / theirs.seconds:.2f}",
+            f"{dezero[0].seconds * 1e3:.1f}" if dezero else "",
+            f"{ours.peak_megabytes:.0f}",
+            f"{theirs.peak_megabytes:.0f}",
+        )
+    print(table)
+
+
+def speed(args: argparse.Namespace) -> None:
+    for threads in dict.fromkeys([1, CORES]):
+        compare(args.only or list(MAIN), threads, args)
+
+
+def shapes(args: argparse.Namespace) -> None:
+    compare(args.only or list(OTHER_SHAPES), 1, args)
+
+
+def scaling(args: argparse.Namespace) -> None:
+    """Ten times the work should take ten times the time, and ten times the memory for training."""
+    for names in (("mlp100", "mlp1000"), ("resnet20", "resnet182"), ("resnet20", "resnet20-b640")):
+        with Worker(1, "tinyres", names[0]) as base, Worker(1, "tinyres", names[1]) as tenfold:
+            small, large = in_turn([base, tenfold], rounds=3)
+        memory = large.peak_megabytes - tenfold.megabytes_before_training
+        memory /= small.peak_megabytes - base.megabytes_before_training
+        print(
+            f"{names[1]} ÷ {names[0]}: time {large.seconds / small.seconds:.1f}, memory {memory:.1f}"
+        )
+    for name in ("convnet", "mlp100"):
+        with Worker(1, "tinyres", name) as worker:
+            early, late = worker.run(steps=10).peak_megabytes, worker.run(steps=990).peak_megabytes
+        print(f"{name}: peak {early:.1f} MB after 10 steps, {late:.1f} MB after 1,000")
+
+
+def imports(args: argparse.Namespace) -> None:
+    def seconds(module: str) -> float:
+        start = time.perf_counter()
+        subprocess.run([sys.executable, "-c", f"import {module}"], check=True)
+        return time.perf_counter() - start
+
+    pairs = [(seconds("numpy"), seconds("tinyres")) for _ in range(3 * args.rounds)]
+    numpy, ours = (statistics.median(times) for times in zip(*pairs, strict=True))
+    print(f"start and import: numpy {numpy * 1e3:.0f} ms, tinyres {ours * 1e3:.0f} ms")
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (speed, shapes, scaling, imports)}
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("part", nargs="?", choices=parts, help="run only this part")
+    parser.add_argument("--only", nargs="+", choices=ALL, metavar="WORKLOAD", help=", ".join(ALL))
+    parser.add_argument("--rounds", type=int, default=7, help="turns that each engine takes")
+    parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
+    parser.add_argument("--batch", type=int, help="instead of each workload's own batch size")
+    args = parser.parse_args()
+
+    print(f"NumPy {version('numpy')}, PyTorch {version('torch')}, {CORES} cores")
+    for blas in threadpool_info():
+        print(f"BLAS: {blas['internal_api']} {blas['version']}, kernel {blas.get('architecture')}")
+    for part in [parts[args.part]] if args.part else parts.values():
+        part(args)
+
+
+if __name__ == "__main__":
+    main()

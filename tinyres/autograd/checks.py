@@ -1,0 +1,117 @@
+"""Check derivatives against finite differences, which need no rules at all.
+
+    ∂f/∂x ≈ (f(x + ε) - f(x - ε)) / 2ε
+
+With ε = 1e-6 the subtraction cancels six digits. float32 has only seven, so use float64.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..core.backend import move
+from ..core.creation import randn_like, zeros_like
+from ..core.dtypes import float64
+from ..core.graph import enable_grad
+from ..core.random import fork_rng, manual_seed
+from ..core.tensor import Tensor
+from .gradients import as_tuple, pull_back
+
+
+@enable_grad()
+def gradcheck(
+    func: Callable[..., Any],
+    inputs: Any,
+    *,
+    eps: float = 1e-6,
+    atol: float = 1e-5,
+    rtol: float = 1e-3,
+    raise_exception: bool = True,
+) -> bool:
+    """Compare every entry of the Jacobian of func(*inputs), for each input that requires grad.
+
+    Inputs are nudged in place and put back, so `func` may also reach them through a model.
+
+    >>> from tinyres import tensor
+    >>> gradcheck(lambda x: x.tanh(), tensor([0.5, -1.0], dtype=float64, requires_grad=True))
+    True
+    """
+    inputs = as_tuple(inputs)
+    for position, x in _checked_inputs(inputs):
+        by_rules = _jacobian_by_rules(_outputs(func(*inputs)), x)
+        by_differences = _jacobian_by_differences(lambda: _outputs(func(*inputs)), x, eps)
+        wrong = np.argwhere(~np.isclose(by_rules, by_differences, rtol, atol))
+        if len(wrong) and raise_exception:
+            row, column = wrong[0]
+            raise RuntimeError(
+                f"the derivative of output element {row} by element {column} of input {position} "
+                f"is {by_rules[row, column]:.6g} by the rules, "
+                f"but {by_differences[row, column]:.6g} by finite differences"
+            )
+        if len(wrong):
+            return False
+    return True
+
+
+@enable_grad()
+def gradgradcheck(
+    func: Callable[..., Any], inputs: Any, grad_outputs: Any = None, **options: Any
+) -> bool:
+    """Check second derivatives: run `gradcheck` on the backward pass itself."""
+    inputs = as_tuple(inputs)
+    tracked = [x for _, x in _checked_inputs(inputs)]
+    if grad_outputs is None:
+        with fork_rng():
+            manual_seed(0)
+            grad_outputs = [randn_like(y, requires_grad=True) for y in _outputs(func(*inputs))]
+    upstream = as_tuple(grad_outputs)
+
+    def backward(*_: Any) -> tuple[Tensor, ...]:
+        return pull_back(_outputs(func(*inputs)), tracked, upstream, create_graph=True)
+
+    return gradcheck(backward, inputs + upstream, **options)
+
+
+def _checked_inputs(inputs: Sequence[Any]) -> list[tuple[int, Tensor]]:
+    tracked = [(i, x) for i, x in enumerate(inputs) if isinstance(x, Tensor) and x.requires_grad]
+    if not tracked:
+        raise ValueError("there is nothing to check: no input has requires_grad=True")
+    if any(x.dtype != float64 for _, x in tracked):
+        raise TypeError("finite differences need float64 inputs: use .double()")
+    return tracked
+
+
+def _outputs(result: Any) -> list[Tensor]:
+    return [y for y in as_tuple(result) if y.is_floating_point()]
+
+
+def _flat(tensors: Sequence[Tensor]) -> np.ndarray:
+    return np.concatenate([move(tensor.array, "cpu").ravel() for tensor in tensors])
+
+
+def _jacobian_by_rules(outputs: list[Tensor], x: Tensor) -> np.ndarray:
+    """One backward pass gives one row."""
+    rows = []
+    for y in outputs:
+        for index in np.ndindex(y.shape):
+            unit = zeros_like(y)
+            unit[index] = 1
+            rows.append(_flat(pull_back([y], [x], [unit])))
+    return np.reshape(rows, (len(rows), x.numel()))
+
+
+def _jacobian_by_differences(run: Callable[[], list[Tensor]], x: Tensor, eps: float) -> np.ndarray:
+    """Two forward passes give one column."""
+    columns = []
+    for index in np.ndindex(x.shape):
+        original = x.array[index].item()
+        try:
+            x.array[index] = original + eps
+            above = _flat(run())
+            x.array[index] = original - eps
+            below = _flat(run())
+        finally:
+            x.array[index] = original
+        columns.append((above - below) / (2 * eps))
+    return np.transpose(columns)

@@ -1,0 +1,1 @@
+"""The engine. Read graph.py first, then tensor.py."""

@@ -1,0 +1,107 @@
+"""Shapes, axes and index keys: from the many ways of writing them to one."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from .backend import Array, check_same_device, device_of, is_array, move
+
+Shape = tuple[int, ...]
+Dims = int | Sequence[int] | None
+Key = tuple[Any, ...]
+
+
+def unpack(sizes: tuple[Any, ...]) -> Shape:
+    """Both f(2, 3) and f((2, 3)) mean the same."""
+    return tuple(sizes[0]) if len(sizes) == 1 and isinstance(sizes[0], tuple | list) else sizes
+
+
+def one_axis(dim: int, ndim: int) -> int:
+    """Negative dims count from the end. A 0-d tensor answers to 0 and -1."""
+    count = max(ndim, 1)
+    if not -count <= dim < count:
+        raise IndexError(f"dim {dim} is out of range for a tensor with {ndim} dimensions")
+    return dim % count
+
+
+def many_axes(dim: Dims, ndim: int) -> Shape:
+    """The axes to reduce over, sorted. None, or no axis at all, means all of them."""
+    dims = dim if isinstance(dim, tuple | list) else () if dim is None else (dim,)
+    axes = sorted(one_axis(each, ndim) for each in dims)  # type: ignore[arg-type]
+    if len(set(axes)) != len(axes):
+        raise ValueError(f"dim {dim} names an axis twice")
+    return tuple(axes) if axes and ndim else tuple(range(ndim))
+
+
+def without(shape: Shape, axes: Shape) -> Shape:
+    return tuple(size for axis, size in enumerate(shape) if axis not in axes)
+
+
+def along(axis: int, index: Any) -> Key:
+    """The key that applies an index to one axis and takes all of the others."""
+    return (*[slice(None)] * axis, index)
+
+
+def plain_key(key: Any, array: Array) -> Key:
+    """An index as a tuple of ints, slices and private copies of arrays, on the array's device."""
+    parts = []
+    for part in key if isinstance(key, tuple) else (key,):
+        part = getattr(part, "array", part)
+        if isinstance(part, list | tuple | range | bool):
+            part = np.asarray(part, dtype=np.int64 if np.size(part) == 0 else None)
+        if is_array(part):
+            if part.dtype.kind == "f":
+                raise IndexError(
+                    f"indices must be integers or bools, not {part.dtype}: use .long()"
+                )
+            if device_of(part) == "cuda":
+                check_same_device(array, part)
+            # The copy protects backward from a later write to the caller's indices.
+            part = move(part, device_of(array)).copy()
+        parts.append(part)
+    # With an ellipsis NumPy answers x[0, 1] with a 0-d view instead of a loose number.
+    return tuple(parts) if any(part is ... for part in parts) else (*parts, ...)
+
+
+def has_arrays(key: Key) -> bool:
+    """Index arrays pick a copy, and may pick an element twice. Other keys give a view."""
+    return any(is_array(part) for part in key)
+
+
+def integers_first(key: Key) -> list[Key]:
+    """The key as steps to apply in turn.
+
+    In x[0, :, [1, 2]] NumPy counts the 0 as an index array and moves the picked axis to the front.
+    PyTorch takes x[0] and then [:, [1, 2]], which leaves it in place.
+    """
+    rest = tuple(part for part in key if not isinstance(part, int | np.integer))
+    if len(rest) == len(key) or not has_arrays(key):
+        return [key]
+    integers: list[Any] = []
+    for part in key:
+        if part is ... or isinstance(part, int | np.integer):
+            integers.append(part)
+        elif part is not None:
+            is_mask = is_array(part) and part.dtype.kind == "b"
+            integers += [slice(None)] * (part.ndim if is_mask else 1)
+    return [tuple(integers), rest]
+
+
+def stretched(small: Shape, large: Shape) -> Shape:
+    """The axes of `large` that broadcasting from `small` adds or stretches."""
+    added = len(large) - len(small)
+    padded = (1,) * added + small
+    if added < 0 or any(a not in (1, b) for a, b in zip(padded, large, strict=True)):
+        raise ValueError(f"shape {small} does not broadcast to {large}")
+    return tuple(axis for axis, size in enumerate(large) if padded[axis] != size)
+
+
+def pieces(size: int | Sequence[int], length: int) -> list[slice]:
+    """Slices that cut a length into pieces of one size, or of the listed sizes."""
+    if isinstance(size, int):
+        return [slice(start, start + size) for start in range(0, length, size)]
+    if sum(size) != length:
+        raise ValueError(f"the sizes {list(size)} do not add up to {length}")
+    return [slice(end - each, end) for each, end in zip(size, accumulate(size), strict=True)]

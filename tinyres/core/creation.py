@@ -1,0 +1,129 @@
+"""Ways to make a tensor. Each takes the keywords `dtype`, `device` and `requires_grad`."""
+
+from typing import Any
+
+import numpy as np
+
+from . import backend
+from .axes import Shape, unpack
+from .backend import Array
+from .dtypes import DType, float32, int64, to_array
+from .random import generator
+from .tensor import Tensor, constant
+
+
+def _leaf(
+    array: Array,
+    usual_dtype: DType,
+    /,
+    *,
+    dtype: DType = None,
+    device: str | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    array = to_array(array, usual_dtype if dtype is None else dtype)
+    return constant(array).to(device).requires_grad_(requires_grad)
+
+
+def _like(other: Tensor, options: dict[str, Any]) -> dict[str, Any]:
+    return {"dtype": other.dtype, "device": other.device} | options
+
+
+def tensor(data: Any, dtype: DType = None, **options: Any) -> Tensor:
+    """A copy of the data. Arrays keep their dtype; Python floats become float32.
+
+    >>> tensor([[1, 2], [3, 4]]).dtype, tensor([0.5]).dtype
+    (dtype('int64'), dtype('float32'))
+    """
+    array = to_array(data.array if isinstance(data, Tensor) else data, dtype)
+    return _leaf(array.copy(), array.dtype, **options)
+
+
+def from_numpy(array: Array) -> Tensor:
+    """A tensor on the array's own memory. A CuPy array works too."""
+    if not backend.is_array(array):
+        raise TypeError(f"from_numpy takes an array, not {type(array).__name__}: use tensor()")
+    return constant(to_array(array))
+
+
+def as_tensor(data: Any, dtype: DType = None, device: str | None = None) -> Tensor:
+    """The data as a tensor, copied only if it has to be."""
+    return (data if isinstance(data, Tensor) else constant(to_array(data, dtype))).to(device, dtype)
+
+
+def full(size: Shape, fill_value: Any, **options: Any) -> Tensor:
+    dtype = to_array(fill_value, options.pop("dtype", None)).dtype
+    xp = backend.module_for(options.get("device") or "cpu")
+    return _leaf(xp.full(size, fill_value, dtype), dtype, **options)
+
+
+def zeros(*size: Any, **options: Any) -> Tensor:
+    return full(unpack(size), 0.0, **options)
+
+
+def ones(*size: Any, **options: Any) -> Tensor:
+    return full(unpack(size), 1.0, **options)
+
+
+def empty(*size: Any, **options: Any) -> Tensor:
+    """A tensor for an initializer to fill. Until then it holds zeros."""
+    return zeros(*size, **options)
+
+
+def eye(n: int, m: int | None = None, **options: Any) -> Tensor:
+    return _leaf(np.eye(n, m), float32, **options)
+
+
+def arange(start: float, end: float | None = None, step: float = 1, **options: Any) -> Tensor:
+    values = np.arange(0, start, step) if end is None else np.arange(start, end, step)
+    return _leaf(values, float32 if values.dtype.kind == "f" else int64, **options)
+
+
+def linspace(start: float, end: float, steps: int, **options: Any) -> Tensor:
+    return _leaf(np.linspace(start, end, steps), float32, **options)
+
+
+def rand(*size: Any, **options: Any) -> Tensor:
+    """Uniform on [0, 1). Drawn in float32, because rounding a float64 could give exactly 1."""
+    return _leaf(generator().random(unpack(size), np.float32), float32, **options)
+
+
+def randn(*size: Any, **options: Any) -> Tensor:
+    """Normal, with mean 0 and variance 1."""
+    return _leaf(generator().standard_normal(unpack(size)), float32, **options)
+
+
+def randint(low: int = 0, high: Any = None, size: Any = None, **options: Any) -> Tensor:
+    """Integers from low up to but without high: randint(high, size) or randint(low, high, size)."""
+    if size is None:
+        low, high, size = 0, low, high
+    if not isinstance(size, tuple | list):
+        raise TypeError("randint needs a size, such as randint(0, 10, (5,))")
+    return _leaf(generator().integers(low, high, size), int64, **options)
+
+
+def randperm(n: int, **options: Any) -> Tensor:
+    return _leaf(generator().permutation(n), int64, **options)
+
+
+def multinomial(input: Tensor, num_samples: int, replacement: bool = False) -> Tensor:
+    """Indices drawn in proportion to the weights in each row."""
+    rows = np.atleast_2d(backend.move(input.array, "cpu")).astype(np.float64)
+    draws = [generator().choice(len(r), num_samples, replacement, r / r.sum()) for r in rows]
+    return _leaf(np.reshape(draws, (*input.shape[:-1], num_samples)), int64, device=input.device)
+
+
+def zeros_like(input: Tensor, **options: Any) -> Tensor:
+    return zeros(input.shape, **_like(input, options))
+
+
+def ones_like(input: Tensor, **options: Any) -> Tensor:
+    return ones(input.shape, **_like(input, options))
+
+
+def rand_like(input: Tensor, **options: Any) -> Tensor:
+    return rand(input.shape, **_like(input, options))
+
+
+def randn_like(input: Tensor, **options: Any) -> Tensor:
+    return randn(input.shape, **_like(input, options))

@@ -1,0 +1,57 @@
+"""Which dtype a result gets.
+
+NumPy widens: float32 times int64 is float64, at twice the memory and time. tinyres follows PyTorch:
+bool < integer < float, the higher kind wins as it is, and a lone number never widens an array.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from .backend import Array, is_array, module_of
+
+DType = Any  # anything that numpy.dtype accepts
+
+float32 = np.dtype("float32")
+float64 = np.dtype("float64")
+int32 = np.dtype("int32")
+int64 = np.dtype("int64")
+uint8 = np.dtype("uint8")
+bool_ = np.dtype("bool")
+
+_RANK = {"b": 0, "u": 1, "i": 1, "f": 2}
+
+
+def to_array(data: object, dtype: DType = None) -> Array:
+    """Numbers as an array. Arrays keep their dtype; Python floats become float32."""
+    array: Array = data if is_array(data) else np.asarray(data)
+    if array.dtype.kind not in _RANK:
+        raise TypeError(f"a tensor holds bools, integers or floats, not {array.dtype} values")
+    if dtype is None:
+        first = data
+        while isinstance(first, list | tuple) and first:
+            first = first[0]
+        has_dtype = hasattr(first, "dtype")
+        dtype = float32 if array.dtype == float64 and not has_dtype else array.dtype
+    return array.astype(np.dtype(dtype).newbyteorder("="), copy=False)
+
+
+def common_dtype(a: Array, b: Array) -> DType:
+    """The dtype in which two arrays meet."""
+    rank_a, rank_b = _RANK[a.dtype.kind], _RANK[b.dtype.kind]
+    if rank_a != rank_b:
+        return a.dtype if rank_a > rank_b else b.dtype
+    if (a.ndim == 0) != (b.ndim == 0):
+        return a.dtype if a.ndim else b.dtype
+    return np.promote_types(a.dtype, b.dtype)
+
+
+def number_beside(number: Any, array: Array) -> Array:
+    """A Python or NumPy number as a 0-d array, on the device of the array that it will meet."""
+    dtype = array.dtype
+    if dtype.kind != "f":
+        own = to_array(number.item() if isinstance(number, np.generic) else number).dtype
+        dtype = own if _RANK[own.kind] > _RANK[dtype.kind] else dtype
+    if isinstance(array, np.ndarray):
+        return np.array(number, dtype)
+    return module_of(array).full((), number, dtype)  # filled on the GPU: nothing is sent over

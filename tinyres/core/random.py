@@ -1,0 +1,61 @@
+"""The one source of randomness.
+
+It lives on the host, so one seed gives one network, one data order and one set of dropout masks on
+NumPy and on CuPy, and a checkpoint has one state to save. The numbers are not PyTorch's.
+"""
+
+import functools
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from .axes import Shape
+from .backend import Array
+
+
+@functools.cache  # made on first use: importing numpy.random takes a while
+def generator() -> "np.random.Generator":
+    return np.random.default_rng()
+
+
+def manual_seed(seed: int) -> None:
+    """Make everything random that follows repeatable."""
+    set_rng_state(np.random.PCG64(int(seed) % 2**64).state)
+
+
+def get_rng_state() -> Any:
+    """The generator's state, as a dict that JSON can hold."""
+    return generator().bit_generator.state
+
+
+def set_rng_state(state: Any) -> None:
+    generator().bit_generator.state = state
+
+
+@contextmanager
+def fork_rng() -> Iterator[None]:
+    """Whatever is drawn inside this block, the numbers after it are as if it had not run."""
+    state = get_rng_state()
+    try:
+        yield
+    finally:
+        set_rng_state(state)
+
+
+def coin_flips(shape: Shape, probability: float, xp: ModuleType) -> Array:
+    """A mask that is True with that probability (below 1), and the same on both backends.
+
+    Sending a host mask to the GPU at every step would be slow, so only a key is drawn here. The
+    device scrambles key + position into random bits with the SplitMix64 generator's mixing steps.
+    """
+    bits = xp.arange(math.prod(shape), dtype=np.uint64)
+    bits *= np.uint64(0x9E3779B97F4A7C15)
+    bits += generator().integers(2**64, dtype=np.uint64)
+    for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        bits ^= bits >> np.uint64(shift)
+        bits *= np.uint64(multiplier)
+    return (bits < np.uint64(min(int(probability * 2**64), 2**64 - 1))).reshape(shape)

@@ -1,0 +1,123 @@
+"""Networks of any depth: a stem, a stack of blocks, and a classifier.
+
+`depth` counts the weight layers from input to output, but not projections on shortcuts. All three
+take nn.LinearBlock's options, so `residual=False` gives the plain twin with the same weights.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from .. import nn
+from ..nn.blocks import ORDERS, Initializer, Parts, check_choice
+
+# The steps of the stem, and those before the classifier. A block that begins with N and f needs
+# none in front of it, and leaves them for the classifier to do.
+_ENDS = {
+    "post-activation": ("WNf", ""),
+    "pre-activation": ("W", "Nf"),
+    "pre-norm": ("W", "N"),
+    "post-norm": ("WN", ""),
+}
+
+
+class _Stack(nn.Sequential):
+    def __init__(
+        self,
+        images: bool,
+        in_width: int,
+        classes: int,
+        blocks: Sequence[dict[str, Any]],
+        width: int,
+        *,
+        order: str,
+        norm: str,
+        activation: str = "relu",
+        init: Initializer | None = nn.init.kaiming_normal_,
+        **options: Any,
+    ) -> None:
+        """Each dict in `blocks` holds the arguments in which that block differs from the rest."""
+        check_choice("order", order, ORDERS)
+        parts = Parts(images, activation, norm, init)
+        options |= {"order": order, "norm": norm, "activation": activation, "init": init}
+        stem_steps, head_steps = _ENDS[order]
+
+        stem = nn.Sequential(*[] if images else [nn.Flatten()])
+        stem.extend(parts.steps(stem_steps, in_width, width))
+        body = []
+        for own in blocks:
+            body.append((nn.ConvBlock if images else nn.LinearBlock)(width, **options | own))
+            width = own.get("out_channels", width)
+        head = nn.Sequential(*parts.steps(head_steps, width, width))
+        head.extend([nn.AdaptiveAvgPool2d(1), nn.Flatten()] if images else [])
+        head.append(parts.initialized(nn.Linear(width, classes)))
+        super().__init__({"stem": stem, "blocks": nn.Sequential(*body), "head": head})
+
+
+def _equal_blocks(depth: int) -> list[dict[str, Any]]:
+    """Two layers a block, and one in the last if the depth is odd."""
+    if depth < 2:
+        raise ValueError(f"depth counts the stem and the classifier, so it cannot be {depth}")
+    pairs, odd = divmod(depth - 2, 2)
+    return [{"layers": 2}] * pairs + [{"layers": 1}] * odd
+
+
+def _plain_by_default(options: dict[str, Any]) -> dict[str, Any]:
+    """Without skips, the post-activation order is the ordinary stack of W, N and f."""
+    order = "pre-activation" if options.get("residual") else "post-activation"
+    return {"residual": False, "norm": "none", "order": order} | options
+
+
+class MLP(_Stack):
+    """Linear layers of one width. Plain and without norms, unless the options say otherwise.
+
+    >>> deep = MLP(64, 10, depth=50, width=32, residual=True, norm="batch")
+    >>> len(deep.blocks)
+    24
+    """
+
+    def __init__(
+        self, in_features: int, classes: int, depth: int = 50, width: int = 256, **options: Any
+    ) -> None:
+        options = _plain_by_default(options)
+        super().__init__(False, in_features, classes, _equal_blocks(depth), width, **options)
+
+
+class ConvStack(_Stack):
+    """MLP's twin with 3×3 convolutions, and global average pooling before the classifier."""
+
+    def __init__(
+        self, in_channels: int, classes: int, depth: int = 50, width: int = 16, **options: Any
+    ) -> None:
+        options = _plain_by_default(options)
+        super().__init__(True, in_channels, classes, _equal_blocks(depth), width, **options)
+
+
+class CifarResNet(_Stack):
+    """He et al.'s networks of 6n + 2 layers: three stages, each half the size and twice as wide.
+
+    By default residual, post-activation, with BatchNorm. `shortcut` applies where a stage begins;
+    the other shortcuts are identities.
+
+    >>> sum(p.numel() for p in CifarResNet(3, 10, depth=20).parameters())
+    269722
+    """
+
+    def __init__(
+        self,
+        in_channels: int = 3,
+        classes: int = 10,
+        depth: int = 20,
+        width: int = 16,
+        *,
+        shortcut: str = "zero-pad",
+        **options: Any,
+    ) -> None:
+        per_stage, rest = divmod(depth - 2, 6)
+        if per_stage < 1 or rest:
+            raise ValueError(f"depth must be 6n + 2, such as 8, 20, 56 or 110, not {depth}")
+        blocks: list[dict[str, Any]] = [{}] * per_stage
+        for channels in (2 * width, 4 * width):
+            blocks.append({"out_channels": channels, "stride": 2, "shortcut": shortcut})
+            blocks += [{}] * (per_stage - 1)
+        options = {"order": "post-activation", "norm": "batch"} | options
+        super().__init__(True, in_channels, classes, blocks, width, **options)

@@ -1,0 +1,87 @@
+"""Multi-head attention: several small attentions side by side, each on its own projection."""
+
+from ..core.creation import empty, zeros
+from ..core.tensor import Tensor
+from ..ops.activations import check_probability, dropout
+from ..ops.attention import as_penalty, attention_weights
+from ..ops.linear import linear
+from .initializers import xavier_uniform_, zeros_
+from .layers import Linear, check_sizes
+from .module import Module, Parameter
+
+
+class MultiheadAttention(Module):
+    """Takes (L, N, E), or (N, L, E) with `batch_first`, or (L, E). Returns (output, weights).
+
+    Here a bool mask is True where a query may *not* look: the opposite of
+    scaled_dot_product_attention, in PyTorch too. `attn_mask` is (L, S) or (N·heads, L, S), and
+    `key_padding_mask` is (N, S).
+    """
+
+    def __init__(
+        self,
+        embed_dim: int,
+        num_heads: int,
+        dropout: float = 0.0,
+        bias: bool = True,
+        *,
+        batch_first: bool = False,
+    ) -> None:
+        super().__init__()
+        check_sizes(embed_dim=embed_dim, num_heads=num_heads)
+        check_probability(dropout)
+        if embed_dim % num_heads:
+            raise ValueError(f"a width of {embed_dim} does not split into {num_heads} heads")
+        self.embed_dim, self.num_heads = embed_dim, num_heads
+        self.dropout, self.batch_first = dropout, batch_first
+        # The query, key and value projections, stacked.
+        self.in_proj_weight = Parameter(xavier_uniform_(empty(3 * embed_dim, embed_dim)))
+        self.in_proj_bias = Parameter(zeros(3 * embed_dim)) if bias else None
+        self.out_proj = Linear(embed_dim, embed_dim, bias)
+        if self.out_proj.bias is not None:
+            zeros_(self.out_proj.bias)
+
+    def forward(
+        self,
+        query: Tensor,
+        key: Tensor,
+        value: Tensor,
+        key_padding_mask: Tensor | None = None,
+        need_weights: bool = True,
+        attn_mask: Tensor | None = None,
+        average_attn_weights: bool = True,
+        is_causal: bool = False,
+    ) -> tuple[Tensor, Tensor | None]:
+        if query.ndim not in (2, 3):
+            raise ValueError(f"attention takes sequences of vectors, not shape {query.shape}")
+        if is_causal and attn_mask is None:
+            raise ValueError("is_causal only describes attn_mask: pass the causal mask as well")
+        swap = query.ndim == 3 and not self.batch_first
+        inputs = [x.transpose(0, 1) if swap else x for x in (query, key, value)]
+        biases = (None,) * 3 if self.in_proj_bias is None else self.in_proj_bias.chunk(3)
+        q, k, v = (
+            self._split_heads(linear(x, weight, bias))
+            for x, weight, bias in zip(inputs, self.in_proj_weight.chunk(3), biases, strict=True)
+        )
+        weights = attention_weights(q, k, self._penalty(attn_mask, key_padding_mask, q))
+        weights = dropout(weights, self.dropout, self.training)  # (N, heads, L, S)
+        joined = (weights @ v).transpose(-3, -2).flatten(-2)  # (N, L, E)
+        output = linear(joined, self.out_proj.weight, self.out_proj.bias)
+        output = output.transpose(0, 1) if swap else output
+        if not need_weights:
+            return output, None
+        return output, weights.mean(-3) if average_attn_weights else weights
+
+    def _split_heads(self, x: Tensor) -> Tensor:
+        """(N, L, E) → (N, heads, L, E/heads)"""
+        return x.reshape(*x.shape[:-1], self.num_heads, -1).transpose(-3, -2)
+
+    def _penalty(self, mask: Tensor | None, padding: Tensor | None, q: Tensor) -> Tensor | None:
+        """Both masks as one, shaped to add to the scores."""
+        penalties = []
+        if mask is not None:
+            mask = mask.reshape(*q.shape[:-2], *mask.shape[1:]) if mask.ndim == 3 else mask
+            penalties.append(as_penalty(mask, q))
+        if padding is not None:
+            penalties.append(as_penalty(padding, q)[..., None, None, :])
+        return sum(penalties[1:], penalties[0]) if penalties else None

@@ -1,0 +1,220 @@
+"""Initializers: how large the first weights must be for a signal to survive many layers.
+
+One output of a layer is a sum of fan_in terms w·x. With independent, zero-mean weights,
+
+    E y²  = fan_in  · Var(w) · E x²        forward
+    E ∂x² = fan_out · Var(w) · E ∂y²       backward, through the same weights
+
+and the activation then keeps some share of either: a half, for ReLU. Unless these factors multiply
+to 1, a deep network raises their product to the power of its depth. So each rule here is a choice
+of Var(w), and `_draw` turns that into numbers. Each fills its tensor in place, and returns it.
+"""
+
+import math
+
+import numpy as np
+
+from ..core.graph import no_grad
+from ..core.random import generator
+from ..core.tensor import Tensor
+
+
+def fans(weight: Tensor) -> tuple[int, int]:
+    """(fan_in, fan_out): the inputs that feed one output, and the outputs that one input feeds.
+
+    >>> from tinyres import zeros
+    >>> fans(zeros(16, 8, 3, 3))
+    (72, 144)
+    """
+    if weight.ndim < 2:
+        raise ValueError(f"fans need a weight of shape (out, in, …), not {weight.shape}")
+    outputs, inputs, *kernel = weight.shape
+    return inputs * math.prod(kernel), outputs * math.prod(kernel)
+
+
+def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
+    """The factor on the weights that makes up for what the activation takes from the signal."""
+    if nonlinearity in ("linear", "conv1d", "conv2d", "conv3d", "sigmoid"):
+        return 1.0
+    if nonlinearity == "tanh":
+        return 5 / 3  # a convention, not a derivation: it holds the signal near an RMS of 0.65
+    if nonlinearity in ("relu", "leaky_relu"):
+        slope = 0 if nonlinearity == "relu" else 0.01 if param is None else param
+        kept = (1 + slope**2) / 2  # the positive half of E x² whole, the other half times slope²
+        return math.sqrt(1 / kept)
+    raise ValueError(f"no gain for {nonlinearity!r}: use linear, sigmoid, tanh, relu or leaky_relu")
+
+
+def _draw(tensor: Tensor, variance: float, distribution: str) -> Tensor:
+    """Zero-mean numbers with that variance."""
+    if distribution == "normal":
+        return normal_(tensor, 0, math.sqrt(variance))
+    if distribution == "uniform":
+        bound = math.sqrt(3 * variance)  # uniform on ±a has variance a²/3
+        return uniform_(tensor, -bound, bound)
+    if distribution == "truncated_normal":
+        # Cutting at ±cσ leaves 1 - 2c·φ(c)/erf(c/√2) of the variance, so start that much wider.
+        cut = 2
+        density = math.exp(-(cut**2) / 2) / math.sqrt(2 * math.pi)
+        left = 1 - 2 * cut * density / math.erf(cut / math.sqrt(2))
+        std = math.sqrt(variance / left)
+        return trunc_normal_(tensor, 0, std, -cut * std, cut * std)
+    raise ValueError(f"distribution is normal, uniform or truncated_normal, not {distribution!r}")
+
+
+# The variance rules
+
+
+def variance_scaling_(
+    tensor: Tensor, scale: float = 1.0, mode: str = "fan_in", distribution: str = "truncated_normal"
+) -> Tensor:
+    """Var = scale/fan, the form that all of the rules below share.
+
+    "fan_in" keeps the forward signal, "fan_out" the gradient, and "fan_avg" lies between.
+    """
+    fan_in, fan_out = fans(tensor)
+    fan = {"fan_in": fan_in, "fan_out": fan_out, "fan_avg": (fan_in + fan_out) / 2}
+    if mode not in fan:
+        raise ValueError(f"mode must be fan_in, fan_out or fan_avg, not {mode!r}")
+    if not scale >= 0:
+        raise ValueError(f"scale is a variance, and cannot be {scale}")
+    return _draw(tensor, scale / fan[mode], distribution) if tensor.numel() else tensor
+
+
+def lecun_normal_(tensor: Tensor) -> Tensor:
+    """Var = 1/fan_in keeps the forward signal through a linear layer: fan_in·Var = 1."""
+    return variance_scaling_(tensor, 1, "fan_in", "normal")
+
+
+def lecun_uniform_(tensor: Tensor) -> Tensor:
+    """Var = 1/fan_in, drawn uniformly."""
+    return variance_scaling_(tensor, 1, "fan_in", "uniform")
+
+
+def xavier_normal_(tensor: Tensor, gain: float = 1.0) -> Tensor:
+    """Var = gain²·2/(fan_in + fan_out), after Glorot and Bengio.
+
+    Forward asks for 1/fan_in and backward for 1/fan_out, so it divides by the mean of the fans.
+    It takes the activation for linear near 0, as tanh is. ReLU halves E x² in every layer.
+    """
+    return variance_scaling_(tensor, gain**2, "fan_avg", "normal")
+
+
+def xavier_uniform_(tensor: Tensor, gain: float = 1.0) -> Tensor:
+    """Var = gain²·2/(fan_in + fan_out), drawn uniformly."""
+    return variance_scaling_(tensor, gain**2, "fan_avg", "uniform")
+
+
+def kaiming_normal_(
+    tensor: Tensor, a: float = 0, mode: str = "fan_in", nonlinearity: str = "leaky_relu"
+) -> Tensor:
+    """Var = 2/((1 + a²)·fan), after He et al.
+
+    A ReLU with slope a below zero keeps (1 + a²)/2 of E x², and the weights give the rest back.
+    """
+    return variance_scaling_(tensor, calculate_gain(nonlinearity, a) ** 2, mode, "normal")
+
+
+def kaiming_uniform_(
+    tensor: Tensor, a: float = 0, mode: str = "fan_in", nonlinearity: str = "leaky_relu"
+) -> Tensor:
+    """Var = 2/((1 + a²)·fan), drawn uniformly."""
+    return variance_scaling_(tensor, calculate_gain(nonlinearity, a) ** 2, mode, "uniform")
+
+
+def layer_default_(weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """Var = 1/(3·fan_in) for weights and biases: what Linear and Conv2d start with, as in PyTorch.
+
+    That is a sixth of what ReLU needs. A few layers get away with it, and fifty do not.
+    """
+    variance = 1 / (3 * fans(weight)[0])
+    _draw(weight, variance, "uniform")
+    if bias is not None:
+        _draw(bias, variance, "uniform")
+    return weight
+
+
+# Rules that keep every vector's length, not only the average
+
+
+def orthogonal_(tensor: Tensor, gain: float = 1.0) -> Tensor:
+    """All singular values equal the gain, so no direction grows or fades faster than another."""
+    rows, columns = len(tensor), fans(tensor)[0]
+    q, r = np.linalg.qr(generator().standard_normal((max(rows, columns), min(rows, columns))))
+    q *= np.sign(np.diag(r))  # QR fixes these signs by convention, which would bias the draw
+    return _fill(tensor, gain * (q if rows >= columns else q.T).reshape(tensor.shape))
+
+
+def delta_orthogonal_(tensor: Tensor, gain: float = 1.0) -> Tensor:
+    """Orthogonal at the kernel's centre and zero elsewhere, so the convolution is orthogonal."""
+    orthogonal_(_centre_of_zeroed(tensor), gain)
+    return tensor
+
+
+def eye_(tensor: Tensor) -> Tensor:
+    """The identity matrix: the layer starts by passing its input on."""
+    if tensor.ndim != 2:
+        raise ValueError(f"eye_ fills a matrix, not shape {tensor.shape}: use dirac_ for kernels")
+    return _fill(tensor, np.eye(len(tensor), tensor.shape[1]))
+
+
+def dirac_(tensor: Tensor, groups: int = 1) -> Tensor:
+    """The identity at the kernel's centre: the convolution starts by passing its input on."""
+    if groups < 1 or len(tensor) % groups:
+        raise ValueError(f"{len(tensor)} filters do not split into {groups} groups")
+    for group in _centre_of_zeroed(tensor).chunk(groups):
+        eye_(group)
+    return tensor
+
+
+def _centre_of_zeroed(kernel: Tensor) -> Tensor:
+    """A view of the (out, in) matrix at the centre tap, after zeroing the whole kernel."""
+    if kernel.ndim < 3:
+        raise ValueError(f"a convolution kernel has shape (out, in, …), not {kernel.shape}")
+    return zeros_(kernel).data[:, :, *(size // 2 for size in kernel.shape[2:])]
+
+
+# Plain fills
+
+
+@no_grad()
+def _fill(tensor: Tensor, values: np.ndarray | float) -> Tensor:
+    return tensor.copy_(values)
+
+
+def constant_(tensor: Tensor, val: float) -> Tensor:
+    """Right for biases. Weights that start equal get equal gradients, and stay equal for good."""
+    return _fill(tensor, val)
+
+
+def zeros_(tensor: Tensor) -> Tensor:
+    return constant_(tensor, 0)
+
+
+def ones_(tensor: Tensor) -> Tensor:
+    return constant_(tensor, 1)
+
+
+def normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0) -> Tensor:
+    """A fixed std, such as 0.01, ignores the fan: each layer scales E x² by fan_in·std²."""
+    return _fill(tensor, generator().normal(mean, std, tensor.shape))
+
+
+def uniform_(tensor: Tensor, a: float = 0.0, b: float = 1.0) -> Tensor:
+    return _fill(tensor, generator().uniform(a, b, tensor.shape))
+
+
+def trunc_normal_(
+    tensor: Tensor, mean: float = 0.0, std: float = 1.0, a: float = -2.0, b: float = 2.0
+) -> Tensor:
+    """Normal, but only within [a, b]. As in PyTorch, the variance lost to the cut stays lost."""
+    if std == 0:
+        return constant_(tensor, mean)
+    inside = (math.erf((b - mean) / std / 2**0.5) - math.erf((a - mean) / std / 2**0.5)) / 2
+    if not inside > 1e-3:
+        raise ValueError(f"a normal with mean {mean} and std {std} hardly ever lies in [{a}, {b}]")
+    values = np.empty(0)
+    while values.size < tensor.numel():  # draw, and throw away what falls outside
+        draws = generator().normal(mean, std, tensor.numel())
+        values = np.append(values, draws[(a <= draws) & (draws <= b)])
+    return _fill(tensor, values[: tensor.numel()].reshape(tensor.shape))

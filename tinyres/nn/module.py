@@ -1,0 +1,286 @@
+"""Module: a function with weights, which can list them.
+
+There is no registry. A module's parameters and children are simply those of its attributes that are
+a Parameter or a Module, and their names are the paths of attributes, such as "layer1.0.weight".
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, NamedTuple, Self
+
+from ..core.creation import as_tensor, zeros_like
+from ..core.dtypes import float32, float64
+from ..core.graph import no_grad
+from ..core.tensor import Tensor
+
+
+class Parameter(Tensor):
+    """A tensor that a module trains."""
+
+    __slots__ = ()
+
+    def __init__(self, data: Tensor, requires_grad: bool = True) -> None:
+        if not isinstance(data, Tensor):
+            raise TypeError(f"Parameter takes a Tensor, not {type(data).__name__}: use tensor()")
+        self.__setstate__((data.array, requires_grad, None))
+        self._version = data._version
+
+
+class HookHandle:
+    """Takes its hook off again with `remove()`, or at the end of a `with` block."""
+
+    def __init__(self, hooks: dict["HookHandle", Any], hook: Callable[..., Any]) -> None:
+        self._hooks = hooks
+        hooks[self] = hook
+
+    def remove(self) -> None:
+        self._hooks.pop(self, None)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.remove()
+
+
+class UnmatchedKeys(NamedTuple):
+    missing_keys: list[str]
+    unexpected_keys: list[str]
+
+
+class Module:
+    """Subclass it, assign layers in `__init__`, and define `forward`."""
+
+    def __init__(self) -> None:
+        self.training = True
+        self._buffer_is_saved: dict[str, bool] = {}
+        self._pre_hooks: dict[HookHandle, Callable[..., Any]] = {}
+        self._hooks: dict[HookHandle, Callable[..., Any]] = {}
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if isinstance(value, Module | Parameter) and "_hooks" not in vars(self):
+            raise AttributeError(f"call super().__init__() before assigning self.{name}")
+        if isinstance(vars(self).get(name), Parameter) and not isinstance(value, Parameter | None):
+            raise TypeError(f"{name} would stop being trained: wrap the value in nn.Parameter")
+        super().__setattr__(name, value)
+
+    # Running
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} has no forward method")
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if not (self._pre_hooks or self._hooks):
+            return self.forward(*args, **kwargs)
+        for hook in list(self._pre_hooks.values()):
+            if (replaced := hook(self, args)) is not None:
+                args = replaced if isinstance(replaced, tuple) else (replaced,)
+        output = self.forward(*args, **kwargs)
+        for hook in list(self._hooks.values()):
+            if (replaced := hook(self, args, output)) is not None:
+                output = replaced
+        return output
+
+    def register_forward_pre_hook(self, hook: Callable[..., Any]) -> HookHandle:
+        """Call hook(module, args) before each forward. What it returns replaces the args."""
+        return HookHandle(self._pre_hooks, hook)
+
+    def register_forward_hook(self, hook: Callable[..., Any]) -> HookHandle:
+        """Call hook(module, args, output) after each forward. Its result replaces the output."""
+        return HookHandle(self._hooks, hook)
+
+    def train(self, mode: bool = True) -> Self:
+        """Dropout and BatchNorm behave differently in training and in evaluation."""
+        for module in self.modules():
+            module.training = mode
+        return self
+
+    def eval(self) -> Self:
+        return self.train(False)
+
+    # Listing what it holds
+
+    def add_module(self, name: str, module: "Module") -> None:
+        if not isinstance(module, Module):
+            raise TypeError(f"expected a Module, such as nn.ReLU(), and got {module!r}")
+        setattr(self, name, module)
+
+    def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
+        """Keep a tensor that moves and is saved with the module, but is not trained."""
+        self._buffer_is_saved[name] = persistent
+        setattr(self, name, tensor)
+
+    def named_children(self) -> Iterator[tuple[str, "Module"]]:
+        return _first_names(self._attributes(Module))
+
+    def named_modules(self) -> Iterator[tuple[str, "Module"]]:
+        return _first_names((path[:-1], module) for path, module in self._paths())
+
+    def named_parameters(self, *, recurse: bool = True) -> Iterator[tuple[str, Parameter]]:
+        if not recurse:
+            return _first_names(self._attributes(Parameter))
+        self._check_nothing_is_hidden()
+        return _first_names(
+            (path + name, parameter)
+            for path, module in self._paths()
+            for name, parameter in module._attributes(Parameter)
+        )
+
+    def named_buffers(self) -> Iterator[tuple[str, Tensor]]:
+        return _first_names(
+            (path + name, buffer)
+            for path, module in self._paths()
+            for name, buffer in module._attributes(Tensor)
+            if name in module._buffer_is_saved
+        )
+
+    def children(self) -> Iterator["Module"]:
+        return (child for _, child in self.named_children())
+
+    def modules(self) -> Iterator["Module"]:
+        return (module for _, module in self.named_modules())
+
+    def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
+        return (parameter for _, parameter in self.named_parameters(recurse=recurse))
+
+    def buffers(self) -> Iterator[Tensor]:
+        return (buffer for _, buffer in self.named_buffers())
+
+    def _attributes(self, kind: type) -> list[tuple[str, Any]]:
+        return [(name, value) for name, value in vars(self).items() if isinstance(value, kind)]
+
+    def _paths(self, path: str = "") -> Iterator[tuple[str, "Module"]]:
+        """Every module below, with its prefix. One that is shared comes once for each path."""
+        yield path, self
+        for name, child in self._attributes(Module):
+            yield from child._paths(f"{path}{name}.")
+
+    def _check_nothing_is_hidden(self) -> None:
+        """Weights that are only in a plain list would run, and silently never be trained."""
+        paths = list(self._paths())
+        listed = {p for _, module in paths for _, p in module._attributes(Parameter)}
+        for path, module in paths:
+            for name, value in vars(module).items():
+                if not listed.issuperset(_parameters_in(value, is_attribute=True)):
+                    raise TypeError(
+                        f"{path}{name} is a plain {type(value).__name__}, so the weights in it "
+                        "would never be trained or saved: use nn.ModuleList or nn.ModuleDict "
+                        "(a Parameter needs an attribute of its own)"
+                    )
+
+    # Changing all of it
+
+    def apply(self, fn: Callable[["Module"], object]) -> Self:
+        """Call fn on every module, children first."""
+        for child in self.children():
+            child.apply(fn)
+        fn(self)
+        return self
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        clear_grads(self.parameters(), set_to_none)
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        for parameter in self.parameters():
+            parameter.requires_grad = requires_grad
+        return self
+
+    def to(self, *args: Any, **kwargs: Any) -> Self:
+        """Move or convert every tensor, as Tensor.to does. Counters stay integers."""
+        if not Tensor(0.0).to(*args, **kwargs).is_floating_point():
+            raise TypeError("a module's weights must stay floats")
+        for tensor in (*self.parameters(), *self.buffers()):
+            moved = tensor.data.to(*args, **kwargs)
+            if not tensor.is_floating_point():
+                moved = tensor.data.to(moved.device)
+            if moved.array is not tensor.array:
+                tensor.data = moved
+                tensor.grad = None if tensor.grad is None else tensor.grad.data.to(moved)
+        return self
+
+    def cpu(self) -> Self:
+        return self.to("cpu")
+
+    def cuda(self) -> Self:
+        return self.to("cuda")
+
+    def float(self) -> Self:
+        return self.to(float32)
+
+    def double(self) -> Self:
+        return self.to(float64)
+
+    # Saving
+
+    def state_dict(self) -> dict[str, Tensor]:
+        """Every parameter and saved buffer by name, detached but not copied."""
+        self._check_nothing_is_hidden()
+        state = {}
+        for path, module in self._paths():
+            buffers = [b for b in module._attributes(Tensor) if module._buffer_is_saved.get(b[0])]
+            for name, tensor in module._attributes(Parameter) + buffers:
+                state[path + name] = tensor.detach()
+        return state
+
+    @no_grad()
+    def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True) -> UnmatchedKeys:
+        """Copy the tensors in. Everything is checked first, so an error changes nothing."""
+        own = self.state_dict()
+        missing = [key for key in own if key not in state_dict]
+        unexpected = [key for key in state_dict if key not in own]
+        if strict and (missing or unexpected):
+            raise ValueError(
+                f"the weights are for another model: missing {_some(missing)}; "
+                f"unexpected {_some(unexpected)}"
+            )
+        loaded = {key: as_tensor(state_dict[key]) for key in own if key in state_dict}
+        for key, source in loaded.items():
+            if source.shape != own[key].shape:
+                raise ValueError(
+                    f"{key} has shape {source.shape} in the state dict "
+                    f"but {own[key].shape} in the model"
+                )
+        for key, source in loaded.items():
+            own[key].copy_(source)
+        return UnmatchedKeys(missing, unexpected)
+
+    def extra_repr(self) -> str:
+        """The settings to print: by default, every public attribute that is a plain value."""
+        plain = int | float | str | tuple
+        shown = [item for item in self._attributes(plain) if item[0] != "training"]  # type: ignore[arg-type]
+        return ", ".join(f"{name}={value!r}" for name, value in shown if name[0] != "_")
+
+    def __repr__(self) -> str:
+        children = [f"\n({name}): {child!r}" for name, child in self._attributes(Module)]
+        body = "".join(children).replace("\n", "\n  ") + "\n" * bool(children)
+        return f"{type(self).__name__}({self.extra_repr()}{body})"
+
+
+def clear_grads(parameters: Iterable[Tensor], set_to_none: bool) -> None:
+    """backward adds to `.grad`, so each step has to start from nothing."""
+    for parameter in parameters:
+        keep = parameter.grad is not None and not set_to_none
+        parameter.grad = zeros_like(parameter) if keep else None
+
+
+def _first_names(named: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
+    """Each object once, under the first of its names."""
+    seen = set()
+    for name, value in named:
+        if id(value) not in seen:
+            seen.add(id(value))
+            yield name, value
+
+
+def _parameters_in(value: Any, is_attribute: bool = False) -> list[Parameter]:
+    """The parameters that can be reached through plain lists, tuples, sets and dicts."""
+    if isinstance(value, list | tuple | set | dict):
+        items = value.values() if isinstance(value, dict) else value
+        return [parameter for item in items for parameter in _parameters_in(item)]
+    if isinstance(value, Module) and not is_attribute:
+        return [p for _, module in value._paths() for _, p in module._attributes(Parameter)]
+    return [value] if isinstance(value, Parameter) else []
+
+
+def _some(keys: list[str]) -> str:
+    more = f" and {len(keys) - 3} more" if len(keys) > 3 else ""
+    return ", ".join(keys[:3]) + more or "nothing"

@@ -1,0 +1,101 @@
+"""Normalization layers. They start with scale γ = 1 and shift β = 0; the maths is in ops/."""
+
+from collections.abc import Sequence
+
+from ..core.axes import unpack
+from ..core.creation import ones, tensor, zeros
+from ..core.tensor import Tensor
+from ..ops.normalize import batch_norm, group_norm, layer_norm
+from .module import Module, Parameter
+
+
+class Norm(Module):
+    def __init__(self, shape: Sequence[int], eps: float, affine: bool, bias: bool = True) -> None:
+        super().__init__()
+        self.eps = eps
+        self.weight = Parameter(ones(shape)) if affine else None
+        self.bias = Parameter(zeros(shape)) if affine and bias else None
+
+
+class BatchNorm(Norm):
+    """Standardizes each channel over the batch, and keeps running averages for evaluation.
+
+    With momentum=None those are plain averages over all batches so far.
+    """
+
+    _input_ndims: tuple[int, ...]
+    running_mean: Tensor | None
+    running_var: Tensor | None
+    num_batches_tracked: Tensor | None
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = True,
+        track_running_stats: bool = True,
+    ) -> None:
+        super().__init__((num_features,), eps, affine)
+        self.num_features, self.momentum = num_features, momentum
+        self.register_buffer("running_mean", zeros(num_features) if track_running_stats else None)
+        self.register_buffer("running_var", ones(num_features) if track_running_stats else None)
+        self.register_buffer("num_batches_tracked", tensor(0) if track_running_stats else None)
+
+    def forward(self, input: Tensor) -> Tensor:
+        if input.ndim not in self._input_ndims:
+            raise ValueError(
+                f"{type(self).__name__} got shape {input.shape}: BatchNorm1d takes (N, C) or "
+                "(N, C, L), and BatchNorm2d takes (N, C, H, W)"
+            )
+        count = self.num_batches_tracked
+        use_batch = self.training or count is None
+        momentum = 1 / (int(count or 0) + 1) if self.momentum is None else self.momentum
+        statistics = self.running_mean, self.running_var
+        y = batch_norm(input, *statistics, self.weight, self.bias, use_batch, momentum, self.eps)
+        if self.training and count is not None:
+            count.add_(1)
+        return y
+
+
+class BatchNorm1d(BatchNorm):
+    """BatchNorm for (N, C) or (N, C, L)."""
+
+    _input_ndims = (2, 3)
+
+
+class BatchNorm2d(BatchNorm):
+    """BatchNorm for images, (N, C, H, W)."""
+
+    _input_ndims = (4,)
+
+
+class LayerNorm(Norm):
+    """Standardizes each sample over its last axes. It is the same in training and evaluation."""
+
+    def __init__(
+        self,
+        normalized_shape: int | Sequence[int],
+        eps: float = 1e-5,
+        elementwise_affine: bool = True,
+        bias: bool = True,
+    ) -> None:
+        shape = unpack((normalized_shape,))
+        super().__init__(shape, eps, elementwise_affine, bias)
+        self.normalized_shape = shape
+
+    def forward(self, input: Tensor) -> Tensor:
+        return layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
+
+
+class GroupNorm(Norm):
+    """Standardizes each sample over groups of channels. One group is LayerNorm for images."""
+
+    def __init__(
+        self, num_groups: int, num_channels: int, eps: float = 1e-5, affine: bool = True
+    ) -> None:
+        super().__init__((num_channels,), eps, affine)
+        self.num_groups, self.num_channels = num_groups, num_channels
+
+    def forward(self, input: Tensor) -> Tensor:
+        return group_norm(input, self.num_groups, self.weight, self.bias, self.eps)

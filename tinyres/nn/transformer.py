@@ -1,0 +1,110 @@
+"""The Transformer encoder: attention and a small MLP in turn, each wrapped as a residual block.
+
+pre-norm     x + α·F(N(x))     the skip path is clear from the loss to the input
+post-norm    N(x + α·F(x))     every norm rescales the gradient, so it often needs warm-up
+no skips     F(N(x)) or N(F(x))    attention only averages, so all tokens soon look the same
+"""
+
+import copy
+from collections.abc import Callable
+
+from ..core.tensor import Tensor
+from .attention import MultiheadAttention
+from .blocks import ACTIVATIONS, check_choice
+from .containers import ModuleList
+from .layers import Linear
+from .module import Module
+from .norms import LayerNorm
+from .stateless import Dropout
+
+
+class TransformerEncoderLayer(Module):
+    """PyTorch's layer, with four more choices.
+
+    norm_first          may be a pair, (attention, feed-forward), to mix the two orders
+    residual            False takes the skips out
+    residual_dropout    drops from each branch's output; `dropout`, inside, is its default
+    branch_scale        α
+    """
+
+    def __init__(
+        self,
+        d_model: int,
+        nhead: int,
+        dim_feedforward: int = 2048,
+        dropout: float = 0.1,
+        activation: str | Callable[[Tensor], Tensor] = "relu",
+        layer_norm_eps: float = 1e-5,
+        batch_first: bool = False,
+        norm_first: bool | tuple[bool, bool] = False,
+        bias: bool = True,
+        *,
+        residual: bool = True,
+        residual_dropout: float | None = None,
+        branch_scale: float = 1.0,
+    ) -> None:
+        super().__init__()
+        if isinstance(activation, str):
+            check_choice("activation", activation, ACTIVATIONS)
+            activation = ACTIVATIONS[activation]()
+        self.self_attn = MultiheadAttention(d_model, nhead, dropout, bias, batch_first=batch_first)
+        self.linear1 = Linear(d_model, dim_feedforward, bias)
+        self.activation = activation
+        self.dropout = Dropout(dropout)
+        self.linear2 = Linear(dim_feedforward, d_model, bias)
+        self.norm1 = LayerNorm(d_model, layer_norm_eps, bias=bias)
+        self.norm2 = LayerNorm(d_model, layer_norm_eps, bias=bias)
+        self.residual_dropout = Dropout(dropout if residual_dropout is None else residual_dropout)
+        self.norm_first, self.residual, self.branch_scale = norm_first, residual, branch_scale
+
+    def forward(
+        self,
+        src: Tensor,
+        src_mask: Tensor | None = None,
+        src_key_padding_mask: Tensor | None = None,
+        is_causal: bool = False,
+    ) -> Tensor:
+        def attend(x: Tensor) -> Tensor:
+            masks = {"attn_mask": src_mask, "key_padding_mask": src_key_padding_mask}
+            return self.self_attn(x, x, x, need_weights=False, is_causal=is_causal, **masks)[0]
+
+        def feed_forward(x: Tensor) -> Tensor:
+            return self.linear2(self.dropout(self.activation(self.linear1(x))))
+
+        orders = self.norm_first if isinstance(self.norm_first, tuple) else (self.norm_first,) * 2
+        x = self._sublayer(src, attend, self.norm1, orders[0])
+        return self._sublayer(x, feed_forward, self.norm2, orders[1])
+
+    def _sublayer(
+        self, x: Tensor, branch: Callable[[Tensor], Tensor], norm: Module, norm_first: bool
+    ) -> Tensor:
+        y = self.residual_dropout(branch(norm(x) if norm_first else x))
+        if self.residual:
+            y = x + (y if self.branch_scale == 1 else self.branch_scale * y)
+        return y if norm_first else norm(y)
+
+
+class TransformerEncoder(Module):
+    """Copies of one layer, and an optional last norm. As in PyTorch, the copies start equal."""
+
+    def __init__(
+        self,
+        encoder_layer: Module,
+        num_layers: int,
+        norm: Module | None = None,
+        enable_nested_tensor: bool = True,  # a PyTorch speed switch; it selects nothing here
+    ) -> None:
+        super().__init__()
+        self.layers = ModuleList(copy.deepcopy(encoder_layer) for _ in range(num_layers))
+        self.norm = norm
+
+    def forward(
+        self,
+        src: Tensor,
+        mask: Tensor | None = None,
+        src_key_padding_mask: Tensor | None = None,
+        is_causal: bool | None = None,
+    ) -> Tensor:
+        for layer in self.layers:
+            src = layer(src, mask, src_key_padding_mask, bool(is_causal))
+        return src if self.norm is None else self.norm(src)

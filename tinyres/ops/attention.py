@@ -1,0 +1,62 @@
+"""Attention: each token becomes a weighted average of the tokens it may look at.
+
+    attention(Q, K, V) = softmax(Q·Kᵀ/√d)·V
+
+A dot product of d unit-sized terms has size √d. Without the division softmax would saturate.
+"""
+
+import math
+
+from ..core.axes import stretched
+from ..core.dtypes import bool_
+from ..core.tensor import Tensor, constant
+from .activations import dropout
+from .combine import where
+
+
+def scaled_dot_product_attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    *,
+    scale: float | None = None,
+) -> Tensor:
+    """Query (…, L, d), key (…, S, d) and value (…, S, e) give (…, L, e).
+
+    A bool mask is True where a query *may* look. A float mask is added to the scores.
+    """
+    if is_causal:
+        if attn_mask is not None:
+            raise ValueError("give attn_mask or is_causal=True, not both")
+        attn_mask = causal_mask(query, key)
+    elif attn_mask is not None and attn_mask.dtype == bool_:
+        attn_mask = ~attn_mask
+    penalty = None if attn_mask is None else as_penalty(attn_mask, query)
+    return dropout(attention_weights(query, key, penalty, scale), dropout_p) @ value
+
+
+def attention_weights(
+    query: Tensor, key: Tensor, penalty: Tensor | None, scale: float | None = None
+) -> Tensor:
+    """softmax(scale·Q·Kᵀ + penalty), (…, L, S). A query that may look nowhere gets zeros."""
+    scores = (query * (1 / math.sqrt(query.shape[-1]) if scale is None else scale)) @ key.mT
+    if penalty is None:
+        return scores.softmax(-1)
+    stretched(penalty.shape, scores.shape)  # raises if the mask does not fit the scores
+    blind = (penalty == -math.inf).all(-1, keepdim=True)  # softmax would give 0/0 there
+    return (scores + penalty.masked_fill(blind, 0)).softmax(-1) * ~blind
+
+
+def causal_mask(query: Tensor, key: Tensor) -> Tensor:
+    """True where the key comes after the query."""
+    return constant(~query.xp.tri(query.shape[-2], key.shape[-2], dtype=bool_))
+
+
+def as_penalty(mask: Tensor, like: Tensor) -> Tensor:
+    """A mask as numbers to add to the scores: True, for blocked, becomes -∞."""
+    if mask.dtype != bool_ and not mask.is_floating_point():
+        raise TypeError(f"an attention mask must be bool or float, not {mask.dtype}: use .bool()")
+    return (where(mask, -math.inf, 0.0) if mask.dtype == bool_ else mask).to(like.dtype)

@@ -1,0 +1,102 @@
+"""Convolution: one small linear layer, applied to every window of an image.
+
+    y[n, o, i, j] = Σ over c, a, b of  w[o, c, a, b] · x[n, c, i·stride + a, j·stride + b]
+
+The loss sees it only through Σ g·y, a sum of products g·w·x. Differentiating by one of the three
+factors leaves a product of the other two: y from (x, w), ∂x from (g, w) and ∂w from (x, g). So the
+rules of each of these ops are the other two, to any order. The array work is in conv_im2col.py.
+"""
+
+from types import ModuleType
+from typing import NamedTuple
+
+from ..core.axes import Shape
+from ..core.tensor import Tensor, check_match, record
+from . import conv_batch_last, conv_im2col
+from .combine import pad
+from .windows import Size, Window, pair
+
+
+class _Convolution(NamedTuple):
+    kernels: ModuleType
+    window: Window
+    groups: int
+    input_shape: Shape
+
+    def forward(self, x: Tensor, w: Tensor) -> Tensor:
+        return record(
+            "conv2d",
+            self.kernels.forward(x.array, w.array, self.window, self.groups),
+            (x, lambda grad: self.input_gradient(grad, w)),
+            (w, lambda grad: self.weight_gradient(x, grad)),
+        )
+
+    def input_gradient(self, g: Tensor, w: Tensor) -> Tensor:
+        return record(
+            "conv2d_input_gradient",
+            self.kernels.input_gradient(
+                g.array, w.array, self.window, self.groups, self.input_shape
+            ),
+            (g, lambda grad: self.forward(grad, w)),
+            (w, lambda grad: self.weight_gradient(grad, g)),
+        )
+
+    def weight_gradient(self, x: Tensor, g: Tensor) -> Tensor:
+        return record(
+            "conv2d_weight_gradient",
+            self.kernels.weight_gradient(x.array, g.array, self.window, self.groups),
+            (x, lambda grad: self.input_gradient(g, grad)),
+            (g, lambda grad: self.forward(x, grad)),
+        )
+
+
+def conv2d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Size = 1,
+    padding: Size | str = 0,
+    dilation: Size = 1,
+    groups: int = 1,
+) -> Tensor:
+    """Input (N, C, H, W), weight (O, C/groups, kh, kw) and bias (O,) give (N, O, rows, columns)."""
+    x = input
+    _check(x, weight, bias, groups)
+    if x.ndim == 3:
+        return conv2d(x.unsqueeze(0), weight, bias, stride, padding, dilation, groups).squeeze(0)
+    kernel = pair("the kernel size", weight.shape[2:])
+    stride, dilation = pair("stride", stride), pair("dilation", dilation)
+    if padding == "same":
+        if stride != (1, 1):
+            raise ValueError("padding='same' needs stride 1: give the padding as a number")
+        tall, wide = (gap * (size - 1) for gap, size in zip(dilation, kernel, strict=True))
+        if tall % 2 or wide % 2:  # an even kernel has no centre; the odd pixel goes at the end
+            x = pad(x, (0, wide % 2, 0, tall % 2))
+        padding = (tall // 2, wide // 2)
+    window = Window(
+        kernel, stride, pair("padding", 0 if padding == "valid" else padding, 0), dilation
+    )
+
+    use_batch_last = conv_batch_last.is_faster(x.array, x.shape, window, groups)
+    kernels = conv_batch_last if use_batch_last else conv_im2col
+    y = _Convolution(kernels, window, groups, x.shape).forward(x, weight)
+    return y if bias is None else y + bias.reshape(-1, 1, 1)
+
+
+def _check(x: Tensor, weight: Tensor, bias: Tensor | None, groups: int) -> None:
+    check_match("conv2d", x, weight)
+    if weight.ndim != 4 or groups < 1 or len(weight) % groups:
+        raise ValueError(
+            f"a weight of shape {weight.shape} is not {groups} group(s) of 2-D filters"
+        )
+    channels = weight.shape[1] * groups
+    if x.ndim not in (3, 4) or x.shape[-3] != channels:
+        raise ValueError(
+            f"conv2d expects (batch, {channels}, height, width) and got shape {x.shape}: add a "
+            "channel axis with .unsqueeze(1), move it with .permute(0, 3, 1, 2), or change "
+            "the layer's in_channels"
+        )
+    if bias is not None:
+        check_match("conv2d", x, bias)
+        if bias.shape != weight.shape[:1]:
+            raise ValueError(f"a bias of shape {bias.shape} does not fit {len(weight)} filters")

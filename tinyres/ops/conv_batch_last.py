@@ -1,0 +1,93 @@
+"""The same three products as conv_im2col.py, faster on a CPU. For one group and no dilation.
+
+im2col spends its time copying: a 3×3 kernel copies the image nine times, in short pieces. Two
+changes avoid most of that.
+
+1. Images lie in memory as (H, C, W, N), behind a view with the usual (N, C, H, W) shape. NumPy's
+   elementwise ops keep that order, so it lasts from layer to layer. Copies, and BatchNorm's sums,
+   then run over W·N neighbours at a time.
+2. Only the kernel's *columns* are copied out, as (H, kw, C, W·N). The kh image rows under an
+   output row are then one block of memory, (kh·kw·C, W·N). That is im2col's matrix for this row,
+   and the blocks of successive rows simply overlap: three copies instead of nine.
+"""
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from ..core.axes import Shape
+from ..core.backend import Array
+from .windows import Window
+
+_TO_MEMORY, _FROM_MEMORY = (2, 1, 3, 0), (3, 1, 0, 2)  # (N, C, H, W) ⇄ (H, C, W, N)
+
+
+def is_faster(x: Array, shape: Shape, window: Window, groups: int) -> bool:
+    """It takes one product per output row, which pays only if the rows are long."""
+    supported = isinstance(x, np.ndarray) and groups == 1 and window.dilation == (1, 1)
+    return supported and window.positions(shape)[1] * shape[0] >= 48
+
+
+def forward(x: Array, weight: Array, window: Window, groups: int = 1) -> Array:
+    rows, columns = window.positions(x.shape)
+    product = _filters(weight) @ _blocks(x, window)
+    return product.reshape(rows, len(weight), columns, len(x)).transpose(_FROM_MEMORY)
+
+
+def weight_gradient(x: Array, grad: Array, window: Window, groups: int = 1) -> Array:
+    by_row = zip(_blocks(x, window), _rows(grad), strict=True)
+    total = sum(block @ grad_row.T for block, grad_row in by_row)  # (kh·kw·C, O)
+    return np.reshape(total, (*window.kernel, x.shape[1], -1)).transpose(3, 2, 0, 1)
+
+
+def input_gradient(grad: Array, weight: Array, window: Window, groups: int, shape: Shape) -> Array:
+    (kh, kw), (top, left) = window.kernel, window.padding
+    if window.stride == (1, 1) and top < kh and left < kw:
+        # The pixel under tap i of one window is under tap i - 1 of the next. So it collects its
+        # gradient by a convolution too, with the kernel turned around.
+        turned = weight[:, :, ::-1, ::-1].swapaxes(0, 1)
+        return forward(grad, turned, window._replace(padding=(kh - 1 - top, kw - 1 - left)))
+
+    batch, channels, height, width = shape
+    padded = np.zeros((height + 2 * top, channels, width + 2 * left, batch), grad.dtype)
+    taps = window.taps(grad.shape[2:])
+    shares = _filters(weight).T @ _rows(grad)
+    shares = shares.reshape(grad.shape[2], len(taps), channels, grad.shape[3], batch)
+    for index, (_, rows, columns) in enumerate(taps):
+        padded[rows, :, columns] += shares[:, index]
+    return padded[top : top + height, :, left : left + width].transpose(_FROM_MEMORY)
+
+
+def _blocks(x: Array, window: Window) -> Array:
+    """(rows, kh·kw·C, columns·N): for each output row, its windows as columns."""
+    batch, channels, height, width = x.shape
+    (kh, kw), (down, across), (top, left), _ = window
+    rows, columns = window.positions(x.shape)
+    image = x.transpose(_TO_MEMORY)
+    if image.strides[3] != image.itemsize:  # reorder once, not once per kernel column
+        image = np.ascontiguousarray(image)
+
+    shifted = np.empty((height + 2 * top, kw, channels, columns, batch), x.dtype)
+    shifted[:top] = shifted[top + height :] = 0
+    for tap in range(kw):
+        # Output column j sees pixel j·across + tap - left, or padding if there is no such pixel.
+        seen = [j for j in range(columns) if 0 <= j * across + tap - left < width]
+        first, end = (seen[0], seen[-1] + 1) if seen else (0, 0)
+        copy = shifted[top : top + height, tap]
+        copy[:, :, :first] = copy[:, :, end:] = 0
+        copy[:, :, first:end] = image[:, :, first * across + tap - left :: across][
+            :, :, : len(seen)
+        ]
+
+    line = columns * batch * x.itemsize
+    strides = (down * kw * channels * line, line, x.itemsize)
+    return as_strided(shifted, (rows, kh * kw * channels, columns * batch), strides)
+
+
+def _filters(weight: Array) -> Array:
+    """(O, kh·kw·C)"""
+    return weight.transpose(0, 2, 3, 1).reshape(len(weight), -1)
+
+
+def _rows(grad: Array) -> Array:
+    """(rows, O, columns·N)"""
+    return np.ascontiguousarray(grad.transpose(_TO_MEMORY)).reshape(*grad.shape[2:0:-1], -1)

@@ -1,0 +1,53 @@
+"""The two ways to apply a weight matrix: multiply by it, or look up its rows."""
+
+import math
+
+from ..core.backend import check_same_device
+from ..core.tensor import Tensor, check_match, record
+
+
+def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """y = x·Wᵀ + b, for x (…, in), W (out, in) and b (out,).
+
+    The gradient goes back through the same weights, ∂x = G·W, so their size scales the backward
+    signal just as it scales the forward one.
+    """
+    x = input
+    check_match("linear", x, weight)
+    out_features, in_features = weight.array.shape
+    if x.array.shape[-1:] != (in_features,):
+        raise ValueError(
+            f"linear expects {in_features} features in the last axis and got shape {x.shape}: "
+            "flatten images with .flatten(1), or change the layer's in_features"
+        )
+    if x.array.ndim != 2:  # one large product is faster than a batch of small ones
+        rows = x.reshape(math.prod(x.shape[:-1]), in_features)
+        return linear(rows, weight, bias).reshape(*x.shape[:-1], out_features)
+    value = x.array @ weight.array.T
+    inputs = [(x, lambda grad: grad @ weight), (weight, lambda grad: grad.mT @ x)]
+    if bias is not None:
+        check_match("linear", x, bias)
+        value += bias.array
+        inputs.append((bias, lambda grad: grad.sum(0) if bias.ndim == 1 else grad))
+    return record("linear", value, *inputs)
+
+
+def embedding(input: Tensor, weight: Tensor, padding_idx: int | None = None) -> Tensor:
+    """Row i of the weight (entries, width) for each index i. The padding row gets no gradient."""
+    check_indices("embedding index", input, len(weight))
+    check_same_device(input.array, weight.array)
+    rows = weight[input]
+    if padding_idx is None:
+        return rows
+    return rows.where((input != padding_idx % len(weight)).unsqueeze(-1), rows.detach())
+
+
+def check_indices(what: str, indices: Tensor, count: int) -> None:
+    """NumPy would read -1 as the last entry, and CuPy wraps every index around."""
+    if not isinstance(indices, Tensor):
+        raise TypeError(f"{what} values must be in a Tensor: use tinyres.tensor(values)")
+    if indices.dtype.kind not in "iu":
+        raise TypeError(f"each {what} must be an integer, not {indices.dtype}: use .long()")
+    outside = (indices.array < 0) | (indices.array >= count)
+    if outside.any():
+        raise IndexError(f"{what} {indices.array[outside][0]} is outside 0 to {count - 1}")

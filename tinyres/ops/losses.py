@@ -1,0 +1,100 @@
+"""Losses: one number that says how wrong the outputs are."""
+
+from ..core.axes import without
+from ..core.backend import check_same_device
+from ..core.tensor import Tensor, record
+from .linear import check_indices
+
+
+def cross_entropy(
+    input: Tensor,
+    target: Tensor,
+    *,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+    label_smoothing: float = 0.0,
+) -> Tensor:
+    """-ln softmax(logits)[label], for logits (N, classes, …) and integer labels (N, …).
+
+    Its gradient is softmax - one_hot: never larger than 1, and not small when the answer is wrong.
+    Equal logits give ln(classes), 2.30 for ten: the loss of a network that has learned nothing.
+    A float target of the logits' shape holds class probabilities.
+
+    >>> from tinyres import tensor, zeros
+    >>> cross_entropy(zeros(1, 10), tensor([3]))
+    tensor(2.3026)
+    """
+    if not 0 <= label_smoothing <= 1:
+        raise ValueError(f"label_smoothing must be between 0 and 1, not {label_smoothing}")
+    class_axis = min(1, input.ndim - 1)
+    log_probs = input.log_softmax(class_axis)
+    if label_smoothing:  # the target moves that far towards the uniform distribution
+        uniform = log_probs.mean(class_axis, keepdim=True)
+        log_probs = (1 - label_smoothing) * log_probs + label_smoothing * uniform
+    if isinstance(target, Tensor) and target.shape == input.shape and target.is_floating_point():
+        return _reduce(-(target * log_probs).sum(class_axis), reduction)
+    return nll_loss(log_probs, target, ignore_index=ignore_index, reduction=reduction)
+
+
+def nll_loss(
+    input: Tensor, target: Tensor, *, ignore_index: int = -100, reduction: str = "mean"
+) -> Tensor:
+    """-input[label], for log-probabilities (N, classes, …) and integer labels (N, …)."""
+    _check_tensor(target)
+    check_same_device(input.array, target.array)
+    class_axis = min(1, input.ndim - 1)
+    expected = without(input.shape, (class_axis,))
+    if target.shape != expected:
+        raise ValueError(
+            f"outputs of shape {input.shape} need labels of shape {expected}, not {target.shape}: "
+            "one class number per sample (.squeeze(1) a column, .argmax(1) one-hot rows)"
+        )
+    labels = target.long() if target.dtype.kind in "iu" else target
+    counted = labels != ignore_index
+    labels = labels.masked_fill(~counted, 0)
+    check_indices("label", labels, input.shape[class_axis])
+    picked = input.gather(class_axis, labels.unsqueeze(class_axis)).squeeze(class_axis)
+    losses = (-picked).where(counted, 0)
+    return losses.sum() / counted.sum() if reduction == "mean" else _reduce(losses, reduction)
+
+
+def mse_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:
+    """(input - target)²"""
+    _check_same_shape("mse_loss", input, target)
+    error = input - target
+    return _reduce(error * error, reduction)
+
+
+def binary_cross_entropy_with_logits(
+    input: Tensor, target: Tensor, *, reduction: str = "mean"
+) -> Tensor:
+    """-t·ln σ(x) - (1 - t)·ln(1 - σ(x)), which is softplus(x) - t·x."""
+    _check_same_shape("binary_cross_entropy_with_logits", input, target)
+    return _reduce(_softplus(input) - target * input, reduction)
+
+
+def _softplus(x: Tensor) -> Tensor:
+    """ln(1 + eˣ), written so that it cannot overflow. Its slope is σ(x)."""
+    value = x.xp.maximum(x.array, 0) + x.xp.log1p(x.xp.exp(-abs(x.array)))
+    return record("softplus", value, (x, lambda grad: grad * x.sigmoid()))
+
+
+def _check_tensor(target: Tensor) -> None:
+    if not isinstance(target, Tensor):
+        raise TypeError(f"the target is a {type(target).__name__}: use tinyres.tensor(target)")
+
+
+def _check_same_shape(op: str, input: Tensor, target: Tensor) -> None:
+    """(N, 1) against (N,) would broadcast, and compare every output with every target."""
+    _check_tensor(target)
+    if input.shape != target.shape:
+        raise ValueError(
+            f"{op} got outputs of shape {input.shape} and targets of shape {target.shape}: "
+            "make them equal with .squeeze() or .reshape()"
+        )
+
+
+def _reduce(losses: Tensor, reduction: str) -> Tensor:
+    if reduction not in ("mean", "sum", "none"):
+        raise ValueError(f"reduction must be 'mean', 'sum' or 'none', not {reduction!r}")
+    return losses if reduction == "none" else getattr(losses, reduction)()

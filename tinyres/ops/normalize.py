@@ -1,0 +1,153 @@
+"""Normalization: whatever the layers before did to the signal's size, reset it to 1.
+
+BatchNorm, LayerNorm and GroupNorm are one op, `standardize`, over different axes. A learned scale
+and shift follow, so that the network can still choose another size.
+"""
+
+from collections.abc import Sequence
+
+from ..core import axes, kernels
+from ..core.axes import Shape
+from ..core.backend import Array
+from ..core.graph import no_grad
+from ..core.tensor import Tensor, check_match, constant, record
+
+
+def standardize(x: Tensor, over: Shape, eps: float) -> tuple[Tensor, Array, Array]:
+    """y = (x - μ)·r, with r = 1/√(σ² + ε) and μ, σ² taken over the given axes. Returns y, μ, σ².
+
+    Shifting or scaling x leaves y as it is, so the gradient loses its parts along 1 and along y:
+
+        ∂x = r·(g - mean(g) - y·mean(g·y))
+    """
+    count = x._count(over)
+    mean = kernels.total(x.array, over) / count
+    value = x.array - mean
+    variance = kernels.total_of_products(value, value, over) / count
+    inverse_std = 1 / x.xp.sqrt(variance + eps)
+    value *= inverse_std
+    # The rule needs x's place in the graph but not its numbers, which can then be freed.
+    hollow_x = Tensor._of(x.xp.broadcast_to(mean, x.shape), x._version, x._node)
+
+    def rule(grad: Tensor, y: Tensor) -> Tensor:
+        # r depends on x. Were it a constant here, second derivatives would be wrong.
+        r_rule = (hollow_x, lambda grad_r, r: -grad_r * r * r * y / count)
+        r = record("inverse_std", inverse_std, r_rule, needs_output=True)
+        along_one = grad.sum(over, keepdim=True) / count
+        along_y = grad._dot(y, over) / count
+        return r * (grad - scale_shift(y, along_y, along_one))
+
+    return record("standardize", value, (x, rule), needs_output=True), mean, variance
+
+
+def scale_shift(x: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
+    """x·scale + shift as one op, which saves an array of x's size in each direction."""
+    value = x.array * scale.array
+    value += shift.array
+    over = axes.stretched(scale.shape, x.shape)
+    return record(
+        "scale_shift",
+        value,
+        (x, lambda grad: grad * scale),
+        (scale, lambda grad: grad._dot(x, over)),
+        (shift, lambda grad: grad),
+    )
+
+
+def _affine(y: Tensor, weight: Tensor | None, bias: Tensor | None, shape: Shape) -> Tensor:
+    if weight is None:
+        return y if bias is None else y + bias.reshape(shape)
+    if bias is None:
+        return y * weight.reshape(shape)
+    return scale_shift(y, weight.reshape(shape), bias.reshape(shape))
+
+
+def _check(op: str, x: Tensor, shape: Shape, *per_feature: Tensor | None) -> None:
+    for tensor in per_feature:
+        if tensor is not None:
+            check_match(op, x, tensor)
+            if tensor.shape != shape:
+                raise ValueError(
+                    f"{op} was built for features of shape {tensor.shape} and got {shape}, "
+                    f"from an input of shape {x.shape}: match its size to the layer before it"
+                )
+
+
+def _per_channel(x: Tensor) -> Shape:
+    """The shape in which one number per channel broadcasts against (N, C, …)."""
+    return (1, x.shape[1], *[1] * (x.ndim - 2))
+
+
+def batch_norm(
+    input: Tensor,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    training: bool = False,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Standardize each channel of (N, C, …) over the batch.
+
+    In evaluation one sample must not depend on the others, so running averages stand in:
+    running ← running + momentum·(batch's - running).
+    """
+    x = input
+    _check("batch_norm", x, x.shape[1:2], running_mean, running_var, weight, bias)
+    shape = _per_channel(x)
+    if not training:
+        if running_mean is None or running_var is None:
+            raise ValueError("batch_norm needs running_mean and running_var unless it is training")
+        y = (x - running_mean.reshape(shape).clone()) / (running_var.reshape(shape) + eps).sqrt()
+        return _affine(y, weight, bias, shape)
+
+    over = (0, *range(2, x.ndim))
+    count = x._count(over)
+    if count < 2:
+        raise ValueError(
+            f"batch_norm cannot take a variance from one value per channel (shape {x.shape}): "
+            "use a larger batch, or call model.eval() first"
+        )
+    y, mean, variance = standardize(x, over, eps)
+    with no_grad():
+        for running, latest in (
+            (running_mean, mean),
+            (running_var, variance * count / (count - 1)),
+        ):
+            if running is not None:
+                running.add_(constant(momentum * (latest.ravel() - running.array)))
+    return _affine(y, weight, bias, shape)
+
+
+def layer_norm(
+    input: Tensor,
+    normalized_shape: Sequence[int],
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Standardize each sample over its last axes. The batch plays no part."""
+    x, shape = input, tuple(normalized_shape)
+    if not shape or x.shape[-len(shape) :] != shape:
+        raise ValueError(f"layer_norm expects a shape that ends in {shape}, and got {x.shape}")
+    _check("layer_norm", x, shape, weight, bias)
+    y, _, _ = standardize(x, tuple(range(x.ndim - len(shape), x.ndim)), eps)
+    return _affine(y, weight, bias, shape)
+
+
+def group_norm(
+    input: Tensor,
+    num_groups: int,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Standardize each sample of (N, C, …) over groups of channels. One group is LayerNorm."""
+    x = input
+    _check("group_norm", x, x.shape[1:2], weight, bias)
+    if num_groups < 1 or x.shape[1] % num_groups:
+        raise ValueError(f"{x.shape[1]} channels do not split into {num_groups} groups")
+    grouped = x.reshape(len(x), num_groups, x.shape[1] // num_groups, *x.shape[2:])
+    y, _, _ = standardize(grouped, tuple(range(2, grouped.ndim)), eps)
+    return _affine(y.reshape(x.shape), weight, bias, _per_channel(x))

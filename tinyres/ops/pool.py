@@ -1,0 +1,99 @@
+"""Pooling: shrink an image by keeping one number for each window.
+
+A 2×2 window has four cells, or taps. What one tap sees as the window slides is a strided slice of
+the image, so pooling is a few operations on whole slices, with no loop over pixels.
+"""
+
+import functools
+import math
+
+from ..core.axes import Key, along
+from ..core.tensor import Tensor, record, scatter
+from .combine import pad, stack
+from .windows import Size, Window, pair
+
+
+def max_pool2d(
+    input: Tensor, kernel_size: Size, stride: Size | None = None, padding: Size = 0
+) -> Tensor:
+    """The largest value of each window. It alone gets the gradient; in a tie, the first does."""
+    x, taps = _padded_taps(input, kernel_size, stride, padding, border=-math.inf)
+
+    def rule(grad: Tensor, y: Tensor) -> Tensor:
+        pieces, unclaimed = [], x.xp.ones_like(y.array, dtype=bool)
+        for tap in taps:
+            wins = (x.array[tap] == y.array) & unclaimed
+            unclaimed ^= wins
+            pieces.append((tap, grad._keep(wins)))
+        return scatter(x.shape, pieces)
+
+    value = functools.reduce(x.xp.maximum, [x.array[tap] for tap in taps[1:]], +x.array[taps[0]])
+    return record("max_pool2d", value, (x, rule), needs_output=True)
+
+
+def avg_pool2d(
+    input: Tensor, kernel_size: Size, stride: Size | None = None, padding: Size = 0
+) -> Tensor:
+    """The mean of each window, padding included. Its cells share the gradient evenly."""
+    x, taps = _padded_taps(input, kernel_size, stride, padding, border=0)
+    shape = x.shape
+    sums = record(
+        "sum_pool2d",
+        sum(x.array[tap] for tap in taps),
+        (x, lambda grad: scatter(shape, [(tap, grad) for tap in taps])),
+    )
+    return sums / len(taps)
+
+
+def adaptive_avg_pool2d(input: Tensor, output_size: Size) -> Tensor:
+    """Average down to a given size, whatever the input's. Size 1 is global average pooling."""
+    _check_image(input)
+    rows, columns = pair("output_size", output_size)
+    if (rows, columns) == (1, 1):
+        return input.mean((-2, -1), keepdim=True)
+    bands = stack([input[..., bin, :].mean(-2) for bin in _bins(input.shape[-2], rows)], -2)
+    return stack([bands[..., bin].mean(-1) for bin in _bins(input.shape[-1], columns)], -1)
+
+
+def _bins(size: int, count: int) -> list[slice]:
+    """Bin i runs from ⌊i·size/count⌋ to ⌈(i + 1)·size/count⌉."""
+    return [slice(i * size // count, math.ceil((i + 1) * size / count)) for i in range(count)]
+
+
+def interpolate(
+    input: Tensor,
+    size: Size | None = None,
+    scale_factor: float | None = None,
+    mode: str = "nearest",
+) -> Tensor:
+    """Resize (N, C, H, W) by repeating the nearest pixel: the way back up from pooling."""
+    if mode != "nearest" or input.ndim != 4:
+        raise ValueError("interpolate supports only mode='nearest', on (N, C, H, W) images")
+    if (size is None) == (scale_factor is None):
+        raise ValueError("interpolate needs either size or scale_factor")
+    for axis in (2, 3):
+        old = input.shape[axis]
+        new = pair("size", size)[axis - 2] if scale_factor is None else int(old * scale_factor)
+        steps = input.xp.arange(new)
+        nearest = steps * old // new if scale_factor is None else steps / scale_factor
+        input = input[along(axis, nearest.astype(int))]
+    return input
+
+
+def _padded_taps(
+    x: Tensor, kernel_size: Size, stride: Size | None, padding: Size, border: float
+) -> tuple[Tensor, list[Key]]:
+    _check_image(x)
+    kernel = pair("kernel_size", kernel_size)
+    step = kernel if stride is None else pair("stride", stride)
+    top, left = pair("padding", padding, least=0)
+    if 2 * top > kernel[0] or 2 * left > kernel[1]:
+        raise ValueError(f"padding {padding} is more than half of the window {kernel_size}")
+    window = Window(kernel, step, (top, left))
+    taps = window.taps(window.positions(x.shape))
+    return pad(x, (left, left, top, top), value=border) if top or left else x, taps
+
+
+def _check_image(x: Tensor) -> None:
+    if x.ndim not in (3, 4):
+        raise ValueError(f"pooling expects (batch, channels, height, width), not shape {x.shape}")

@@ -1,0 +1,49 @@
+"""The sliding window that convolution and pooling share."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..core.axes import Key, Shape
+
+Pair = tuple[int, int]
+Size = int | Sequence[int]
+
+
+def pair(name: str, size: Any, least: int = 1) -> Pair:
+    """One number stands for both height and width."""
+    sizes = tuple(size) if isinstance(size, tuple | list) else (size, size)
+    if len(sizes) != 2 or not all(isinstance(n, int | np.integer) and n >= least for n in sizes):
+        raise ValueError(f"{name} must be one or two integers of at least {least}, not {size!r}")
+    return int(sizes[0]), int(sizes[1])
+
+
+class Window(NamedTuple):
+    kernel: Pair
+    stride: Pair
+    padding: Pair
+    dilation: Pair = (1, 1)
+
+    def positions(self, image_shape: Shape) -> Pair:
+        """How often it fits: (size + 2·padding - span)/stride + 1, down and across."""
+        rows, columns = (
+            (size + 2 * padding - dilation * (kernel - 1) - 1) // stride + 1
+            for size, kernel, stride, padding, dilation in zip(image_shape[-2:], *self, strict=True)
+        )
+        if rows < 1 or columns < 1:
+            raise ValueError(
+                f"a {self.kernel[0]}×{self.kernel[1]} window does not fit an input of shape "
+                f"{image_shape}: add padding, or use fewer strides and poolings before it"
+            )
+        return rows, columns
+
+    def taps(self, positions: Sequence[int]) -> list[Key]:
+        """For each cell of the window, the slice of the padded image that it sees as it slides."""
+        down, across = (
+            [slice(start, start + stride * count, stride) for start in range(0, size * gap, gap)]
+            for count, size, stride, gap in zip(
+                positions, self.kernel, self.stride, self.dilation, strict=True
+            )
+        )
+        return [(..., rows, columns) for rows in down for columns in across]

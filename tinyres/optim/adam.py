@@ -1,0 +1,73 @@
+"""Adam and AdamW."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from ..core.backend import Array, module_of
+from ..core.tensor import constant
+from .optimizer import Group, Optimizer, State
+
+
+class Adam(Optimizer):
+    """Divide each weight's average gradient by its typical size, so each step is about lr.
+
+        m ← β₁·m + (1 - β₁)·g
+        v ← β₂·v + (1 - β₂)·g²
+        w ← w - lr · m/(1 - β₁ᵗ) / (√(v/(1 - β₂ᵗ)) + ε)      both averages start at 0, hence 1 - βᵗ
+
+    The gradient's scale cancels, so Adam copes with a faint gradient until it falls below ε.
+    """
+
+    _decays_weights_directly = False
+
+    def __init__(
+        self,
+        params: Iterable[Any],
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+    ) -> None:
+        defaults = {"lr": lr, "betas": betas, "eps": eps, "weight_decay": weight_decay}
+        super().__init__(
+            params, defaults | {"decoupled_weight_decay": self._decays_weights_directly}
+        )
+
+    def _check_settings(self, group: Group) -> None:
+        super()._check_settings(group)
+        if not all(0 <= beta < 1 for beta in group["betas"]):
+            raise ValueError(f"betas must be at least 0 and below 1, not {group['betas']}")
+
+    def _update(self, weight: Array, grad: Array, state: State, group: Group) -> None:
+        xp, lr, (beta1, beta2) = module_of(weight), group["lr"], group["betas"]
+        if group["decoupled_weight_decay"]:
+            weight *= 1 - lr * group["weight_decay"]
+        elif group["weight_decay"]:
+            grad = grad + group["weight_decay"] * weight
+        if not state:
+            m, v = constant(xp.zeros_like(weight)), constant(xp.zeros_like(weight))
+            state.update(step=0, exp_avg=m, exp_avg_sq=v)
+        t = state["step"] = state["step"] + 1
+        mean, square = state["exp_avg"].array, state["exp_avg_sq"].array
+        mean += (1 - beta1) * (grad - mean)
+        square += (1 - beta2) * (grad * grad - square)
+        weight -= lr / (1 - beta1**t) * mean / (xp.sqrt(square / (1 - beta2**t)) + group["eps"])
+
+
+class AdamW(Adam):
+    """Adam, with weight decay applied to the weights: w ← (1 - lr·weight_decay)·w.
+
+    Added to the gradient instead, the decay would be divided by √v along with it.
+    """
+
+    _decays_weights_directly = True
+
+    def __init__(
+        self,
+        params: Iterable[Any],
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 1e-2,
+    ) -> None:
+        super().__init__(params, lr, betas, eps, weight_decay)

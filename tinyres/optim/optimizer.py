@@ -1,0 +1,105 @@
+"""What all optimizers share: which parameters they move, their settings, and their memory."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from ..core.backend import Array
+from ..core.creation import as_tensor
+from ..core.graph import no_grad
+from ..core.tensor import Tensor
+from ..nn.module import clear_grads
+
+Group = dict[str, Any]  # "params", and the settings that apply to them
+State = dict[str, Any]  # what is remembered about one parameter between steps
+
+
+class Optimizer:
+    """`params` is a list of tensors, or of dicts that give some of them settings of their own."""
+
+    def __init__(self, params: Iterable[Any], defaults: dict[str, Any]) -> None:
+        if isinstance(params, Tensor) or not isinstance(params, Iterable):
+            raise TypeError("an optimizer takes a list of tensors, such as model.parameters()")
+        listed = list(params)
+        if not listed:
+            raise ValueError("the optimizer got no parameters")
+        self.defaults = defaults
+        self.param_groups: list[Group] = []
+        self.state: dict[Tensor, State] = defaultdict(dict)
+        for group in listed if isinstance(listed[0], dict) else [{"params": listed}]:
+            self.add_param_group(group)
+
+    def add_param_group(self, param_group: Group) -> None:
+        params = param_group["params"]
+        # A parameter that is listed twice is stepped once.
+        params = list(dict.fromkeys([params] if isinstance(params, Tensor) else params))
+        if not all(isinstance(p, Tensor) and p.is_leaf for p in params):
+            raise TypeError("an optimizer can only move leaf tensors, such as model.parameters()")
+        if not set(params).isdisjoint(self._parameters()):
+            raise ValueError("a parameter is in two groups, so its settings are ambiguous")
+        group = self.defaults | param_group | {"params": params}
+        self._check_settings(group)
+        self.param_groups.append(group)
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        clear_grads(self._parameters(), set_to_none)
+
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        """Move every parameter that has a gradient. A closure, if given, computes them first."""
+        loss = None if closure is None else closure()
+        with no_grad():
+            for group in self.param_groups:
+                for p in group["params"]:
+                    if p.grad is not None:
+                        p._version.writes += 1
+                        self._update(p.array, p.grad.array, self.state[p], group)
+        return loss
+
+    def _update(self, weight: Array, grad: Array, state: State, group: Group) -> None:
+        """Change the weight array in place."""
+        raise NotImplementedError
+
+    def _check_settings(self, group: Group) -> None:
+        for name in ("lr", "momentum", "weight_decay", "eps"):
+            if not group.get(name, 0) >= 0:
+                raise ValueError(f"{name} must be 0 or more, not {group[name]}")
+        for name in ("amsgrad", "maximize"):  # PyTorch's; they can arrive in a group or a file
+            if group.get(name):
+                raise ValueError(f"tinyres has no {name} option")
+
+    def _parameters(self) -> list[Tensor]:
+        return [p for group in self.param_groups for p in group["params"]]
+
+    def state_dict(self) -> dict[str, Any]:
+        """Settings and memory in PyTorch's layout, with parameters numbered in order."""
+        number = {p: index for index, p in enumerate(self._parameters())}
+        return {
+            "state": {number[p]: dict(state) for p, state in self.state.items() if state},
+            "param_groups": [
+                group | {"params": [number[p] for p in group["params"]]}
+                for group in self.param_groups
+            ],
+        }
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Everything is checked first, so an error changes nothing."""
+        groups = state_dict["param_groups"]
+        sizes, own_sizes = ([len(g["params"]) for g in gs] for gs in (groups, self.param_groups))
+        if sizes != own_sizes:
+            raise ValueError(f"the saved optimizer has {sizes} parameters, this one {own_sizes}")
+        for group in groups:
+            if not group.keys() >= self.defaults.keys():
+                raise ValueError(f"the saved optimizer is not {type(self).__name__}")
+            self._check_settings(group)
+
+        parameters = self._parameters()
+        state: dict[Tensor, State] = defaultdict(dict)
+        for index, saved in state_dict["state"].items():
+            p = parameters[index]
+            for name, value in saved.items():
+                if name != "step" and value.shape != p.shape:
+                    raise ValueError(f"{name} {index} has shape {value.shape}, not {p.shape}")
+                state[p][name] = int(value) if name == "step" else as_tensor(value).to(p).clone()
+        self.state = state
+        for own, group in zip(self.param_groups, groups, strict=True):
+            own.update(group, params=own["params"])

@@ -1,0 +1,51 @@
+"""Stochastic gradient descent."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from ..core.backend import Array
+from ..core.tensor import constant
+from .optimizer import Group, Optimizer, State
+
+
+class SGD(Optimizer):
+    """Step downhill. Momentum sums past gradients, so noise cancels and a steady slope adds up.
+
+        g ← ∂L/∂w + weight_decay·w
+        v ← momentum·v + (1 - dampening)·g
+        w ← w - lr·v                  Nesterov looks one step ahead: w - lr·(g + momentum·v)
+
+    The step is proportional to the gradient, so a layer whose gradient vanishes stands still.
+    """
+
+    def __init__(
+        self,
+        params: Iterable[Any],
+        lr: float = 1e-3,
+        momentum: float = 0,
+        dampening: float = 0,
+        weight_decay: float = 0,
+        nesterov: bool = False,
+    ) -> None:
+        defaults = {"lr": lr, "momentum": momentum, "dampening": dampening}
+        super().__init__(params, defaults | {"weight_decay": weight_decay, "nesterov": nesterov})
+
+    def _check_settings(self, group: Group) -> None:
+        super()._check_settings(group)
+        if group["nesterov"] and (group["momentum"] == 0 or group["dampening"] != 0):
+            raise ValueError("nesterov needs a momentum above 0, and no dampening")
+
+    def _update(self, weight: Array, grad: Array, state: State, group: Group) -> None:
+        momentum, dampening = group["momentum"], group["dampening"]
+        if group["weight_decay"]:
+            grad = grad + group["weight_decay"] * weight
+        if momentum:
+            if "momentum_buffer" in state:
+                velocity = state["momentum_buffer"].array
+                velocity *= momentum
+                velocity += (1 - dampening) * grad if dampening else grad
+            else:
+                state["momentum_buffer"] = constant(grad.copy())
+                velocity = state["momentum_buffer"].array
+            grad = grad + momentum * velocity if group["nesterov"] else velocity
+        weight -= group["lr"] * grad
