@@ -38,7 +38,7 @@ def training_step(name: str, x: np.ndarray, y: np.ndarray) -> Callable[[], float
                 skip = F.conv2d(h, np.eye(width, width // 2, dtype="f")[..., None, None], stride=2)
             h = F.relu(conv_bn(f"{index}a", h, width, stride))
             h = F.relu(skip + conv_bn(f"{index}b", h, width))
-        return F.sum(h, axis=(2, 3)) * np.float32(1 / 64)
+        return F.sum(h.reshape(len(h), 64, 64), axis=2) * np.float32(1 / 64)
 
     def mlp100(h: Any) -> Any:
         for index in range(100):

@@ -4,7 +4,7 @@ Its names are PyTorch's, so `import tinyres as torch` runs an ordinary training 
 To read the source, start at core/graph.py.
 """
 
-from . import autograd, cuda, data, models, nn, optim, utils
+from . import autograd, checkpoint, cuda, data, diagnostics, models, nn, optim, utils
 from .core.backend import Device as device
 from .core.creation import (
     arange,
@@ -32,6 +32,7 @@ from .core.dtypes import float32, float64, int32, int64, uint8
 from .core.graph import enable_grad, is_grad_enabled, no_grad
 from .core.random import fork_rng, get_rng_state, manual_seed, set_rng_state
 from .core.tensor import Tensor
+from .files import load, save
 from .ops.combine import cat, maximum, minimum, stack, tril, triu, where
 
 __version__ = "0.1.0"

@@ -1,4 +1,4 @@
-"""Three array routines that the obvious NumPy call does too slowly or too inexactly.
+"""Array routines that the obvious NumPy call does too slowly or too inexactly.
 
 They know nothing of gradients, and a first reading can skip them. Each names its textbook twin.
 """
@@ -11,6 +11,11 @@ from .axes import Shape
 from .backend import Array, module_of
 
 _LONGEST_FLOAT32_SUM = 4096
+
+# A training step frees its arrays and asks for the same again. Linux's malloc hands freed memory
+# back to the system, and fetching it anew can take a quarter of the step. But once malloc has seen
+# a block of nearly 32 MiB freed, it keeps twice that in reserve. This block is never written to.
+np.empty(31 * 2**20, np.uint8)
 
 
 def total(array: Array, axes: Shape) -> Array:
@@ -30,7 +35,8 @@ def total(array: Array, axes: Shape) -> Array:
 
 def total_of_products(a: Array, b: Array, axes: Shape) -> Array:
     """total(a * b, axes) for arrays of one shape. einsum does it without storing a * b."""
-    if not isinstance(a, np.ndarray) or _terms_one_at_a_time(a, axes) > _LONGEST_FLOAT32_SUM:
+    too_long = max(_terms_one_at_a_time(a, axes), math.prod(a.shape[i] for i in axes) / 256)
+    if not isinstance(a, np.ndarray) or too_long > _LONGEST_FLOAT32_SUM:  # einsum is not pairwise
         return total(a * b, axes)
     every = list(range(a.ndim))
     sums = np.einsum(a, every, b, every, [axis for axis in every if axis not in axes])
@@ -60,4 +66,18 @@ def keep_where(mask: Array, array: Array) -> Array:
     """
     if not isinstance(array, np.ndarray):
         return module_of(array).where(mask, array, array.dtype.type(0))
-    return (array.view(f"i{array.itemsize}") * mask).view(array.dtype)
+    bits = array.view(f"i{array.itemsize}")
+    if mask.shape == bits.shape and mask.ndim == 4:
+        # The mask comes from the forward pass. Taking on its memory order here keeps the backward
+        # pass in the order that convolution likes, too.
+        bits = _in_order_of(mask, bits)
+    return (bits * mask).view(array.dtype)
+
+
+def _in_order_of(model: Array, array: Array) -> Array:
+    """The array, with its axes laid out in memory as the model's are. It has the model's shape."""
+    if np.argsort(array.strides).tolist() == np.argsort(model.strides).tolist():
+        return array
+    copy = np.empty_like(model, array.dtype)
+    copy[...] = array
+    return copy

@@ -23,13 +23,16 @@ class _Convolution(NamedTuple):
     groups: int
     input_shape: Shape
 
-    def forward(self, x: Tensor, w: Tensor) -> Tensor:
-        return record(
-            "conv2d",
-            self.kernels.forward(x.array, w.array, self.window, self.groups),
+    def forward(self, x: Tensor, w: Tensor, bias: Tensor | None = None) -> Tensor:
+        value = self.kernels.forward(x.array, w.array, self.window, self.groups)
+        inputs = [
             (x, lambda grad: self.input_gradient(grad, w)),
             (w, lambda grad: self.weight_gradient(x, grad)),
-        )
+        ]
+        if bias is not None:
+            value += bias.array.reshape(-1, 1, 1)
+            inputs.append((bias, lambda grad: grad.sum((0, 2, 3))))
+        return record("conv2d", value, *inputs)
 
     def input_gradient(self, g: Tensor, w: Tensor) -> Tensor:
         return record(
@@ -79,8 +82,7 @@ def conv2d(
 
     use_batch_last = conv_batch_last.is_faster(x.array, x.shape, window, groups)
     kernels = conv_batch_last if use_batch_last else conv_im2col
-    y = _Convolution(kernels, window, groups, x.shape).forward(x, weight)
-    return y if bias is None else y + bias.reshape(-1, 1, 1)
+    return _Convolution(kernels, window, groups, x.shape).forward(x, weight, bias)
 
 
 def _check(x: Tensor, weight: Tensor, bias: Tensor | None, groups: int) -> None:

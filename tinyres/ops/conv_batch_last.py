@@ -11,6 +11,8 @@ changes avoid most of that.
    and the blocks of successive rows simply overlap: three copies instead of nine.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
@@ -19,6 +21,7 @@ from ..core.backend import Array
 from .windows import Window
 
 _TO_MEMORY, _FROM_MEMORY = (2, 1, 3, 0), (3, 1, 0, 2)  # (N, C, H, W) ⇄ (H, C, W, N)
+_BAND_BYTES = 2**20  # copy about this much at a time, and multiply it while it is in the cache
 
 
 def is_faster(x: Array, shape: Shape, window: Window, groups: int) -> bool:
@@ -29,7 +32,10 @@ def is_faster(x: Array, shape: Shape, window: Window, groups: int) -> bool:
 
 def forward(x: Array, weight: Array, window: Window, groups: int = 1) -> Array:
     rows, columns = window.positions(x.shape)
-    product = _filters(weight) @ _blocks(x, window)
+    filters = _filters(weight)
+    product = np.empty((rows, len(weight), columns * len(x)), x.dtype)
+    for block, row in zip(_blocks(x, window), product, strict=True):
+        np.matmul(filters, block, out=row)
     return product.reshape(rows, len(weight), columns, len(x)).transpose(_FROM_MEMORY)
 
 
@@ -47,40 +53,40 @@ def input_gradient(grad: Array, weight: Array, window: Window, groups: int, shap
         turned = weight[:, :, ::-1, ::-1].swapaxes(0, 1)
         return forward(grad, turned, window._replace(padding=(kh - 1 - top, kw - 1 - left)))
 
-    batch, channels, height, width = shape
-    padded = np.zeros((height + 2 * top, channels, width + 2 * left, batch), grad.dtype)
+    batch, channels = shape[:2]
+    padded, inside = _padded_zeros(shape, window, grad.dtype)
     taps = window.taps(grad.shape[2:])
     shares = _filters(weight).T @ _rows(grad)
     shares = shares.reshape(grad.shape[2], len(taps), channels, grad.shape[3], batch)
     for index, (_, rows, columns) in enumerate(taps):
         padded[rows, :, columns] += shares[:, index]
-    return padded[top : top + height, :, left : left + width].transpose(_FROM_MEMORY)
+    return inside
 
 
-def _blocks(x: Array, window: Window) -> Array:
-    """(rows, kh·kw·C, columns·N): for each output row, its windows as columns."""
-    batch, channels, height, width = x.shape
-    (kh, kw), (down, across), (top, left), _ = window
+def _blocks(x: Array, window: Window) -> Iterator[Array]:
+    """For each output row in turn, its windows as columns: (kh·kw·C, columns·N)."""
+    batch, channels = x.shape[:2]
+    (kh, kw), (down, across) = window.kernel, window.stride
     rows, columns = window.positions(x.shape)
-    image = x.transpose(_TO_MEMORY)
-    if image.strides[3] != image.itemsize:  # reorder once, not once per kernel column
-        image = np.ascontiguousarray(image)
+    padded, inside = _padded_zeros(x.shape, window, x.dtype)
+    inside[...] = x
+    row, channel, pixel, sample = padded.strides
+    # shifted[h, tap, c, j, n] is padded[h, c, j·across + tap, n]. So far it is only a view.
+    shape = (len(padded), kw, channels, columns, batch)
+    shifted = as_strided(padded, shape, (row, pixel, channel, across * pixel, sample))
+    band = max(1, _BAND_BYTES // (down * shifted[0].nbytes))
+    for first in range(0, rows, band):
+        count = min(band, rows - first)
+        copy = shifted[first * down : (first + count - 1) * down + kh].copy()
+        for index in range(count):
+            yield copy[index * down : index * down + kh].reshape(-1, columns * batch)
 
-    shifted = np.empty((height + 2 * top, kw, channels, columns, batch), x.dtype)
-    shifted[:top] = shifted[top + height :] = 0
-    for tap in range(kw):
-        # Output column j sees pixel j·across + tap - left, or padding if there is no such pixel.
-        seen = [j for j in range(columns) if 0 <= j * across + tap - left < width]
-        first, end = (seen[0], seen[-1] + 1) if seen else (0, 0)
-        copy = shifted[top : top + height, tap]
-        copy[:, :, :first] = copy[:, :, end:] = 0
-        copy[:, :, first:end] = image[:, :, first * across + tap - left :: across][
-            :, :, : len(seen)
-        ]
 
-    line = columns * batch * x.itemsize
-    strides = (down * kw * channels * line, line, x.itemsize)
-    return as_strided(shifted, (rows, kh * kw * channels, columns * batch), strides)
+def _padded_zeros(shape: Shape, window: Window, dtype: np.dtype) -> tuple[Array, Array]:
+    """Zeros (H + 2·padding, C, W + 2·padding, N), and their inner part seen as (N, C, H, W)."""
+    (batch, channels, height, width), (top, left) = shape, window.padding
+    padded = np.zeros((height + 2 * top, channels, width + 2 * left, batch), dtype)
+    return padded, padded[top : top + height, :, left : left + width].transpose(_FROM_MEMORY)
 
 
 def _filters(weight: Array) -> Array:

@@ -1,0 +1,1 @@
+"""What several demos need: flags, terminal output, plots and the training loop."""

@@ -1,0 +1,89 @@
+"""Flags that several demos take, and the checks that refuse a bad value before any work is done."""
+
+import argparse
+import math
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import psutil
+
+from tinyres import Tensor
+from tinyres.nn import init
+
+ACTIVATIONS = ("relu", "leaky_relu", "gelu", "tanh", "sigmoid", "linear")
+NORMS = ("none", "batch", "layer")
+INITIALIZERS: dict[str, Callable[[Tensor], Tensor]] = {
+    "kaiming": init.kaiming_normal_,
+    "kaiming-uniform": init.kaiming_uniform_,
+    "kaiming-fan-out": partial(init.kaiming_normal_, mode="fan_out"),
+    "kaiming-truncated": partial(init.variance_scaling_, scale=2),
+    "xavier": init.xavier_normal_,
+    "xavier-uniform": init.xavier_uniform_,
+    "lecun": init.lecun_normal_,
+    "lecun-uniform": init.lecun_uniform_,
+    "orthogonal": init.orthogonal_,
+    "default": init.layer_default_,
+    "small": partial(init.normal_, std=0.01),
+    "large": partial(init.variance_scaling_, scale=4, distribution="normal"),
+    "normal": init.normal_,
+    "zeros": init.zeros_,
+}
+
+
+def integer(least: int = 1, most: int = 2**31) -> Callable[[str], int]:
+    """An argparse type for whole numbers in a range."""
+
+    def whole_number(text: str) -> int:
+        if not text.lstrip("+-").isdecimal() or not least <= int(text) <= most:
+            raise argparse.ArgumentTypeError(
+                f"{text!r} is not a whole number from {least} to {most}"
+            )
+        return int(text)
+
+    return whole_number
+
+
+def non_negative(text: str) -> float:
+    """An argparse type for finite numbers from 0 up."""
+    try:
+        if 0 <= float(text) < math.inf:
+            return float(text)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"{text!r} is not a finite number of 0 or more")
+
+
+def writable_path(text: str) -> Path:
+    """An argparse type for a file that will be written at the end. It is not touched now."""
+    path = Path(text).expanduser()
+    try:
+        with path.open("ab") if path.exists() else tempfile.TemporaryFile(dir=path.parent):
+            return path
+    except OSError as error:
+        raise argparse.ArgumentTypeError(f"cannot write {text}: {error.strerror}") from error
+
+
+def add_seeds(parser: argparse.ArgumentParser, default: int = 1) -> None:
+    help = f"repeat with this many seeds, from --seed up (default {default})"
+    parser.add_argument("--seeds", type=integer(1, 1000), default=default, metavar="N", help=help)
+
+
+def seeds(args: argparse.Namespace) -> range:
+    return range(args.seed, args.seed + args.seeds)
+
+
+def add_data(parser: argparse.ArgumentParser) -> None:
+    help = "digits (default), mnist, fashion-mnist, cifar10, a folder of such files, or an .npz"
+    parser.add_argument("--data", default="digits", metavar="NAME|PATH", help=help)
+
+
+def check_memory(floats: float, advice: str) -> None:
+    """Refuse a run that holds about this many float32 numbers at once, if they cannot fit."""
+    needed, free = 4 * floats / 2**30, psutil.virtual_memory().available / 2**30
+    if needed > free:
+        raise ValueError(
+            f"this needs about {needed:,.1f} GiB of memory and the limit, what is free, "
+            f"is {free:,.1f} GiB: {advice}"
+        )

@@ -1,0 +1,48 @@
+"""Write a demo's plot to a file. matplotlib is imported only if one is asked for."""
+
+import argparse
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from .options import writable_path
+
+Figure = Any  # a matplotlib.figure.Figure
+
+_FORMATS = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
+_STYLE: Any = {
+    "text.parse_math": False,  # a $ in a file or layer name stays a $
+    "axes.grid": True,
+    "grid.alpha": 0.25,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlesize": "medium",
+    "legend.fontsize": "small",
+}
+
+
+def plot_path(text: str) -> Path:
+    """An argparse type, so that a path that will not do is refused before the run."""
+    if Path(text).suffix.lower() not in _FORMATS:
+        raise argparse.ArgumentTypeError(f"{text} must end in one of {', '.join(_FORMATS)}")
+    return writable_path(text)
+
+
+def log_scale(axes: Any, which: str = "y") -> None:
+    """Use this for a log axis: matplotlib's own tick labels need the math parser, which is off."""
+    from matplotlib.ticker import FuncFormatter, LogFormatter
+
+    getattr(axes, f"set_{which}scale")("log", nonpositive="mask")
+    axis = getattr(axes, f"{which}axis")
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    axis.set_minor_formatter(LogFormatter())
+
+
+def save(draw: Callable[[Any, Figure], None], result: Any, path: Path) -> None:
+    import matplotlib
+    import matplotlib.figure
+
+    with matplotlib.rc_context(_STYLE):
+        figure = matplotlib.figure.Figure(figsize=(10, 4.2), layout="constrained")
+        draw(result, figure)
+        figure.savefig(path, dpi=110)
