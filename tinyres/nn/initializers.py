@@ -37,7 +37,7 @@ def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
     if nonlinearity in ("linear", "conv1d", "conv2d", "conv3d", "sigmoid"):
         return 1.0
     if nonlinearity == "tanh":
-        return 5 / 3  # a convention, not a derivation: it holds the signal near an RMS of 0.65
+        return 5 / 3  # a convention, not a derivation: tanh's output settles at an RMS of 0.65
     if nonlinearity in ("relu", "leaky_relu"):
         slope = 0 if nonlinearity == "relu" else 0.01 if param is None else param
         kept = (1 + slope**2) / 2  # the positive half of E x² whole, the other half times slope²
@@ -146,7 +146,10 @@ def orthogonal_(tensor: Tensor, gain: float = 1.0) -> Tensor:
 
 
 def delta_orthogonal_(tensor: Tensor, gain: float = 1.0) -> Tensor:
-    """Orthogonal at the kernel's centre and zero elsewhere, so the convolution is orthogonal."""
+    """Orthogonal at the kernel's centre and zero elsewhere, so each pixel keeps its length.
+
+    That needs at least as many channels out as in, and one group.
+    """
     orthogonal_(_centre_of_zeroed(tensor), gain)
     return tensor
 
@@ -183,7 +186,7 @@ def _fill(tensor: Tensor, values: np.ndarray | float) -> Tensor:
 
 
 def constant_(tensor: Tensor, val: float) -> Tensor:
-    """Right for biases. Weights that start equal get equal gradients, and stay equal for good."""
+    """Right for biases. Hidden units that start equal get equal gradients, and stay equal."""
     return _fill(tensor, val)
 
 
