@@ -1,0 +1,284 @@
+"""Which ingredients of the usual recipe matter?
+
+Each topic changes one thing and holds the rest still. A topic is a table: the networks to train,
+and claims of the form "this one ends with a lower training loss than that one".
+"""
+
+import argparse
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+from tinyres import Tensor, models, nn
+
+from .shared import claims, options, plots, report, trials
+from .shared.training import Data, Recipe, Record, batches, check_size, load
+from .shared.trials import Trial
+
+WIDTH, CHANNELS = 64, 8  # of the MLPs, and of the ResNets' first stage
+
+Build = Callable[[], nn.Module]
+Variants = dict[str, tuple[Build, Recipe]]
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What a topic's variants start from."""
+
+    data: Data
+    depth: int
+    sgd: Recipe
+
+    def mlp(self, **settings: object) -> Build:
+        check_size(self.data, self.depth, WIDTH, "mlp")
+        features, classes = math.prod(self.data.shape), self.data.classes
+        return partial(models.MLP, features, classes, self.depth, WIDTH, **settings)
+
+
+class Affine(nn.Module):
+    """scale·x + shift, with nothing to learn."""
+
+    def __init__(self, scale: float, shift: float = 0.0) -> None:
+        super().__init__()
+        self.scale, self.shift = scale, shift
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.scale * x + self.shift
+
+
+def shortcuts(setup: Setup) -> Variants:
+    """Two blocks change the shape, by zero-padding or a projection. The others need neither."""
+    check_size(setup.data, setup.depth, CHANNELS, "resnet")
+    resnet = partial(
+        models.CifarResNet, setup.data.shape[0], setup.data.classes, setup.depth, CHANNELS
+    )
+
+    def rewired(shortcut: Callable[[int], nn.Module]) -> nn.Module:
+        """Every identity shortcut is replaced by one made for its number of channels."""
+        model = resnet(shortcut="projection")
+        for block in list(model.modules()):
+            if isinstance(block, nn.Residual) and block.shortcut is None:
+                block.shortcut = shortcut(len(next(block.parameters())))
+        return model
+
+    def projection(channels: int) -> nn.Module:
+        mix = nn.Conv2d(channels, channels, 1, bias=False)
+        nn.init.kaiming_normal_(mix.weight)
+        return nn.Sequential(mix, nn.BatchNorm2d(channels))
+
+    builds: dict[str, Build] = {
+        "identity, zero-pad": resnet,
+        "identity, projection": partial(resnet, shortcut="projection"),
+        "all projections": partial(rewired, projection),
+        "0.5·x, projection": partial(rewired, lambda channels: Affine(0.5)),
+        "none": partial(resnet, residual=False),
+    }
+    return {name: (build, setup.sgd) for name, build in builds.items()}
+
+
+def orders(setup: Setup) -> Variants:
+    """Where the norm and the activation stand; tinyres/nn/blocks.py has the four formulas."""
+    return {
+        f"{order}, {short}": (setup.mlp(residual=True, order=order, norm=norm), setup.sgd)
+        for short, norm in (("BN", "batch"), ("LN", "layer"))
+        for order in ("post-activation", "pre-activation", "post-norm", "pre-norm")
+    }
+
+
+def scales(setup: Setup) -> Variants:
+    """With no norm, x + α·F(x) multiplies E x² by 1 + α² in every block."""
+    builds = {f"scale {scale}": setup.mlp(residual=True, scale=scale) for scale in (1, 0.5, 0.1)}
+    builds["ReZero"] = lambda: nn.init.rezero_(builds["scale 1"]())
+    builds["Fixup"] = lambda: nn.init.fixup_(builds["scale 1"]())
+    return {name: (build, setup.sgd) for name, build in builds.items()}
+
+
+def rates(setup: Setup) -> Variants:
+    return {
+        f"{name}, lr {lr}": (
+            setup.mlp(residual=residual, norm="batch", order="pre-activation"),
+            replace(setup.sgd, lr=lr),
+        )
+        for name, residual in (("plain", False), ("residual", True))
+        for lr in (0.001, 0.01, 0.1, 1)
+    }
+
+
+def safeguards(setup: Setup) -> Variants:
+    """Both limit the first steps, which are taken where the loss is steepest."""
+    steps = setup.sgd.epochs * len(batches(len(setup.data.x_train), setup.sgd.batch_size))
+    clipped = replace(setup.sgd, clip=1.0)
+    recipes = {
+        "neither": setup.sgd,
+        "clipping": clipped,
+        "warm-up": replace(setup.sgd, warmup_steps=steps // 2),
+        "both": replace(clipped, warmup_steps=steps // 2),
+    }
+    return {name: (setup.mlp(residual=True), recipe) for name, recipe in recipes.items()}
+
+
+def batch_sizes(setup: Setup) -> Variants:
+    """Large weights have twice Kaiming's variance. A small batch adds noise to every step."""
+    return {
+        f"{init}, batch {size}": (
+            setup.mlp(init=options.INITIALIZERS[init]),
+            replace(setup.sgd, batch_size=size),
+        )
+        for init in ("kaiming", "large")
+        for size in (64, 4)
+    }
+
+
+def inputs(setup: Setup) -> Variants:
+    """Initializers assume inputs of size 1. Here a first layer stretches them over 0 to 255."""
+    low, high = setup.data.x_train.min().item(), setup.data.x_train.max().item()
+    stretch = 255 / ((high - low) or 1)
+
+    def raw(build: Build) -> nn.Module:
+        return nn.Sequential(Affine(stretch, -stretch * low), build())
+
+    variants: Variants = {}
+    for name, build, recipe in (
+        ("SGD", setup.mlp(), setup.sgd),
+        ("Adam", setup.mlp(), Recipe(setup.sgd.epochs)),
+        ("SGD, BN", setup.mlp(norm="batch"), setup.sgd),
+    ):
+        variants[f"standard, {name}"] = build, recipe
+        variants[f"0-255, {name}"] = partial(raw, build), recipe
+    return variants
+
+
+@dataclass(frozen=True)
+class Topic:
+    title: str
+    variants: Callable[[Setup], Variants]
+    depth: int
+    lr: float
+    claims: dict[str, tuple[str, str]]  # the winner and the loser that each claim predicts
+
+
+TOPICS = {
+    "shortcut": Topic(
+        "What stands on the shortcut of a ResNet",
+        shortcuts,
+        depth=38,
+        lr=0.02,
+        claims={
+            "Identity shortcuts beat none.": ("identity, zero-pad", "none"),
+            "Where the shape changes, projections beat zero-padding.": (
+                "identity, projection",
+                "identity, zero-pad",
+            ),
+            "The identity beats a projection in every block.": (
+                "identity, projection",
+                "all projections",
+            ),
+            "Halving the shortcut hurts.": ("identity, projection", "0.5·x, projection"),
+        },
+    ),
+    "order": Topic(
+        "Block order in a residual MLP, with BatchNorm or LayerNorm",
+        orders,
+        depth=102,
+        lr=0.01,
+        claims={
+            "With BatchNorm, pre-activation beats post-activation.": (
+                "pre-activation, BN",
+                "post-activation, BN",
+            ),
+            "With LayerNorm, pre-activation beats post-activation.": (
+                "pre-activation, LN",
+                "post-activation, LN",
+            ),
+            "With BatchNorm, pre-norm beats post-norm.": ("pre-norm, BN", "post-norm, BN"),
+            "With LayerNorm, pre-norm beats post-norm.": ("pre-norm, LN", "post-norm, LN"),
+        },
+    ),
+    "scale": Topic(
+        "Branch scale in a residual MLP with no norm",
+        scales,
+        depth=102,
+        lr=0.01,
+        claims={
+            "Halving the branches is enough.": ("scale 0.5", "scale 1"),
+            "A scale of 0.1 beats a scale of 1.": ("scale 0.1", "scale 1"),
+            "ReZero beats a scale of 1.": ("ReZero", "scale 1"),
+            "Fixup beats a scale of 1.": ("Fixup", "scale 1"),
+            "ReZero beats a fixed small scale.": ("ReZero", "scale 0.1"),
+        },
+    ),
+    "lr": Topic(
+        "The learning rate of an MLP with BatchNorm",
+        rates,
+        depth=30,
+        lr=0.01,
+        claims={
+            "Skips help at a very low rate.": ("residual, lr 0.001", "plain, lr 0.001"),
+            "Skips help at a very high rate.": ("residual, lr 1", "plain, lr 1"),
+        },
+    ),
+    "clipping": Topic(
+        "Clipping at length 1, and warm-up over half the run, in a residual MLP with no norm",
+        safeguards,
+        depth=12,
+        lr=0.05,
+        claims={
+            "Clipping helps.": ("clipping", "neither"),
+            "Warm-up helps.": ("warm-up", "neither"),
+            "Warm-up adds to clipping.": ("both", "clipping"),
+        },
+    ),
+    "batch": Topic(
+        "Small batches and large weights in a plain MLP",
+        batch_sizes,
+        depth=6,
+        lr=0.01,
+        claims={
+            "Large weights hurt with batches of 64.": ("kaiming, batch 64", "large, batch 64"),
+            "Large weights hurt with batches of 4.": ("kaiming, batch 4", "large, batch 4"),
+            "With large weights, small batches hurt.": ("large, batch 64", "large, batch 4"),
+        },
+    ),
+    "input": Topic(
+        "Standardized or raw input to a plain MLP, with Adam at 0.001",
+        inputs,
+        depth=4,
+        lr=0.01,
+        claims={
+            "Raw input hurts SGD.": ("standard, SGD", "0-255, SGD"),
+            "Raw input hurts Adam.": ("standard, Adam", "0-255, Adam"),
+            "Raw input hurts even with BatchNorm.": ("standard, SGD, BN", "0-255, SGD, BN"),
+        },
+    ),
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("topic", choices=TOPICS, help="what to vary")
+    trials.add_arguments(parser, epochs=10)
+    depths = ", ".join(f"{name} {topic.depth}" for name, topic in TOPICS.items())
+    help = f"weight layers (default: {depths})"
+    parser.add_argument("--depth", type=options.integer(4, 10_000), metavar="N", help=help)
+
+
+def run(args: argparse.Namespace) -> Record:
+    topic, data = TOPICS[args.topic], load(args.data, args.device)
+    setup = Setup(data, args.depth or topic.depth, Recipe(args.epochs, "sgd", topic.lr))
+    title = f"{topic.title}: {setup.depth} layers"
+    planned = [Trial(name, *variant, title) for name, variant in topic.variants(setup).items()]
+    networks = trials.compare(planned, data, options.seeds(args))
+    named = {network["name"]: network for network in networks}
+    verdicts = [
+        claims.beats(claim, named[winner], named[loser])
+        for claim, (winner, loser) in topic.claims.items()
+    ]
+    return {"data": data.name, "topic": args.topic, "networks": networks, "claims": verdicts}
+
+
+def show(result: Record) -> None:
+    report.show(__doc__, result)
+
+
+def plot(result: Record, figure: plots.Figure) -> None:
+    report.plot(__doc__, result, figure)

@@ -1,0 +1,144 @@
+"""What do a U-Net's skips carry, and what should it predict?
+
+A U-Net shrinks an image twice and grows it back. Detail that does not fit through the narrow
+middle can only cross by the skips. Given y = x + σ·ε, it can estimate the image x in two ways:
+
+    predict the image    x̂ = net(y)
+    predict the noise    x̂ = y - σ·net(y)
+
+The second is a residual block around the whole network. But noise is nothing but detail, so it
+asks more of the skips. All four networks are scored alike, by the squared error of x̂.
+"""
+
+import argparse
+from dataclasses import replace
+from functools import partial
+from itertools import product
+
+import numpy as np
+
+import tinyres
+from tinyres import Tensor, nn
+from tinyres.nn import functional as F
+
+from .shared import claims, options, plots, report, trials
+from .shared.training import Recipe, Record, Training, check_size, load
+from .shared.trials import Trial
+
+CHANNELS, PICTURES = 8, 8
+CLEAR_LEAD = 1.1  # no denoiser gets near zero error, so a tenth less is a real gain
+
+
+def convolution(in_channels: int, out_channels: int, stride: int = 1) -> nn.Module:
+    layer = nn.Conv2d(in_channels, out_channels, 3, stride, padding=1)
+    nn.init.kaiming_normal_(layer.weight)
+    return nn.Sequential(layer, nn.ReLU())
+
+
+class UNet(nn.Module):
+    """Without skips, zeros stand in for them, so both versions start with the same weights."""
+
+    def __init__(self, colours: int, skips: bool) -> None:
+        super().__init__()
+        self.skips = skips
+        self.first = convolution(colours, CHANNELS)
+        self.down = nn.ModuleList(convolution(n, 2 * n, stride=2) for n in (CHANNELS, 2 * CHANNELS))
+        self.up = nn.ModuleList(convolution(2 * n + n, n) for n in (2 * CHANNELS, CHANNELS))
+        self.last = nn.Conv2d(CHANNELS, colours, 3, padding=1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x, skipped = self.first(x), []
+        for layer in self.down:
+            skipped.append(x if self.skips else tinyres.zeros_like(x))
+            x = layer(x)
+        for layer, skip in zip(self.up, reversed(skipped), strict=True):
+            grown = F.interpolate(x, size=skip.shape[2:])
+            x = layer(tinyres.cat([grown, skip], dim=1))
+        return self.last(x)
+
+
+class Denoiser(nn.Module):
+    """Takes clean images and adds the noise itself, so that every batch gets fresh noise."""
+
+    def __init__(self, colours: int, sigma: float, skips: bool, predicts: str) -> None:
+        super().__init__()
+        self.net, self.sigma, self.predicts = UNet(colours, skips), sigma, predicts
+
+    def restore(self, noisy: Tensor) -> Tensor:
+        output = self.net(noisy)
+        return noisy - self.sigma * output if self.predicts == "noise" else output
+
+    def forward(self, clean: Tensor) -> Tensor:
+        return self.restore(clean + self.sigma * tinyres.randn_like(clean))
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    trials.add_arguments(parser, epochs=20)
+    help = "the noise's standard deviation; the images' is 1 (default 0.5)"
+    parser.add_argument("--noise", type=options.non_negative, default=0.5, metavar="σ", help=help)
+
+
+def run(args: argparse.Namespace) -> Record:
+    data = load(args.data, args.device)
+    check_size(data, 6, 2 * CHANNELS, "conv")
+    data = replace(data, y_train=data.x_train, y_test=data.x_test)
+    clean = data.x_test[:PICTURES]
+    noisy = clean + args.noise * tinyres.randn_like(clean)
+
+    @tinyres.no_grad()
+    def take_pictures(training: Training, run: Record) -> None:
+        if training.finished and isinstance(training.model, Denoiser):
+            run["restored"] = training.model.restore(noisy).tolist()
+
+    build, recipe = partial(Denoiser, data.shape[0], args.noise), Recipe(args.epochs, lr=0.003)
+    title = (
+        f"Squared error, Adam 0.003; the noisy image itself scores {args.noise * args.noise:.3g}"
+    )
+    planned = [
+        Trial(
+            f"{target}, {'skips' if skips else 'no skips'}",
+            partial(build, skips, target),
+            recipe,
+            title,
+            take_pictures,
+        )
+        for target, skips in product(("image", "noise"), (True, False))
+    ]
+    networks = trials.compare(planned, data, options.seeds(args))
+    image, bare_image, noise, bare_noise = networks
+    beats = partial(claims.beats, key="test_loss", by=CLEAR_LEAD, gap=0.0)
+    return {
+        "data": data.name,
+        "noise": args.noise,
+        "clean": clean.tolist(),
+        "noisy": noisy.tolist(),
+        "networks": networks,
+        "claims": [
+            beats("Skips help to predict the image.", image, bare_image),
+            beats("Skips help to predict the noise.", noise, bare_noise),
+            beats("With skips, the noise is the better target.", noise, image),
+            beats("Without skips, the noise is the better target.", bare_noise, bare_image),
+        ],
+    }
+
+
+def show(result: Record) -> None:
+    report.show(__doc__, result)
+
+
+def plot(result: Record, figure: plots.Figure) -> None:
+    """The pictures are held-out images, as the first seed restores them. Colours become grey."""
+    rows = {"clean": result["clean"], "noisy": result["noisy"]}
+    rows |= {network["name"]: network["runs"][0]["restored"] for network in result["networks"]}
+    grey = np.array(list(rows.values())).mean(axis=2)  # (row, picture, H, W)
+    framed = np.pad(grey, [(0, 0), (0, 0), (0, 1), (0, 1)], constant_values=np.nan)
+    (axes,) = report.plot(__doc__, result, figure, more=1)
+    figure.set_size_inches(12, 4.8)
+    mosaic = np.block([list(row) for row in framed])
+    axes.imshow(
+        mosaic, cmap="gray", vmin=grey[0].min(), vmax=grey[0].max(), interpolation="nearest"
+    )
+    height = framed.shape[2]
+    axes.set_yticks([height * (row + 0.5) - 1 for row in range(len(rows))], list(rows))
+    axes.set(title="Held-out images", xticks=[], frame_on=False)
+    axes.grid(False)

@@ -1,0 +1,178 @@
+"""The training loop. Every demo that trains uses this one."""
+
+import math
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import tinyres
+from tinyres import Tensor, nn, optim
+from tinyres.nn import functional as F
+
+from . import options, terminal
+
+Record = dict[str, Any]  # plain data, ready for JSON
+
+OPTIMIZERS = ("sgd", "adam", "adamw")
+SCHEDULES = {  # the share of the full learning rate, by the share of the run that is done
+    "constant": lambda done: 1.0,
+    "step": lambda done: 0.1 ** ((done >= 0.5) + (done >= 0.75)),
+    "cosine": lambda done: (1 + math.cos(math.pi * done)) / 2,
+}
+LOSS_LIMIT = 1e6  # guessing costs about 1, so an epoch that averages more than this has diverged
+EVALUATION_BATCH = 128
+
+
+@dataclass(frozen=True)
+class Data:
+    """Tensors on one device. The targets are class numbers, or floats to be matched."""
+
+    name: str
+    x_train: Tensor
+    y_train: Tensor
+    x_test: Tensor
+    y_test: Tensor
+    classes: int = 0
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of one input."""
+        return self.x_train.shape[1:]
+
+
+def load(source: str, device: str) -> Data:
+    found = tinyres.data.load(source)
+    arrays = found.x_train, found.y_train, found.x_test, found.y_test
+    x_train, y_train, x_test, y_test = (tinyres.from_numpy(array).to(device) for array in arrays)
+    return Data(found.name, x_train, y_train, x_test, y_test, found.classes)
+
+
+def check_size(data: Data, depth: int, width: int, kind: str, batch_size: int = 64) -> None:
+    """Refuse, before it is built, a network of this kind that is too large to train in memory.
+
+    A weight comes with its gradient and up to two averages. Each layer keeps a few arrays of
+    activations for the backward pass, and the one at work needs several times that.
+    """
+    channels, rows, columns = data.shape
+    weights, activations = {
+        "mlp": (width * (width + channels * rows * columns / depth), width),
+        "conv": (9 * width * width, width * rows * columns),
+        "resnet": (63 * width * width, 0.6 * width * rows * columns),  # means of its three stages
+        "transformer": (12 * width * width, rows * (6 * width + 4 * rows)),
+    }[kind]
+    batch_size = min(batch_size, len(data.x_train))
+    floats = depth * (4 * weights + 4 * batch_size * activations)
+    floats += 12 * max(batch_size, min(EVALUATION_BATCH, len(data.x_test))) * activations
+    options.check_memory(floats, "use a smaller network, batch or image")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to train."""
+
+    epochs: int
+    optimizer: str = "adam"
+    lr: float = 1e-3
+    batch_size: int = 64
+    momentum: float = 0.9  # SGD's
+    weight_decay: float = 0.0
+    schedule: str = "constant"
+    warmup_steps: int = 0
+    clip: float = 0.0  # the longest gradient allowed; 0 allows any
+
+
+class Training:
+    """One model on its way through one recipe. `history` has a record for each finished epoch."""
+
+    def __init__(self, model: nn.Module, data: Data, recipe: Recipe) -> None:
+        self.model, self.data, self.recipe = model.to(data.x_train.device), data, recipe
+        self.batches = batches(len(data.x_train), recipe.batch_size)
+        self.optimizer = optimizer_for(model, recipe)
+        self.scheduler = optim.lr_scheduler.LambdaLR(self.optimizer, self.share_of_lr)
+        self.history: list[Record] = []
+        self.diverged = False
+
+    @property
+    def finished(self) -> bool:
+        return self.diverged or len(self.history) >= self.recipe.epochs
+
+    def share_of_lr(self, step: int) -> float:
+        warm = min(1.0, (step + 1) / (self.recipe.warmup_steps + 1))
+        done = step / (self.recipe.epochs * len(self.batches))
+        return warm * SCHEDULES[self.recipe.schedule](done)
+
+    def epoch(self, label: str = "") -> None:
+        """One pass in a fresh order. Its training figures are means over its batches."""
+        model, data, tally = self.model.train(), self.data, Tally()
+        order = tinyres.randperm(len(data.x_train)).to(data.x_train.device)
+        label = f"{label}, epoch {len(self.history) + 1} of {self.recipe.epochs}"
+        for batch in terminal.progress(self.batches, label):
+            rows = order[batch]
+            loss = tally.loss(model(data.x_train[rows]), data.y_train[rows])
+            self.optimizer.zero_grad()
+            loss.backward()
+            if self.recipe.clip:
+                nn.utils.clip_grad_norm_(model.parameters(), self.recipe.clip)
+            self.optimizer.step()
+            self.scheduler.step()
+        record = tally.means("train") | evaluate(model, data)
+        self.history.append(record)
+        self.diverged = not (record["train_loss"] < LOSS_LIMIT and is_finite(model))
+
+
+class Tally:
+    """Sums over batches. They stay on the device: reading a number would make a GPU wait."""
+
+    def __init__(self) -> None:
+        self.samples = 0
+        self.total: Any = 0.0
+        self.correct: Any = None
+
+    def loss(self, output: Tensor, target: Tensor) -> Tensor:
+        """Cross-entropy for class numbers, and the mean squared error for floats."""
+        if target.is_floating_point():
+            loss = F.mse_loss(output, target)
+        else:
+            loss = F.cross_entropy(output, target)
+            hits = (output.argmax(1) == target).sum()
+            self.correct = hits if self.correct is None else self.correct + hits
+        self.samples += len(target)
+        self.total = self.total + loss.detach().double() * len(target)
+        return loss
+
+    def means(self, part: str) -> Record:
+        means = {f"{part}_loss": self.total.item() / self.samples}
+        if self.correct is not None:
+            means[f"{part}_accuracy"] = self.correct.item() / self.samples
+        return means
+
+
+@tinyres.no_grad()
+def evaluate(model: nn.Module, data: Data) -> Record:
+    """The loss and accuracy on the held-out part. It leaves the model in evaluation mode."""
+    model.eval()
+    tally = Tally()
+    for batch in batches(len(data.x_test), EVALUATION_BATCH):
+        tally.loss(model(data.x_test[batch]), data.y_test[batch])
+    return tally.means("test")
+
+
+def batches(count: int, size: int) -> list[slice]:
+    """A last batch of one sample joins the one before it: BatchNorm needs two to find a spread."""
+    starts = list(range(0, count, size))
+    if count > size and count % size == 1:
+        starts.pop()
+    return [slice(start, end) for start, end in pairwise([*starts, count])]
+
+
+def optimizer_for(model: nn.Module, recipe: Recipe) -> optim.Optimizer:
+    if recipe.optimizer == "sgd":
+        return optim.SGD(
+            model.parameters(), recipe.lr, recipe.momentum, weight_decay=recipe.weight_decay
+        )
+    adam = {"adam": optim.Adam, "adamw": optim.AdamW}[recipe.optimizer]
+    return adam(model.parameters(), recipe.lr, weight_decay=recipe.weight_decay)
+
+
+def is_finite(model: nn.Module) -> bool:
+    return bool(tinyres.stack([x.isfinite().all() for x in model.state_dict().values()]).all())
