@@ -1,5 +1,23 @@
 """Looking inside a network. All of it returns plain data and leaves the model as it was."""
 
+from .explain import TraceStep, to_dot, to_mermaid, trace
 from .measure import Measurement, probe
+from .paths import GradientPaths, gradient_paths
+from .spectra import singular_values, top_hessian_eigenvalue
+from .theory import Prediction, band, predict
 
-__all__ = ["Measurement", "probe"]
+__all__ = [
+    "GradientPaths",
+    "Measurement",
+    "Prediction",
+    "TraceStep",
+    "band",
+    "gradient_paths",
+    "predict",
+    "probe",
+    "singular_values",
+    "to_dot",
+    "to_mermaid",
+    "top_hessian_eigenvalue",
+    "trace",
+]

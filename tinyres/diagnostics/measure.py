@@ -81,13 +81,19 @@ def rms(x: Tensor) -> float:
     return largest * math.sqrt(float((scaled * scaled).mean()))
 
 
-def _trunk(loss: Tensor, first: Tensor) -> set[Node]:
-    """The nodes that no skip goes around: every path from `first` to the loss passes them."""
-    nodes = newest_first([loss._tracked_node()])
-    downstream = {first._node}
+def downstream_of(source: Any, nodes: list[Node]) -> set[Node]:
+    """The source node, and those of `nodes` (newest first) that were computed from it."""
+    downstream = {source}
     for node in reversed(nodes):
         if not downstream.isdisjoint(node.parents):
             downstream.add(node)
+    return downstream
+
+
+def _trunk(loss: Tensor, first: Tensor) -> set[Node]:
+    """The nodes that no skip goes around: every path from `first` to the loss passes them."""
+    nodes = newest_first([loss._tracked_node()])
+    downstream = downstream_of(first._node, nodes)
     # Walking back, a node is on the trunk if it is the only one that still awaits its turn.
     trunk, waiting = set(), {nodes[0]}
     for node in nodes:

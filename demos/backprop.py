@@ -1,0 +1,178 @@
+"""What does backward actually do, op by op?
+
+It follows single numbers through one layer and a residual block, so that every step can be checked
+by hand. Then it walks the same graph in a careless order, to show why the order matters.
+"""
+
+import argparse
+from collections import defaultdict, deque
+from typing import Any
+
+import tinyres
+from tinyres import Tensor, diagnostics
+
+from .shared import options, plots
+from .shared.terminal import heading, say, table
+
+FORMULAS = {
+    "a": "w0·1.5",
+    "h": "tanh(a)",
+    "u": "w1·h",
+    "r": "relu(u)",
+    "f": "w2·r",
+    "y": "h + f",
+    "loss": "y²",
+}
+RULES_HERE = {"loss": "g·2y", "r": "g where u > 0, else 0", "h": "g·(1 - h²)"}  # in these letters
+WEIGHTS = ("w0", "w1", "w2")
+
+
+def forward(w0: Tensor, w1: Tensor, w2: Tensor) -> dict[str, Tensor]:
+    a = w0 * 1.5
+    h = a.tanh()  # the block's input, which is used twice
+    u = w1 * h
+    r = u.relu()
+    f = w2 * r
+    y = h + f  # skip + branch
+    return {
+        "w0": w0,
+        "w1": w1,
+        "w2": w2,
+        "a": a,
+        "h": h,
+        "u": u,
+        "r": r,
+        "f": f,
+        "y": y,
+        "loss": y**2,
+    }
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--mermaid", type=options.writable_path, metavar="FILE", help="write the graph as Mermaid")
+    add("--dot", type=options.writable_path, metavar="FILE", help="write the graph for Graphviz")
+
+
+def run(args: argparse.Namespace) -> dict[str, Any]:
+    draws = [round(0.3 + tinyres.rand().item(), 1) for _ in WEIGHTS]  # positive, so the ReLU is on
+    weights = [
+        tinyres.tensor(w, tinyres.float64, device=args.device, requires_grad=True) for w in draws
+    ]
+    named = forward(*weights)
+    steps = [
+        {
+            "name": step.name,
+            "op": step.op,
+            "rule": step.rule,
+            "value": named[step.name].item(),
+            "gradient": step.gradient.item(),
+            "arrivals": step.arrivals,
+            "shares": [{"to": name, "gradient": share.item()} for name, share in step.shares],
+        }
+        for step in diagnostics.trace(named["loss"], named)
+    ]
+    for path, export in ((args.mermaid, diagnostics.to_mermaid), (args.dot, diagnostics.to_dot)):
+        if path:
+            path.write_text(export(named["loss"], named), encoding="utf-8")
+
+    right, careless = (
+        {step["name"]: step["gradient"] for step in steps},
+        _first_come_first_served(steps),
+    )
+    checks = [
+        {
+            "name": name,
+            "backward": right[name],
+            "finite_difference": _finite_difference(weights, index),
+            "careless_order": careless[name],
+        }
+        for index, name in enumerate(WEIGHTS)
+    ]
+    return {"steps": steps, "weights": checks}
+
+
+def _first_come_first_served(steps: list[dict[str, Any]]) -> dict[str, float]:
+    """The same local slopes, but a value takes its turn as soon as any gradient has reached it."""
+    by_name = {step["name"]: step for step in steps}
+    grads, queue = defaultdict(float, loss=1.0), deque(["loss"])
+    while queue:
+        step = by_name[queue.popleft()]
+        for share in step["shares"]:
+            if share["to"] not in grads:
+                queue.append(share["to"])
+            grads[share["to"]] += grads[step["name"]] * share["gradient"] / step["gradient"]
+    return grads
+
+
+def _finite_difference(weights: list[Tensor], index: int, nudge: float = 1e-6) -> float:
+    above, below = (
+        forward(*(w + sign * nudge * (i == index) for i, w in enumerate(weights)))["loss"].item()
+        for sign in (1, -1)
+    )
+    return (above - below) / (2 * nudge)
+
+
+def show(result: dict[str, Any]) -> None:
+    steps = [step for step in result["steps"] if step["name"] in FORMULAS]
+    heading("What does backward do? A layer, then a residual block y = h + w2·relu(w1·h)")
+    say(
+        ", ".join(
+            f"{s['name']} = {s['value']:g}" for s in result["steps"][::-1] if s["name"] in WEIGHTS
+        )
+    )
+    say("Forward runs up this table and backward runs down. g is ∂loss/∂(the row).\n")
+    lines, received = [], defaultdict(list)
+    for step in steps:
+        name, sent = step["name"], [f"{s['gradient']:.3f} → {s['to']}" for s in step["shares"]]
+        gradient = f"{step['gradient']:.3f}" + (" *" if step["arrivals"] > 1 else "  ")
+        rule = RULES_HERE.get(name, step["rule"])
+        lines.append(
+            [f"{name} = {FORMULAS[name]}", f"{step['value']:.3f}", gradient, rule, ", ".join(sent)]
+        )
+        for share in step["shares"]:
+            received[share["to"]].append(f"{share['gradient']:.3f} from {name}")
+    table(["op", "value", "g  ", "local rule", "sends"], lines, "lrrll")
+    for step in steps:
+        if step["arrivals"] > 1:
+            terms = " + ".join(received[step["name"]])
+            say(f"* {step['name']} is used twice, so two gradients add: {terms}.")
+
+    say()
+    heading("What if a value passes its gradient on before all of it has arrived?")
+    columns = ("backward", "finite_difference", "careless_order")
+    rows = [[w["name"], *(f"{w[column]:.5f}" for column in columns)] for w in result["weights"]]
+    table(["∂loss/∂", "newest op first", "finite difference", "first come, first served"], rows)
+    for order, column in (
+        ("Newest first", "backward"),
+        ("First come, first served", "careless_order"),
+    ):
+        errors = {w["name"]: abs(w[column] / w["finite_difference"] - 1) for w in result["weights"]}
+        wrong = [f"{name} wrong by {error:.0%}" for name, error in errors.items() if error > 1e-6]
+        say(f"{order} gets {', '.join(wrong) or 'every weight right'}.")
+    say("The skip reaches h before the branch does. A topological order makes h wait.")
+
+
+def plot(result: dict[str, Any], figure: plots.Figure) -> None:
+    places = {"a": (0, 0), "h": (1, 0), "u": (1.7, 1), "r": (2.7, 1), "f": (3.7, 1), "y": (4.4, 0)}
+    places |= {"loss": (5.4, 0), "w0": (0, 1), "w1": (1.7, 2), "w2": (3.7, 2)}
+    axes = figure.subplots()
+    axes.set(
+        xlim=(-0.5, 5.9), ylim=(-0.4, 2.4), title="Values, and in red the gradients going back"
+    )
+    axes.axis("off")
+    for step in result["steps"]:
+        name, (x, y) = step["name"], places[step["name"]]
+        text = f"{name} = {FORMULAS[name]}\n= " if name in FORMULAS else f"{name} = "
+        box = {"boxstyle": "round", "facecolor": "whitesmoke"}
+        axes.text(x, y, f"{text}{step['value']:.3g}", ha="center", va="center", bbox=box)
+        for target in dict.fromkeys(share["to"] for share in step["shares"]):
+            label = " + ".join(f"{s['gradient']:.3g}" for s in step["shares"] if s["to"] == target)
+            arrow = {"arrowstyle": "->", "color": "C3", "shrinkA": 38, "shrinkB": 38}
+            axes.annotate("", places[target], (x, y), arrowprops=arrow)
+            middle = (x + places[target][0]) / 2, (y + places[target][1]) / 2
+            sideways = places[target][1] == y
+            offset = (0, 22) if sideways else (22, 0)
+            axes.annotate(
+                label, middle, offset, textcoords="offset points", color="C3", ha="center"
+            )

@@ -1,0 +1,126 @@
+"""The backward pass of any Tensor, written out: as a list of steps, or as a diagram's source."""
+
+import html
+import itertools
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..core.backend import move
+from ..core.graph import Node, backpropagate, newest_first, no_grad
+from ..core.tensor import Tensor
+
+# g is the gradient at the op's output y. The rules that run are beside each op.
+_RULES = {
+    "leaf": "a leaf: its gradient is complete",
+    "add": "g, unchanged, to both",
+    "sub": "g to the first, -g to the second",
+    "neg": "-g",
+    "mul": "g × the other factor",
+    "div": "g/b to a, -g·a/b² to b",
+    "pow": "g·b·aᵇ⁻¹ to a, g·y·ln a to b",
+    "matmul": "G·Bᵀ to A, Aᵀ·G to B",
+    "linear": "G·W to x, Gᵀ·x to W, ΣG to b",
+    "conv2d": "g convolved back to x, and with x to W",
+    "exp": "g·y",
+    "log": "g/x",
+    "sqrt": "g/2y",
+    "abs": "g·sign(x)",
+    "tanh": "g·(1 - y²)",
+    "sigmoid": "g·y·(1 - y)",
+    "relu": "g where x > 0, else 0",
+    "where": "g to the one that was chosen",
+    "sum": "g to every term",
+    "softmax": "y·(g - Σg·y)",
+    "log_softmax": "g - eʸ·Σg",
+    "standardize": "(g - mean(g) - y·mean(g·y))/σ",
+    "scale_shift": "g·γ to x, Σg·x to γ, Σg to β",
+    **dict.fromkeys(("max", "min", "maximum", "max_pool2d"), "g to the winner"),
+    **dict.fromkeys(("reshape", "permute", "transpose", "index", "cat"), "g, moved back"),
+}
+
+
+@dataclass(frozen=True)
+class TraceStep:
+    """One op, at the moment when backward reaches it."""
+
+    name: str
+    op: str
+    rule: str
+    value: np.ndarray | None  # None if nobody holds the tensor any more
+    gradient: np.ndarray
+    arrivals: int  # how many shares were added to make that gradient
+    shares: list[tuple[str, np.ndarray]]  # what it sends to each input that needs a gradient
+
+
+def trace(
+    output: Tensor, names: Mapping[str, Tensor] | None = None, gradient: Tensor | None = None
+) -> list[TraceStep]:
+    """The steps of output.backward(gradient), in order. No `.grad` changes and nothing is freed.
+
+    >>> x = Tensor(3.0, requires_grad=True)
+    >>> [(step.name, step.gradient.item(), step.arrivals) for step in trace(x * x, {"x": x})]
+    [('mul1', 1.0, 1), ('x', 6.0, 2)]
+    """
+    label = _labels(output, names)
+    grads = backpropagate([output._seed(gradient)], label, retain_graph=True)
+    arrivals = Counter(parent for node in label for parent in node.parents)
+    steps = []
+    for node, name in label.items():
+        with no_grad():
+            shares = [(label[e.parent], _host(node.pull_back(e, grads[node]))) for e in node.edges]
+        tensor = node.tensor()
+        value = None if tensor is None else _host(tensor)
+        rule = _RULES.get(node.op, f"the rule beside record('{node.op}', …)")
+        count = max(arrivals[node], 1)
+        steps.append(TraceStep(name, node.op, rule, value, _host(grads[node]), count, shares))
+    return steps
+
+
+def to_mermaid(output: Tensor, names: Mapping[str, Tensor] | None = None) -> str:
+    """The graph behind a tensor as a Mermaid flowchart, which Markdown viewers can draw."""
+
+    def quoted(text: str) -> str:  # anything but letters and digits goes by its number
+        return "".join(char if char.isalnum() or char == " " else f"#{ord(char)};" for char in text)
+
+    boxes, arrows = _diagram(output, names)
+    lines = [f'  n{index}["{quoted(text)}"]' for index, text in boxes]
+    return "\n".join(["flowchart LR", *lines, *(f"  n{a} --> n{b}" for a, b in arrows)]) + "\n"
+
+
+def to_dot(output: Tensor, names: Mapping[str, Tensor] | None = None) -> str:
+    """The graph behind a tensor in Graphviz's DOT language."""
+
+    def quoted(text: str) -> str:  # Graphviz reads both entities and backslash codes in a label
+        return html.escape(text).replace("\\", "\\\\").replace("\n", "\\n")
+
+    boxes, arrows = _diagram(output, names)
+    lines = [f'  n{index} [label="{quoted(text)}"];' for index, text in boxes]
+    lines += [f"  n{a} -> n{b};" for a, b in arrows]
+    return "\n".join(["digraph {", "  rankdir=LR;", *lines, "}"]) + "\n"
+
+
+def _diagram(
+    output: Tensor, names: Mapping[str, Tensor] | None
+) -> tuple[list[tuple[int, str]], list[tuple[int, int]]]:
+    label = _labels(output, names)
+    index = {node: position for position, node in enumerate(reversed(label))}
+    boxes = [(i, f"{label[n]} = {n.op}" if n.parents else label[n]) for n, i in index.items()]
+    return boxes, [(index[parent], i) for node, i in index.items() for parent in node.parents]
+
+
+def _labels(output: Tensor, names: Mapping[str, Tensor] | None) -> dict[Node, str]:
+    """A name for every node, newest first: the caller's, or else its op and a number."""
+    names = names or {}
+    given = {tensor._node: name for name, tensor in names.items()}
+    nodes, numbers = newest_first([output._tracked_node()]), itertools.count(1)
+    for node in reversed(nodes):
+        if node not in given:
+            given[node] = next(name for n in numbers if (name := f"{node.op}{n}") not in names)
+    return {node: given[node] for node in nodes}
+
+
+def _host(tensor: Tensor) -> np.ndarray:
+    return np.array(move(tensor.array, "cpu"))
