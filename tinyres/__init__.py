@@ -4,6 +4,9 @@ Its names are PyTorch's, so `import tinyres as torch` runs an ordinary training 
 To read the source, start at core/graph.py.
 """
 
+from math import inf, nan, pi
+from typing import TYPE_CHECKING
+
 from . import autograd, checkpoint, cuda, data, diagnostics, models, nn, optim, utils
 from .core.backend import Device as device
 from .core.creation import (
@@ -33,46 +36,30 @@ from .core.graph import enable_grad, is_grad_enabled, no_grad
 from .core.random import fork_rng, get_rng_state, manual_seed, set_rng_state
 from .core.tensor import Tensor
 from .files import load, save
+from .functions import allclose, bmm, dot, equal, full_like, is_tensor, max, min, mm
+from .missing import refuse_with_advice
 from .ops.combine import cat, maximum, minimum, stack, tril, triu, where
 
 __version__ = "0.1.0"
 
-float, double, long = float32, float64, int64
+float, double, int, long = float32, float64, int32, int64
+Size = tuple
+inference_mode = no_grad
 
 # The function form of a method is the method: tinyres.exp(x) is x.exp().
-add, sub, mul, div, neg, pow = (
-    Tensor.add,
-    Tensor.sub,
-    Tensor.mul,
-    Tensor.div,
-    Tensor.neg,
-    Tensor.pow,
-)
-exp, log, sqrt, sin, cos, abs = (
-    Tensor.exp,
-    Tensor.log,
-    Tensor.sqrt,
-    Tensor.sin,
-    Tensor.cos,
-    Tensor.abs,
-)
-tanh, sigmoid, relu, clamp, sign = (
-    Tensor.tanh,
-    Tensor.sigmoid,
-    Tensor.relu,
-    Tensor.clamp,
-    Tensor.sign,
-)
-softmax, log_softmax, matmul = Tensor.softmax, Tensor.log_softmax, Tensor.matmul
+add, sub, mul, div = Tensor.add, Tensor.sub, Tensor.mul, Tensor.div
+neg, pow, matmul = Tensor.neg, Tensor.pow, Tensor.matmul
+exp, log, sqrt, sin, cos = Tensor.exp, Tensor.log, Tensor.sqrt, Tensor.sin, Tensor.cos
+abs, sign, clamp, masked_fill = Tensor.abs, Tensor.sign, Tensor.clamp, Tensor.masked_fill
+tanh, sigmoid, relu = Tensor.tanh, Tensor.sigmoid, Tensor.relu
+softmax, log_softmax = Tensor.softmax, Tensor.log_softmax
 sum, mean, var, std, norm = Tensor.sum, Tensor.mean, Tensor.var, Tensor.std, Tensor.norm
-max, min, amax, amin, topk = Tensor.max, Tensor.min, Tensor.amax, Tensor.amin, Tensor.topk
-argmax, argmin, all, any, eq = Tensor.argmax, Tensor.argmin, Tensor.all, Tensor.any, Tensor.eq
-isnan, isfinite, masked_fill = Tensor.isnan, Tensor.isfinite, Tensor.masked_fill
-reshape, flatten, squeeze, unsqueeze = (
-    Tensor.reshape,
-    Tensor.flatten,
-    Tensor.squeeze,
-    Tensor.unsqueeze,
-)
-permute, transpose, gather = Tensor.permute, Tensor.transpose, Tensor.gather
-split, chunk, clone = Tensor.split, Tensor.chunk, Tensor.clone
+amax, amin, argmax, argmin = Tensor.amax, Tensor.amin, Tensor.argmax, Tensor.argmin
+all, any, eq, isnan, isfinite = Tensor.all, Tensor.any, Tensor.eq, Tensor.isnan, Tensor.isfinite
+reshape, flatten, numel, clone = Tensor.reshape, Tensor.flatten, Tensor.numel, Tensor.clone
+squeeze, unsqueeze = Tensor.squeeze, Tensor.unsqueeze
+permute, transpose, t = Tensor.permute, Tensor.transpose, Tensor.t
+gather, topk, split, chunk = Tensor.gather, Tensor.topk, Tensor.split, Tensor.chunk
+
+if not TYPE_CHECKING:
+    __getattr__ = refuse_with_advice(__name__)

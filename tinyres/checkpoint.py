@@ -45,7 +45,7 @@ def read(path: FilePath) -> dict[str, Any]:
     version = saved.get("format_version") if isinstance(saved, dict) else None
     if isinstance(version, int) and version > _FORMAT_VERSION:
         raise ValueError(f"{path} has format version {version}: upgrade tinyres to read it")
-    if version is None or not saved.keys() >= _PARTS:
+    if not isinstance(version, int) or not saved.keys() >= _PARTS:
         raise ValueError(f"{path} is not a training checkpoint: tinyres.load reads plain weights")
     return saved
 
@@ -66,7 +66,7 @@ def load(
         for name, part in parts.items():
             part.load_state_dict(saved[name])
         set_rng_state(saved["random_state"])
-    except (ValueError, LookupError, TypeError) as error:
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
         for name, part in parts.items():
             part.load_state_dict(before[name])
         raise ValueError(f"{path} does not fit this run: {error}") from error

@@ -1,8 +1,14 @@
 """Questions for the GPU."""
 
-from .core import backend
+from typing import TYPE_CHECKING
 
-__all__ = ["is_available", "synchronize"]
+from .core import backend
+from .core.random import manual_seed
+from .missing import refuse_with_advice
+
+__all__ = ["device_count", "is_available", "manual_seed", "manual_seed_all", "synchronize"]
+
+manual_seed_all = manual_seed  # one generator serves both devices
 
 
 def is_available() -> bool:
@@ -14,6 +20,15 @@ def is_available() -> bool:
     return True
 
 
+def device_count() -> int:
+    """The GPUs that tinyres can use: one at most."""
+    return int(is_available())
+
+
 def synchronize() -> None:
     """Wait for the GPU to finish. Its work is queued, so a clock read before this is too early."""
     backend.module_for("cuda").cuda.Device().synchronize()
+
+
+if not TYPE_CHECKING:
+    __getattr__ = refuse_with_advice(__name__)

@@ -6,7 +6,9 @@ Anything nested is stored as its tensors, plus a JSON outline in the file's meta
 
 import json
 import os
+import shutil
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -38,7 +40,7 @@ def load(f: FilePath, map_location: str = "cpu", *, weights_only: bool = True) -
     path.open("rb").close()  # for Python's own errors, which name the file
     try:
         with safe_open(path, "numpy") as file:
-            arrays = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
+            found = {key: from_numpy(file.get_tensor(key)) for key in file.keys()}  # noqa: SIM118
             header = (file.metadata() or {}).get("tinyres")
     except SafetensorError as error:
         raise ValueError(
@@ -46,16 +48,18 @@ def load(f: FilePath, map_location: str = "cpu", *, weights_only: bool = True) -
             "From PyTorch, write one with safetensors.torch.save_file(model.state_dict(), path)"
         ) from error
     except (TypeError, AttributeError) as error:
-        raise ValueError(f"{path} has a dtype that NumPy lacks ({error}): use float32") from error
+        raise ValueError(
+            f"{path} has a dtype that tinyres lacks ({error}): save each tensor's .float()"
+        ) from error
 
-    tensors = {key: from_numpy(array).to(map_location) for key, array in arrays.items()}
+    tensors = {key: tensor.to(map_location) for key, tensor in found.items()}
     if header is None:
         return tensors
     try:
         saved = json.loads(header)
         if saved["version"] <= _FORMAT_VERSION:
             return _restore(saved["outline"], tensors)
-    except (ValueError, LookupError, TypeError, AttributeError) as error:
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         raise ValueError(f"{path} is damaged: its outline does not match its tensors") from error
     raise ValueError(f"{path} has format version {saved['version']}: upgrade tinyres to read it")
 
@@ -96,13 +100,20 @@ def _restore(outline: Any, tensors: dict[str, Tensor]) -> Any:
 
 def _write_atomically(path: Path, content: bytes) -> None:
     """Write beside the file, then rename over it. A crash leaves the old file or the new one."""
-    path = path.resolve()  # so that a link keeps pointing at it
-    unfinished = path.with_name(f"{path.name}.{os.getpid()}.part")
+    if path.exists() and not path.is_file():
+        raise ValueError(f"{path} is a folder or a device: give the name of a file")
+    target = path.resolve()  # so that a link keeps pointing at it
+    unfinished = target.with_name(f"{target.name}.{os.urandom(4).hex()}.part")
     try:
         with unfinished.open("wb") as file:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
-        unfinished.replace(path)
+        if target.exists():
+            shutil.copymode(target, unfinished)
+        unfinished.replace(target)
+    except OSError as error:  # as it stands, it names the unfinished file
+        raise OSError(error.errno, error.strerror, str(path)) from error
     finally:
-        unfinished.unlink(missing_ok=True)
+        with suppress(OSError):
+            unfinished.unlink()

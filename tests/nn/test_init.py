@@ -15,7 +15,6 @@ from tinyres.nn import init
 TRUNCATED_STD = 0.87962566103423978  # of a standard normal cut at ±2
 
 shapes = st.lists(st.integers(1, 6), min_size=2, max_size=5).map(tuple)
-kernels = st.lists(st.integers(1, 5), min_size=3, max_size=5).map(tuple)
 
 
 def filled(rule, shape, *args, **options):
@@ -172,7 +171,7 @@ def test_orthogonal_prefers_no_direction():
         assert_follows(entry, lambda x: (x + 1) / 2)
 
 
-@given(kernels, st.sampled_from([None, 2]))
+@given(shapes, st.sampled_from([None, 2]))
 def test_delta_orthogonal_is_orthogonal_at_the_centre_and_zero_elsewhere(shape, gain):
     weight = filled(init.delta_orthogonal_, shape, *[gain] if gain else [])
     centre = (..., *(size // 2 for size in shape[2:]))
@@ -225,7 +224,7 @@ def test_a_rule_writes_in_place_and_one_seed_serves_both_dtypes(rule):
         (init.dirac_, (3, 3), {}, "convolution kernel"),
         (init.dirac_, (3, 3, 3), {"groups": 2}, "2 groups"),
         (init.dirac_, (3, 3, 3), {"groups": 0}, "0 groups"),
-        (init.delta_orthogonal_, (3, 3), {}, "convolution kernel"),
+        (init.delta_orthogonal_, (3,), {}, "convolution kernel"),
     ],
 )
 def test_a_bad_request_is_refused_and_writes_nothing(rule, shape, options, message):

@@ -37,6 +37,8 @@ class _Stack(nn.Sequential):
     ) -> None:
         """Each dict in `blocks` holds the arguments in which that block differs from the rest."""
         check_choice("order", order, ORDERS)
+        if "layers" in options:
+            raise TypeError("these blocks have two layers each: set the network's size with depth")
         parts = Parts(images, activation, norm, init)
         options |= {"order": order, "norm": norm, "activation": activation, "init": init}
         stem_steps, head_steps = _ENDS[order]

@@ -1,5 +1,8 @@
 """Layers, blocks and initializers, under PyTorch's names."""
 
+from typing import TYPE_CHECKING
+
+from ..missing import refuse_with_advice
 from . import functional, init, utils
 from .attention import MultiheadAttention
 from .blocks import ConvBlock, LinearBlock
@@ -71,3 +74,6 @@ __all__ = [
     "init",
     "utils",
 ]
+
+if not TYPE_CHECKING:
+    __getattr__ = refuse_with_advice(__name__)

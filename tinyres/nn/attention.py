@@ -1,5 +1,8 @@
 """Multi-head attention: several small attentions side by side, each on its own projection."""
 
+import math
+
+from ..core.axes import Shape
 from ..core.creation import empty, zeros
 from ..core.tensor import Tensor
 from ..ops.activations import check_probability, dropout
@@ -63,7 +66,7 @@ class MultiheadAttention(Module):
             self._split_heads(linear(x, weight, bias))
             for x, weight, bias in zip(inputs, self.in_proj_weight.chunk(3), biases, strict=True)
         )
-        weights = attention_weights(q, k, self._penalty(attn_mask, key_padding_mask, q))
+        weights = attention_weights(q, k, self._penalty(attn_mask, key_padding_mask, q, k))
         weights = dropout(weights, self.dropout, self.training)  # (N, heads, L, S)
         joined = (weights @ v).transpose(-3, -2).flatten(-2)  # (N, L, E)
         output = linear(joined, self.out_proj.weight, self.out_proj.bias)
@@ -76,12 +79,25 @@ class MultiheadAttention(Module):
         """(N, L, E) → (N, heads, L, E/heads)"""
         return x.reshape(*x.shape[:-1], self.num_heads, -1).transpose(-3, -2)
 
-    def _penalty(self, mask: Tensor | None, padding: Tensor | None, q: Tensor) -> Tensor | None:
+    def _penalty(
+        self, mask: Tensor | None, padding: Tensor | None, q: Tensor, k: Tensor
+    ) -> Tensor | None:
         """Both masks as one, shaped to add to the scores."""
         penalties = []
+        batch, pairs = q.shape[:-3], (q.shape[-2], k.shape[-2])
         if mask is not None:
-            mask = mask.reshape(*q.shape[:-2], *mask.shape[1:]) if mask.ndim == 3 else mask
+            _check_mask("attn_mask", mask, pairs, (math.prod(q.shape[:-2]), *pairs))
+            mask = mask.reshape(*q.shape[:-2], *pairs) if mask.ndim == 3 else mask
             penalties.append(as_penalty(mask, q))
         if padding is not None:
+            _check_mask("key_padding_mask", padding, (*batch, k.shape[-2]))
             penalties.append(as_penalty(padding, q)[..., None, None, :])
         return sum(penalties[1:], penalties[0]) if penalties else None
+
+
+def _check_mask(name: str, mask: Tensor, *shapes: Shape) -> None:
+    if mask.shape not in shapes:
+        raise ValueError(
+            f"{name} must have shape {' or '.join(map(str, shapes))}, not {mask.shape}: "
+            "if the batch is the first axis of the input, pass batch_first=True"
+        )

@@ -58,9 +58,9 @@ class Parts:
     def steps(self, letters: str, width: int, out_width: int, stride: int = 1) -> list[Module]:
         """The modules that the letters name. The first W changes the width, and has the stride."""
         modules = []
-        for letter in letters:
+        for letter, following in zip(letters, letters[1:] + " ", strict=False):
             if letter == "W":
-                modules.append(self.weight_layer(width, out_width, stride))
+                modules.append(self.weight_layer(width, out_width, stride, bias=following == "f"))
                 width, stride = out_width, 1
             elif letter == "f":
                 modules.append(ACTIVATIONS[self.activation]())
@@ -70,8 +70,11 @@ class Parts:
                 modules.append(GroupNorm(1, width) if self.images else LayerNorm(width))
         return modules
 
-    def weight_layer(self, width: int, out_width: int, stride: int = 1, kernel: int = 3) -> Module:
-        bias = self.norm != "batch"  # BatchNorm would subtract it again
+    def weight_layer(
+        self, width: int, out_width: int, stride: int = 1, kernel: int = 3, bias: bool = False
+    ) -> Module:
+        """With BatchNorm it gets a bias only on request: the next norm would subtract it again."""
+        bias = bias or self.norm != "batch"
         if not self.images:
             return self.initialized(Linear(width, out_width, bias))
         return self.initialized(Conv2d(width, out_width, kernel, stride, kernel // 2, bias=bias))
@@ -104,7 +107,7 @@ class _Block(Sequential):
     ) -> None:
         check_choice("order", order, ORDERS)
         check_choice("shortcut", shortcut, SHORTCUTS)
-        check_sizes(layers=layers)
+        check_sizes(layers=layers, stride=stride)
         parts = Parts(images, activation, norm, init)
         first, later, last, after_sum = ORDERS[order]
         letters = first + later * (layers - 1) + last
@@ -130,7 +133,8 @@ class _Block(Sequential):
 class LinearBlock(_Block):
     """A block of linear layers: (N, in_features) → (N, out_features).
 
-    residual      False gives the plain twin: the same weights from the same seed, and no sum
+    residual      False gives the plain twin: the same weights from the same seed, and no sum, so
+                  no shortcut or scale either
     order         "pre-activation", "post-activation", "pre-norm" or "post-norm"
     activation    "relu", "leaky_relu", "gelu", "tanh", "sigmoid" or "linear"
     norm          "batch", "layer" or "none"

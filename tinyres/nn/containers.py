@@ -1,5 +1,6 @@
 """Modules that only hold other modules."""
 
+import itertools
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self
 
@@ -14,9 +15,13 @@ class ModuleList(Module):
         self.extend(modules or ())
 
     def extend(self, modules: Iterable[Module]) -> Self:
-        for index, module in enumerate(list(modules), len(self)):
-            self.add_module(str(index), module)
+        # A slice of a Sequential keeps its names, so the next number may be taken.
+        free_names = (str(i) for i in itertools.count(len(self)) if not hasattr(self, str(i)))
+        for module in list(modules):
+            self.add_module(next(free_names), module)
         return self
+
+    __iadd__ = extend
 
     def append(self, module: Module) -> Self:
         return self.extend([module])
@@ -46,10 +51,10 @@ class Sequential(ModuleList):
         else:
             super().__init__(modules)
 
-    def forward(self, x: Any) -> Any:
+    def forward(self, input: Any) -> Any:
         for module in self:
-            x = module(x)
-        return x
+            input = module(input)
+        return input
 
     def __getitem__(self, index: int | slice) -> Any:
         if isinstance(index, slice):
@@ -62,12 +67,10 @@ class ModuleDict(Module):
 
     def __init__(self, modules: Mapping[str, Module] | None = None) -> None:
         super().__init__()
-        for name, module in (modules or {}).items():
+        for name, module in dict(modules or {}).items():
             self[name] = module
 
     def __setitem__(self, name: str, module: Module) -> None:
-        if hasattr(self, name) and name not in self:
-            raise KeyError(f"{name!r} is one of a module's own attributes: choose another key")
         self.add_module(name, module)
 
     def __getitem__(self, name: str) -> Any:

@@ -1,6 +1,9 @@
 """The function form of each layer. The code is in ops/."""
 
+from typing import TYPE_CHECKING
+
 from ..core.tensor import Tensor
+from ..missing import refuse_with_advice
 from ..ops.activations import dropout, gelu, leaky_relu, relu
 from ..ops.attention import scaled_dot_product_attention
 from ..ops.combine import pad
@@ -39,3 +42,6 @@ __all__ = [
     "relu",
     "scaled_dot_product_attention",
 ]
+
+if not TYPE_CHECKING:
+    __getattr__ = refuse_with_advice(__name__)

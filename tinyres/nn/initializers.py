@@ -148,9 +148,9 @@ def orthogonal_(tensor: Tensor, gain: float = 1.0) -> Tensor:
 def delta_orthogonal_(tensor: Tensor, gain: float = 1.0) -> Tensor:
     """Orthogonal at the kernel's centre and zero elsewhere, so each pixel keeps its length.
 
-    That needs at least as many channels out as in, and one group.
+    That needs at least as many channels out as in, and one group. A matrix is all centre.
     """
-    orthogonal_(_centre_of_zeroed(tensor), gain)
+    orthogonal_(tensor if tensor.ndim == 2 else _centre_of_zeroed(tensor), gain)
     return tensor
 
 

@@ -1,11 +1,11 @@
 """Layers with weight matrices. Each holds the weights and leaves the maths to its op in ops/."""
 
-from ..core.creation import empty, randn
+from ..core.creation import empty
 from ..core.tensor import Tensor
 from ..ops.conv import conv2d
 from ..ops.linear import embedding, linear
 from ..ops.windows import Size, pair
-from .initializers import layer_default_
+from .initializers import layer_default_, normal_
 from .module import Module, Parameter
 
 
@@ -78,10 +78,16 @@ class Embedding(Module):
         super().__init__()
         check_sizes(num_embeddings=num_embeddings, embedding_dim=embedding_dim)
         self.num_embeddings, self.embedding_dim = num_embeddings, embedding_dim
-        self.padding_idx = padding_idx
-        self.weight = Parameter(randn(num_embeddings, embedding_dim))  # a lookup has fan_in 1
-        if padding_idx is not None:
-            self.weight.data[padding_idx] = 0
+        if padding_idx is not None and not -num_embeddings <= padding_idx < num_embeddings:
+            raise ValueError(f"padding_idx {padding_idx} is not one of {num_embeddings} rows")
+        self.padding_idx = None if padding_idx is None else padding_idx % num_embeddings
+        self.weight = Parameter(empty(num_embeddings, embedding_dim))
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        normal_(self.weight)  # a lookup has fan_in 1
+        if self.padding_idx is not None:
+            self.weight.data[self.padding_idx] = 0
 
     def forward(self, input: Tensor) -> Tensor:
         return embedding(input, self.weight, self.padding_idx)

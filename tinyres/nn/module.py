@@ -90,8 +90,11 @@ class Module:
 
     def train(self, mode: bool = True) -> Self:
         """Dropout and BatchNorm behave differently in training and in evaluation."""
-        for module in self.modules():
-            module.training = mode
+        if not isinstance(mode, bool):
+            raise ValueError("train takes True or False: it sets the mode, and trains nothing")
+        self.training = mode
+        for child in self.children():
+            child.train(mode)
         return self
 
     def eval(self) -> Self:
@@ -102,12 +105,28 @@ class Module:
     def add_module(self, name: str, module: "Module") -> None:
         if not isinstance(module, Module):
             raise TypeError(f"expected a Module, such as nn.ReLU(), and got {module!r}")
+        self._check_name(name, holds=Module)
         setattr(self, name, module)
+
+    def register_parameter(self, name: str, param: Parameter | None) -> None:
+        if not isinstance(param, Parameter | None):
+            raise TypeError(f"{name} would never be trained: wrap the value in nn.Parameter")
+        self._check_name(name, holds=Parameter)
+        setattr(self, name, param)
 
     def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
         """Keep a tensor that moves and is saved with the module, but is not trained."""
-        self._buffer_is_saved[name] = persistent
+        if not isinstance(tensor, Tensor | None):
+            raise TypeError(f"a buffer is a Tensor, not {type(tensor).__name__}: use tensor()")
+        self._check_name(name, holds=Tensor)
         setattr(self, name, tensor)
+        self._buffer_is_saved[name] = persistent
+
+    def _check_name(self, name: str, holds: type) -> None:
+        if not name or "." in name:
+            raise KeyError(f"{name!r} cannot be a name, because names are joined with dots")
+        if not isinstance(getattr(self, name, None), holds | None):
+            raise KeyError(f"{name!r} is one of the module's own attributes: choose another name")
 
     def named_children(self) -> Iterator[tuple[str, "Module"]]:
         return _first_names(self._attributes(Module))
@@ -224,6 +243,8 @@ class Module:
     @no_grad()
     def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True) -> UnmatchedKeys:
         """Copy the tensors in. Everything is checked first, so an error changes nothing."""
+        if not isinstance(state_dict, Mapping):
+            raise TypeError("load_state_dict takes a dict of tensors, such as tinyres.load(path)")
         own = self.state_dict()
         missing = [key for key in own if key not in state_dict]
         unexpected = [key for key in state_dict if key not in own]

@@ -6,15 +6,21 @@ from ..core.axes import unpack
 from ..core.creation import ones, tensor, zeros
 from ..core.tensor import Tensor
 from ..ops.normalize import batch_norm, group_norm, layer_norm
+from .initializers import ones_, zeros_
 from .module import Module, Parameter
 
 
 class Norm(Module):
     def __init__(self, shape: Sequence[int], eps: float, affine: bool, bias: bool = True) -> None:
         super().__init__()
-        self.eps = eps
+        self.eps, self.affine = eps, affine
         self.weight = Parameter(ones(shape)) if affine else None
         self.bias = Parameter(zeros(shape)) if affine and bias else None
+
+    def reset_parameters(self) -> None:
+        """Start again. That goes for running statistics too."""
+        for name, value in self.state_dict().items():
+            (ones_ if name in ("weight", "running_var") else zeros_)(value)
 
 
 class BatchNorm(Norm):
@@ -38,6 +44,7 @@ class BatchNorm(Norm):
     ) -> None:
         super().__init__((num_features,), eps, affine)
         self.num_features, self.momentum = num_features, momentum
+        self.track_running_stats = track_running_stats
         self.register_buffer("running_mean", zeros(num_features) if track_running_stats else None)
         self.register_buffer("running_var", ones(num_features) if track_running_stats else None)
         self.register_buffer("num_batches_tracked", tensor(0) if track_running_stats else None)
@@ -51,9 +58,10 @@ class BatchNorm(Norm):
         count = self.num_batches_tracked
         use_batch = self.training or count is None
         momentum = 1 / (int(count or 0) + 1) if self.momentum is None else self.momentum
-        statistics = self.running_mean, self.running_var
+        frozen = self.training and not self.track_running_stats
+        statistics = (None, None) if frozen else (self.running_mean, self.running_var)
         y = batch_norm(input, *statistics, self.weight, self.bias, use_batch, momentum, self.eps)
-        if self.training and count is not None:
+        if self.training and not frozen and count is not None:
             count.add_(1)
         return y
 
@@ -94,6 +102,8 @@ class GroupNorm(Norm):
     def __init__(
         self, num_groups: int, num_channels: int, eps: float = 1e-5, affine: bool = True
     ) -> None:
+        if num_groups < 1 or num_channels % num_groups:
+            raise ValueError(f"{num_channels} channels do not split into {num_groups} groups")
         super().__init__((num_channels,), eps, affine)
         self.num_groups, self.num_channels = num_groups, num_channels
 

@@ -69,6 +69,10 @@ class ZeroPadShortcut(Module):
         self.out_channels, self.stride = out_channels, stride
 
     def forward(self, x: Tensor) -> Tensor:
+        if x.shape[1] > self.out_channels:
+            raise ValueError(
+                f"zeros cannot pad {x.shape[1]} channels to {self.out_channels}: use a projection"
+            )
         pixel_axes = x.ndim - 2
         x = x[:, :, *[slice(None, None, self.stride)] * pixel_axes]
         return pad(x, (0, 0) * pixel_axes + (0, self.out_channels - x.shape[1]))

@@ -6,7 +6,7 @@ no skips     F(N(x)) or N(F(x))    attention only averages, so all tokens soon l
 """
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from ..core.tensor import Tensor
 from .attention import MultiheadAttention
@@ -36,7 +36,7 @@ class TransformerEncoderLayer(Module):
         activation: str | Callable[[Tensor], Tensor] = "relu",
         layer_norm_eps: float = 1e-5,
         batch_first: bool = False,
-        norm_first: bool | tuple[bool, bool] = False,
+        norm_first: bool | Sequence[bool] = False,
         bias: bool = True,
         *,
         residual: bool = True,
@@ -71,9 +71,10 @@ class TransformerEncoderLayer(Module):
         def feed_forward(x: Tensor) -> Tensor:
             return self.linear2(self.dropout(self.activation(self.linear1(x))))
 
-        orders = self.norm_first if isinstance(self.norm_first, tuple) else (self.norm_first,) * 2
-        x = self._sublayer(src, attend, self.norm1, orders[0])
-        return self._sublayer(x, feed_forward, self.norm2, orders[1])
+        order = self.norm_first
+        first, second = order if isinstance(order, Sequence) else (order, order)
+        x = self._sublayer(src, attend, self.norm1, first)
+        return self._sublayer(x, feed_forward, self.norm2, second)
 
     def _sublayer(
         self, x: Tensor, branch: Callable[[Tensor], Tensor], norm: Module, norm_first: bool
@@ -96,7 +97,7 @@ class TransformerEncoder(Module):
     ) -> None:
         super().__init__()
         self.layers = ModuleList(copy.deepcopy(encoder_layer) for _ in range(num_layers))
-        self.norm = norm
+        self.num_layers, self.norm = num_layers, norm
 
     def forward(
         self,

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from ..core.creation import tensor
 from ..core.graph import no_grad
 from ..core.tensor import Tensor
-from ..ops.combine import stack
+from ..ops.combine import cat
 
 __all__ = ["clip_grad_norm_"]
 
@@ -17,8 +17,8 @@ def clip_grad_norm_(
 ) -> Tensor:
     """Shorten the gradient to at most max_norm, keeping its direction. Returns its length before.
 
-    All gradients count as one long vector. Its length is taken in float64: this is used when
-    gradients are huge, and in float32 the square of 1e20 is already infinite.
+    All gradients count as one long vector. This is used when they are huge, and in float32 the
+    square of 1e20 is already infinite. So the length is taken in units of the largest entry.
     """
     if not max_norm >= 0:
         raise ValueError(f"max_norm is a length, and cannot be {max_norm}")
@@ -26,7 +26,9 @@ def clip_grad_norm_(
     grads = [p.grad for p in dict.fromkeys(listed) if p.grad is not None]
     if not grads:
         return tensor(0.0)
-    length = stack([grad.double().norm(float(norm_type)) for grad in grads]).norm(float(norm_type))
+    vector = cat([grad.flatten() for grad in grads]).double()
+    unit = vector.norm(math.inf).clamp(1, 1e300)  # neither 0/0 nor ∞/∞
+    length = unit * (vector / unit).norm(float(norm_type))
     if max_norm < math.inf:
         factor = (max_norm / (length + 1e-6)).clamp(max=1)
         for grad in grads:

@@ -37,6 +37,8 @@ class Adam(Optimizer):
         super()._check_settings(group)
         if not all(0 <= beta < 1 for beta in group["betas"]):
             raise ValueError(f"betas must be at least 0 and below 1, not {group['betas']}")
+        if group["decoupled_weight_decay"] != self._decays_weights_directly:
+            raise ValueError("Adam and AdamW decay weights differently, and cannot share settings")
 
     def _update(self, weight: Array, grad: Array, state: State, group: Group) -> None:
         xp, lr, (beta1, beta2) = module_of(weight), group["lr"], group["betas"]
@@ -49,8 +51,10 @@ class Adam(Optimizer):
             state.update(step=0, exp_avg=m, exp_avg_sq=v)
         t = state["step"] = state["step"] + 1
         mean, square = state["exp_avg"].array, state["exp_avg_sq"].array
-        mean += (1 - beta1) * (grad - mean)
-        square += (1 - beta2) * (grad * grad - square)
+        mean *= beta1
+        mean += (1 - beta1) * grad
+        square *= beta2
+        square += (1 - beta2) * grad * grad
         weight -= lr / (1 - beta1**t) * mean / (xp.sqrt(square / (1 - beta2**t)) + group["eps"])
 
 

@@ -1,12 +1,13 @@
 """Learning-rate schedules. Call `step()` after the optimizer's, once per batch or once per epoch.
 
-LinearLR, StepLR and MultiStepLR multiply the current rate, so several can act on one optimizer.
+All but LambdaLR multiply the current rate, so several can act on one optimizer.
 """
 
 import math
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from ..missing import refuse_with_advice
 from .optimizer import Optimizer
 
 __all__ = ["CosineAnnealingLR", "LRScheduler", "LambdaLR", "LinearLR", "MultiStepLR", "StepLR"]
@@ -37,10 +38,9 @@ class LRScheduler:
         return {k: v for k, v in vars(self).items() if k != "optimizer" and not callable(v)}
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        names = self.state_dict().keys()
-        if not state_dict.keys() >= names:
+        if state_dict.keys() != self.state_dict().keys():
             raise ValueError(f"the saved schedule is not a {type(self).__name__}")
-        vars(self).update({name: state_dict[name] for name in names})
+        vars(self).update(state_dict)
 
 
 class LambdaLR(LRScheduler):
@@ -118,4 +118,11 @@ class CosineAnnealingLR(LRScheduler):
     def _rate(self, t: int, current: float, base: float) -> float:
         if t == 0:
             return current
-        return self.eta_min + (base - self.eta_min) * (1 + math.cos(math.pi * t / self.T_max)) / 2
+        before, now = ((1 + math.cos(math.pi * step / self.T_max)) / 2 for step in (t - 1, t))
+        if before == 0:  # past the bottom, where there is nothing left to multiply
+            return current + (base - self.eta_min) * now
+        return self.eta_min + (current - self.eta_min) * now / before
+
+
+if not TYPE_CHECKING:
+    __getattr__ = refuse_with_advice(__name__)

@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+import numpy as np
+
 from ..core.backend import Array
 from ..core.creation import as_tensor
 from ..core.graph import no_grad
@@ -49,10 +51,11 @@ class Optimizer:
         loss = None if closure is None else closure()
         with no_grad():
             for group in self.param_groups:
+                settings = {name: _plain(value) for name, value in group.items()}
                 for p in group["params"]:
                     if p.grad is not None:
                         p._version.writes += 1
-                        self._update(p.array, p.grad.array, self.state[p], group)
+                        self._update(p.array, p.grad.array, self.state[p], settings)
         return loss
 
     def _update(self, weight: Array, grad: Array, state: State, group: Group) -> None:
@@ -97,9 +100,20 @@ class Optimizer:
         for index, saved in state_dict["state"].items():
             p = parameters[index]
             for name, value in saved.items():
-                if name != "step" and value.shape != p.shape:
-                    raise ValueError(f"{name} {index} has shape {value.shape}, not {p.shape}")
-                state[p][name] = int(value) if name == "step" else as_tensor(value).to(p).clone()
+                if name == "step":
+                    value = int(value)
+                elif hasattr(value, "shape"):
+                    if value.shape != p.shape:
+                        raise ValueError(f"{name} {index} has shape {value.shape}, not {p.shape}")
+                    value = as_tensor(value).to(p).clone()
+                state[p][name] = value
         self.state = state
-        for own, group in zip(self.param_groups, groups, strict=True):
-            own.update(group, params=own["params"])
+        pairs = zip(self.param_groups, groups, strict=True)
+        self.param_groups = [group | {"params": own["params"]} for own, group in pairs]
+
+
+def _plain(setting: Any) -> Any:
+    """As Python numbers. A NumPy float64 would widen the step, until a checkpoint made it plain."""
+    if isinstance(setting, tuple):
+        return tuple(_plain(part) for part in setting)
+    return setting.item() if isinstance(setting, np.generic | Tensor) else setting

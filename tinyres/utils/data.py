@@ -1,14 +1,15 @@
 """Cut a data set into batches."""
 
+import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ..core.creation import as_tensor, randperm
 from ..core.tensor import Tensor
 from ..ops.combine import stack
 
-__all__ = ["DataLoader", "Dataset", "TensorDataset"]
+__all__ = ["DataLoader", "Dataset", "Subset", "TensorDataset", "random_split"]
 
 
 class Dataset:
@@ -28,6 +29,32 @@ class TensorDataset(Dataset):
 
     def __getitem__(self, index: Any) -> tuple[Tensor, ...]:
         return tuple(tensor[index] for tensor in self.tensors)
+
+
+class Subset(Dataset):
+    """The samples at those indices."""
+
+    def __init__(self, dataset: Any, indices: Sequence[int]) -> None:
+        self.dataset, self.indices = dataset, indices
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def __getitem__(self, index: int) -> Any:
+        return self.dataset[self.indices[index]]
+
+
+def random_split(dataset: Any, lengths: Sequence[float]) -> list[Subset]:
+    """Deal the samples into parts. The lengths are counts, or fractions that add up to 1."""
+    total, counts = len(dataset), [int(length) for length in lengths]
+    if math.isclose(sum(lengths), 1):
+        counts = [int(total * fraction) for fraction in lengths]
+        spare = total - sum(counts)
+        counts = [count + (part < spare) for part, count in enumerate(counts)]
+    if sum(counts) != total or min(lengths) < 0:
+        raise ValueError(f"the lengths {list(lengths)} must add up to {total}, or to 1")
+    order = iter(randperm(total).tolist())
+    return [Subset(dataset, list(itertools.islice(order, count))) for count in counts]
 
 
 class DataLoader:
@@ -67,4 +94,6 @@ def _stacked(samples: list[Any]) -> Any:
         return [_stacked(list(field)) for field in zip(*samples, strict=True)]
     if isinstance(samples[0], dict):
         return {key: _stacked([sample[key] for sample in samples]) for key in samples[0]}
+    if isinstance(samples[0], str):
+        return samples
     return stack([as_tensor(sample) for sample in samples])
