@@ -1,17 +1,23 @@
 """Looking inside a network. All of it returns plain data and leaves the model as it was."""
 
+from .doctor import Finding, Report, diagnose
 from .explain import TraceStep, to_dot, to_mermaid, trace
 from .measure import Measurement, probe
+from .monitor import Monitor
 from .paths import GradientPaths, gradient_paths
 from .spectra import singular_values, top_hessian_eigenvalue
 from .theory import Prediction, band, predict
 
 __all__ = [
+    "Finding",
     "GradientPaths",
     "Measurement",
+    "Monitor",
     "Prediction",
+    "Report",
     "TraceStep",
     "band",
+    "diagnose",
     "gradient_paths",
     "predict",
     "probe",

@@ -1,0 +1,37 @@
+"""What the doctor returns: plain data that prints well."""
+
+import textwrap
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One fault: what it is, where it is, how it shows, why it harms, and what to change."""
+
+    code: str  # such as "dead-units"; docs/troubleshooting.md lists them all
+    layer: str  # a module's name, or "input", "target", "loss" or "optimizer"
+    evidence: str
+    cause: str
+    fix: str
+
+    def __str__(self) -> str:
+        parts = {"evidence": self.evidence, "cause": self.cause, "fix": self.fix}
+        lines = [_wrap(f"{self.code} at {self.layer}")]
+        return "\n".join(lines + [_wrap(text, f"  {label:10}") for label, text in parts.items()])
+
+
+@dataclass(frozen=True)
+class Report:
+    """The findings, root causes first, and notes on what was and was not examined."""
+
+    findings: list[Finding]
+    notes: list[str] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        parts = [str(finding) for finding in self.findings] or ["No fault found."]
+        return "\n\n".join([*parts, _wrap(" ".join(self.notes))]).rstrip()
+
+
+def _wrap(text: str, label: str = "") -> str:
+    indents = {"initial_indent": label, "subsequent_indent": " " * len(label)}
+    return textwrap.fill(text, 79, break_on_hyphens=False, **indents)  # type: ignore[arg-type]
