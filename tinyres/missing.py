@@ -28,10 +28,6 @@ ADVICE = {
         "func vmap": "loop over the batch, or use tinyres.autograd.functional",
         "hub": "use tinyres.models.ResNet18 with weights from tinyres.load",
     },
-    "tinyres.autograd": {
-        "Function": "define an op with tinyres.autograd.record",
-        "Variable": "a Tensor is one: use x.requires_grad_()",
-    },
     "tinyres.cuda": {
         "amp": "compute in float32",
         "empty_cache get_device_name memory_allocated": "ask CuPy, which runs the GPU",

@@ -1,0 +1,134 @@
+"""Batching, the top-level functions, and the advice for names that tinyres lacks."""
+
+import importlib
+import math
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import tinyres
+from tinyres.missing import ADVICE
+from tinyres.utils.data import DataLoader, Subset, TensorDataset, random_split
+
+
+@given(st.integers(0, 9), st.integers(1, 10), st.booleans(), st.booleans(), st.booleans())
+def test_an_epoch_has_each_sample_once_beside_its_label(count, size, shuffle, drop_last, wrapped):
+    labels = tinyres.arange(count)
+    dataset = TensorDataset(labels.unsqueeze(1) * tinyres.ones(2), labels)
+    dataset = Subset(dataset, range(count)) if wrapped else dataset
+    loader = DataLoader(dataset, size, shuffle, drop_last=drop_last)
+    batches = list(loader)
+    sizes = [size] * (count // size) + ([count % size] if count % size and not drop_last else [])
+    assert [len(y) for _, y in batches] == sizes and len(loader) == len(sizes)
+    assert all(x.T.tolist() == [y.tolist()] * 2 and y.dtype == tinyres.int64 for x, y in batches)
+    seen = [label for _, y in batches for label in y.tolist()]
+    assert len(set(seen)) == len(seen) and (shuffle or seen == list(range(len(seen))))
+
+
+def test_shuffling_changes_by_epoch_and_follows_the_seed():
+    loader = DataLoader(range(20), 20, shuffle=True)
+    first, second = (next(iter(loader)).tolist() for _ in range(2))
+    tinyres.manual_seed(0)
+    assert next(iter(loader)).tolist() == first != second
+
+
+def test_samples_may_be_nested_and_hold_arrays_numbers_and_strings():
+    samples = [{"x": (np.full(2, i, np.uint8), i / 2), "name": f"n{i}"} for i in range(2)]
+    (batch,) = DataLoader(samples, 2)
+    assert [(x.tolist(), x.dtype) for x in batch["x"]] == [
+        ([[0, 0], [1, 1]], "u1"),
+        ([0, 0.5], "f4"),
+    ]
+    assert batch["name"] == ["n0", "n1"]
+
+
+@pytest.mark.parametrize(
+    ("lengths", "sizes"), [([7, 3], [7, 3]), ([0.8, 0.2], [8, 2]), ([1 / 3] * 3, [4, 3, 3])]
+)
+def test_random_split(lengths, sizes):
+    parts = [list(part) for part in random_split(range(10), lengths)]
+    assert [len(part) for part in parts] == sizes
+    assert sorted(sum(parts, [])) == list(range(10)) != sum(parts, [])
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        (lambda: TensorDataset(tinyres.ones(2), tinyres.ones(3)), r"\[2, 3\]"),
+        (lambda: DataLoader([1], 0), "batch_size"),
+        (lambda: random_split(range(10), [5, 4]), "add up to 10"),
+        (lambda: random_split(range(10), [11, -1]), "add up to 10"),
+        (lambda: tinyres.mm(tinyres.ones(2, 2), tinyres.ones(2)), "use @"),
+        (lambda: tinyres.bmm(tinyres.ones(1, 2, 2), tinyres.ones(3, 2, 2)), "use @"),
+    ],
+)
+def test_mistakes_are_named(mistake, message):
+    with pytest.raises(ValueError, match=message):
+        mistake()
+
+
+@pytest.mark.parametrize(
+    ("call", "expected"),
+    [
+        (lambda t, x: t.mm(x, t.t(x)), [[5, 11], [11, 25]]),
+        (lambda t, x: t.bmm(x[None], x[None]), [[[7, 10], [15, 22]]]),
+        (lambda t, x: t.dot(x[0], x[1]), 11),
+        (lambda t, x: t.max(x, 5 - x), [[4, 3], [3, 4]]),
+        (lambda t, x: t.min(x, t.tensor(1)), [[1, 1], [1, 1]]),
+        (lambda t, x: t.max(x, 1)[1], [1, 1]),
+        (lambda t, x: t.min(x, dim=0, keepdim=True).values, [[1, 2]]),
+        (lambda t, x: t.max(x), 4),
+        (lambda t, x: t.numel(x), 4),
+        (lambda t, x: t.full_like(x.long(), 7.5), [[7, 7], [7, 7]]),
+        (lambda t, x: [t.equal(x, x + 0), t.equal(x, x.T), t.equal(x[:1], x[0])], [1, 0, 0]),
+        (lambda t, x: [t.allclose(x, x + 1e-6), t.allclose(x, x + 1e-3)], [True, False]),
+        (lambda t, x: [t.allclose(x * t.inf, x * math.inf), t.allclose(x, x * t.nan)], [1, 0]),
+        (lambda t, x: [t.is_tensor(x), t.is_tensor([1]), x.shape == t.Size([2, 2])], [1, 0, 1]),
+        (lambda t, x: t.inference_mode()(lambda: x * 2)().requires_grad, False),
+    ],
+)
+@pytest.mark.parametrize("library", ["tinyres", "torch"])
+def test_top_level_functions(library, call, expected):
+    t = pytest.importorskip(library)
+    result = call(t, t.tensor([[1.0, 2.0], [3.0, 4.0]], requires_grad=True))
+    assert (result.tolist() if t.is_tensor(result) else result) == expected
+
+
+def test_the_gpu_s_seed_is_the_one_seed():
+    first = tinyres.rand(3)
+    tinyres.cuda.manual_seed_all(0)
+    assert tinyres.equal(tinyres.rand(3), first)
+
+
+@pytest.mark.parametrize("place", ADVICE)
+def test_a_missing_name_says_what_to_use(place):
+    module = importlib.import_module(place)
+    for name in " ".join(ADVICE[place]).split():
+        with pytest.raises(AttributeError, match=f"{place} has no {name}: "):
+            getattr(module, name)
+    assert not hasattr(module, "unheard_of")
+
+
+@pytest.mark.parametrize("place", ADVICE)
+def test_the_missing_names_are_pytorch_s(place):
+    pytest.importorskip("torch")
+    module = importlib.import_module(place.replace("tinyres", "torch"))
+    assert [name for name in " ".join(ADVICE[place]).split() if not hasattr(module, name)] == []
+
+
+def test_importing_tinyres_loads_numpy_and_no_other_package():
+    child = """if True:
+        import sys
+        before = set(sys.modules)
+        import tinyres
+        new = {name.split(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names
+        print(*sorted(name for name in new if not name.startswith(("_", "cython"))))
+    """
+    root = Path(tinyres.__file__).parents[1]
+    output = subprocess.check_output([sys.executable, "-c", child], cwd=root, text=True)
+    assert output.split() == ["numpy", "tinyres"]
