@@ -2,6 +2,7 @@
 
 Each topic changes one thing and holds the rest still. A topic is a table: the networks to train,
 and claims of the form "this one ends with a lower training loss than that one".
+Unless a row says otherwise, it is trained by SGD at 0.01 with momentum 0.9, in batches of 64.
 """
 
 import argparse
@@ -79,10 +80,11 @@ def shortcuts(setup: Setup) -> Variants:
 
 def orders(setup: Setup) -> Variants:
     """Where the norm and the activation stand; tinyres/nn/blocks.py has the four formulas."""
+    norms = {"post-activation": "batch", "pre-activation": "batch"}  # as in ResNets
+    norms |= {"post-norm": "layer", "pre-norm": "layer"}  # as in Transformers
     return {
-        f"{order}, {short}": (setup.mlp(residual=True, order=order, norm=norm), setup.sgd)
-        for short, norm in (("BN", "batch"), ("LN", "layer"))
-        for order in ("post-activation", "pre-activation", "post-norm", "pre-norm")
+        order: (setup.mlp(residual=True, order=order, norm=norm), setup.sgd)
+        for order, norm in norms.items()
     }
 
 
@@ -106,26 +108,29 @@ def rates(setup: Setup) -> Variants:
 
 
 def safeguards(setup: Setup) -> Variants:
-    """Both limit the first steps, which are taken where the loss is steepest."""
-    steps = setup.sgd.epochs * len(batches(len(setup.data.x_train), setup.sgd.batch_size))
-    clipped = replace(setup.sgd, clip=1.0)
-    recipes = {
-        "neither": setup.sgd,
-        "clipping": clipped,
-        "warm-up": replace(setup.sgd, warmup_steps=steps // 2),
-        "both": replace(clipped, warmup_steps=steps // 2),
+    """Both limit the first, steepest steps. Clipping is at length 1; warm-up takes half the run."""
+    half = setup.sgd.epochs * len(batches(len(setup.data.x_train), setup.sgd.batch_size)) // 2
+    guards: dict[str, Record] = {
+        "neither": {},
+        "clipping": {"clip": 1.0},
+        "warm-up": {"warmup_steps": half},
+        "both": {"clip": 1.0, "warmup_steps": half},
     }
-    return {name: (setup.mlp(residual=True), recipe) for name, recipe in recipes.items()}
+    return {
+        f"{name}, lr {lr}": (setup.mlp(residual=True), replace(setup.sgd, lr=lr, **guard))
+        for lr in (0.05, 0.2)
+        for name, guard in guards.items()
+    }
 
 
 def batch_sizes(setup: Setup) -> Variants:
-    """Large weights have twice Kaiming's variance. A small batch adds noise to every step."""
+    """Small batches make noisy steps. "large" doubles Kaiming's variance; "normal" has 1."""
     return {
         f"{init}, batch {size}": (
             setup.mlp(init=options.INITIALIZERS[init]),
             replace(setup.sgd, batch_size=size),
         )
-        for init in ("kaiming", "large")
+        for init in ("kaiming", "large", "normal")
         for size in (64, 4)
     }
 
@@ -141,7 +146,7 @@ def inputs(setup: Setup) -> Variants:
     variants: Variants = {}
     for name, build, recipe in (
         ("SGD", setup.mlp(), setup.sgd),
-        ("Adam", setup.mlp(), Recipe(setup.sgd.epochs)),
+        ("Adam 0.001", setup.mlp(), Recipe(setup.sgd.epochs)),
         ("SGD, BN", setup.mlp(norm="batch"), setup.sgd),
     ):
         variants[f"standard, {name}"] = build, recipe
@@ -154,7 +159,6 @@ class Topic:
     title: str
     variants: Callable[[Setup], Variants]
     depth: int
-    lr: float
     claims: dict[str, tuple[str, str]]  # the winner and the loser that each claim predicts
 
 
@@ -163,7 +167,6 @@ TOPICS = {
         "What stands on the shortcut of a ResNet",
         shortcuts,
         depth=38,
-        lr=0.02,
         claims={
             "Identity shortcuts beat none.": ("identity, zero-pad", "none"),
             "Where the shape changes, projections beat zero-padding.": (
@@ -178,28 +181,18 @@ TOPICS = {
         },
     ),
     "order": Topic(
-        "Block order in a residual MLP, with BatchNorm or LayerNorm",
+        "Block order in a residual MLP",
         orders,
         depth=102,
-        lr=0.01,
         claims={
-            "With BatchNorm, pre-activation beats post-activation.": (
-                "pre-activation, BN",
-                "post-activation, BN",
-            ),
-            "With LayerNorm, pre-activation beats post-activation.": (
-                "pre-activation, LN",
-                "post-activation, LN",
-            ),
-            "With BatchNorm, pre-norm beats post-norm.": ("pre-norm, BN", "post-norm, BN"),
-            "With LayerNorm, pre-norm beats post-norm.": ("pre-norm, LN", "post-norm, LN"),
+            "With BatchNorm, pre-activation is the better.": ("pre-activation", "post-activation"),
+            "With LayerNorm, pre-norm is the better.": ("pre-norm", "post-norm"),
         },
     ),
     "scale": Topic(
         "Branch scale in a residual MLP with no norm",
         scales,
         depth=102,
-        lr=0.01,
         claims={
             "Halving the branches is enough.": ("scale 0.5", "scale 1"),
             "A scale of 0.1 beats a scale of 1.": ("scale 0.1", "scale 1"),
@@ -212,42 +205,41 @@ TOPICS = {
         "The learning rate of an MLP with BatchNorm",
         rates,
         depth=30,
-        lr=0.01,
         claims={
             "Skips help at a very low rate.": ("residual, lr 0.001", "plain, lr 0.001"),
             "Skips help at a very high rate.": ("residual, lr 1", "plain, lr 1"),
+            "Skips win even at 100 times the rate.": ("residual, lr 1", "plain, lr 0.01"),
         },
     ),
     "clipping": Topic(
-        "Clipping at length 1, and warm-up over half the run, in a residual MLP with no norm",
+        "Clipping and warm-up in a residual MLP with no norm",
         safeguards,
         depth=12,
-        lr=0.05,
         claims={
-            "Clipping helps.": ("clipping", "neither"),
-            "Warm-up helps.": ("warm-up", "neither"),
-            "Warm-up adds to clipping.": ("both", "clipping"),
+            "Clipping helps at a moderate rate.": ("clipping, lr 0.05", "neither, lr 0.05"),
+            "Warm-up helps at a moderate rate.": ("warm-up, lr 0.05", "neither, lr 0.05"),
+            "Clipping helps at a high rate.": ("clipping, lr 0.2", "neither, lr 0.2"),
+            "Warm-up helps at a high rate.": ("warm-up, lr 0.2", "neither, lr 0.2"),
         },
     ),
     "batch": Topic(
         "Small batches and large weights in a plain MLP",
         batch_sizes,
         depth=6,
-        lr=0.01,
         claims={
-            "Large weights hurt with batches of 64.": ("kaiming, batch 64", "large, batch 64"),
-            "Large weights hurt with batches of 4.": ("kaiming, batch 4", "large, batch 4"),
-            "With large weights, small batches hurt.": ("large, batch 64", "large, batch 4"),
+            "Twice the variance hurts, in batches of 64.": ("kaiming, batch 64", "large, batch 64"),
+            "Twice the variance hurts, in batches of 4.": ("kaiming, batch 4", "large, batch 4"),
+            "At twice the variance, small batches hurt.": ("large, batch 64", "large, batch 4"),
+            "Weights of variance 1 hurt.": ("kaiming, batch 64", "normal, batch 64"),
         },
     ),
     "input": Topic(
-        "Standardized or raw input to a plain MLP, with Adam at 0.001",
+        "Standardized or raw input to a plain MLP",
         inputs,
         depth=4,
-        lr=0.01,
         claims={
             "Raw input hurts SGD.": ("standard, SGD", "0-255, SGD"),
-            "Raw input hurts Adam.": ("standard, Adam", "0-255, Adam"),
+            "Raw input hurts Adam.": ("standard, Adam 0.001", "0-255, Adam 0.001"),
             "Raw input hurts even with BatchNorm.": ("standard, SGD, BN", "0-255, SGD, BN"),
         },
     ),
@@ -264,7 +256,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> Record:
     topic, data = TOPICS[args.topic], load(args.data, args.device)
-    setup = Setup(data, args.depth or topic.depth, Recipe(args.epochs, "sgd", topic.lr))
+    setup = Setup(data, args.depth or topic.depth, Recipe(args.epochs, "sgd", lr=0.01))
     title = f"{topic.title}: {setup.depth} layers"
     planned = [Trial(name, *variant, title) for name, variant in topic.variants(setup).items()]
     networks = trials.compare(planned, data, options.seeds(args))

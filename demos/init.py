@@ -3,7 +3,8 @@
 Three parts. A small convnet, where any random start will do. A deep MLP, where each layer
 multiplies the signal by the same factor, so a wrong variance is raised to the power of the depth.
 And the symmetry trap: units that start with the same weights, in and out, compute the same value
-and get the same gradient, so they stay one unit however long they train.
+and get the same gradient, so they stay one unit. Only rounding can part them: a matrix product
+need not round all its rows alike, and training widens any gap, however small.
 """
 
 import argparse
@@ -71,18 +72,27 @@ def plan(args: argparse.Namespace, data: Data) -> dict[tuple[str, str], Trial]:
         setups["deep adam"] = f"{deep_title}, Adam 0.001", deep, adam
     planned = {
         (setup, name): Trial(
-            name, partial(build, init=options.INITIALIZERS[name]), recipe, title, watch_spread
+            name, partial(model, init=options.INITIALIZERS[name]), recipe, title, watch_spread
         )
-        for setup, (title, build, recipe) in setups.items()
+        for setup, (title, model, recipe) in setups.items()
         for name in args.init
     }
     if "symmetry" in args.parts:
         title = f"One hidden layer of {UNITS} {activation} units, Adam 0.001"
-        equal = partial(nn.init.constant_, val=0.05)
-        for name, init in (("all 0.05", equal), ("kaiming", nn.init.kaiming_normal_)):
-            build = partial(mlp, 2, UNITS, init=init)
+        equal = partial(mlp, 2, UNITS, init=partial(nn.init.constant_, val=0.05))
+        builds: dict[str, Callable[[], nn.Module]] = {
+            "equal, float64": lambda: in_float64(equal()),
+            "equal, float32": equal,
+            "kaiming": partial(mlp, 2, UNITS),
+        }
+        for name, build in builds.items():
             planned["symmetry", name] = Trial(name, build, adam, title, watch_units)
     return planned
+
+
+def in_float64(model: nn.Module) -> nn.Module:
+    model.register_forward_pre_hook(lambda _, inputs: (inputs[0].double(),))
+    return model.double()
 
 
 def weights(model: nn.Module) -> list[Tensor]:
@@ -97,10 +107,10 @@ def watch_spread(training: Training, run: Record) -> None:
 
 
 def watch_units(training: Training, run: Record) -> None:
-    """A hidden unit is a row of the first matrix. Rows that differ by rounding alone are equal."""
+    """A hidden unit is a row of the first matrix. Rows within 0.0001 count as equal."""
     rows = weights(training.model)[0].cpu().numpy()
     repeats = sum(
-        any(np.allclose(row, earlier, atol=1e-4) for earlier in rows[:index])
+        any(np.allclose(row, earlier, rtol=0, atol=1e-4) for earlier in rows[:index])
         for index, row in enumerate(rows)
     )
     run.setdefault("distinct_units", []).append(len(rows) - repeats)
@@ -121,11 +131,14 @@ def conclude(found: dict[tuple[str, str], Record], classes: int) -> list[Record]
     ):
         if {(setup, "kaiming"), (setup, loser)} <= found.keys():
             verdicts.append(claims.beats(claim, found[setup, "kaiming"], found[setup, loser]))
-    if ("symmetry", "all 0.05") in found:
-        counts = [run["distinct_units"][-1] for run in found["symmetry", "all 0.05"]["runs"]]
-        claim = "Units that start identical stay identical."
-        evidence = f"Distinct units after training: {claims.spread(counts)} of {UNITS}."
-        verdicts.append(claims.judge(claim, [count == 1 for count in counts], evidence))
+    for name, claim in (
+        ("equal, float64", "Units that start identical stay identical."),
+        ("equal, float32", "The coarser rounding of float32 does not part them either."),
+    ):
+        if ("symmetry", name) in found:
+            counts = [run["distinct_units"][-1] for run in found["symmetry", name]["runs"]]
+            evidence = f"Distinct units after training: {claims.spread(counts)} of {UNITS}."
+            verdicts.append(claims.judge(claim, [count == 1 for count in counts], evidence))
     return verdicts
 
 
@@ -153,8 +166,9 @@ def show_weights(result: Record) -> None:
         rows = []
         for network in networks:
             run = network["runs"][0]
-            for unit, row in enumerate(run["unit_weights"][:3]):
-                some = " ".join(f"{row[i]:7.3f}" for i in terminal.spread_over(len(row), 6))
+            for unit in terminal.spread_over(UNITS, 3):
+                row = run["unit_weights"][unit]
+                some = " ".join(f"{row[i]:7.3f}" for i in terminal.spread_over(len(row), 5))
                 count = f"{run['distinct_units'][-1]} of {UNITS}"
                 rows.append([*(("", "") if unit else (network["name"], count)), unit + 1, some])
         terminal.table(["network", "distinct", "unit", "weights"], rows)
@@ -177,9 +191,8 @@ def plot(result: Record, figure: plots.Figure) -> None:
         stacked = np.nan_to_num([row for each in units for row in each["runs"][0]["unit_weights"]])
         limit = np.abs(stacked).max()
         axes.imshow(stacked, cmap="RdBu", vmin=-limit, vmax=limit, aspect="auto")
-        axes.axhline(UNITS - 0.5, color="black")
-        axes.set_yticks(
-            [UNITS / 2, 3 * UNITS / 2], [each["name"] for each in units], rotation=90, va="center"
-        )
+        tops = UNITS * np.arange(len(units)) - 0.5
+        axes.hlines(tops[1:], *axes.get_xlim(), color="black")
+        axes.set_yticks(tops + UNITS / 2, [each["name"].replace(", ", "\n") for each in units])
         axes.set(title="Trained weights, a row for each hidden unit", xlabel="input")
         axes.grid(False)

@@ -21,19 +21,20 @@ def beats(
     loser: Record,
     key: str = "train_loss",
     by: float = 1.5,
-    gap: float = 0.01,
+    gap: float = 0.05,
 ) -> Record:
     """The claim that one network ends with a lower loss than another.
 
     A lead counts if the medians differ by that factor and that gap, and the seeds' ranges do not
-    overlap. The gap is there because 0.001 against 0.004 is only the luck of the last few batches.
+    overlap. The gap is there because 0.01 against 0.04 is only the luck of the last few batches.
     """
 
     def leads(low: list[float], high: list[float]) -> bool:
         return low[-1] < high[0] and max(by * median(low), median(low) + gap) < median(high)
 
     first, second = finals(winner, key), finals(loser, key)
-    verdict = "held" if leads(first, second) else "failed" if leads(second, first) else "not shown"
+    lost = leads(second, first) or first[0] == math.inf
+    verdict = "held" if leads(first, second) else "failed" if lost else "not shown"
     what = {"train_loss": "Training loss", "test_loss": "Held-out loss"}[key]
     evidence = f"{what}: {winner['name']} {spread(first)}; {loser['name']} {spread(second)}."
     if verdict == "not shown":

@@ -1,0 +1,143 @@
+"""Each demo that trains, run small on awkward data, and for what it exists to show."""
+
+import math
+
+import numpy as np
+import pytest
+
+from demos import ablation, cli, denoise, identity
+from demos.shared import plots
+from tinyres import nn, randn
+
+SMALL = [
+    "init --depth 4",
+    "degradation --depths 8 14 --width 2",
+    "transformer --layers 1",
+    "identity --depth 8",
+    "recurrent --steps 4",
+    "denoise",
+    "train --depth 8 --width 2",
+]
+TOPICS = [f"ablation {topic} --depth 8" for topic in ablation.TOPICS]
+
+
+def write_images(path, shape, count=81):
+    """Three classes. Of 81 samples 65 are for training: a batch of 64, and one left over."""
+    y = np.arange(count) % 3
+    noise = np.random.default_rng(0).normal(size=(count, *shape))
+    np.savez(path, x=(noise.T + y).T, y=y)
+    return path
+
+
+@pytest.fixture
+def colour(tmp_path):
+    return write_images(tmp_path / "colour.npz", (7, 5, 3))
+
+
+def verdicts(result):
+    return {claim["claim"]: claim["verdict"] for claim in result["claims"]}
+
+
+@pytest.mark.parametrize("line", SMALL + TOPICS)
+def test_numbers_text_and_plot_agree(line, colour, tmp_path, capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    name, *flags = line.split()
+    demo = cli.demo_named(name)
+    args = cli.parse(name, [*flags, "--data", str(colour), "--epochs", "1", "--seeds", "2"])
+    with np.errstate(all="ignore"):
+        result = demo.run(args)
+        demo.show(result)
+    out, err = capsys.readouterr()
+
+    question = demo.__doc__.splitlines()[0]
+    assert out.startswith(question) and len(question) <= 64 and "seed 1" in err
+    assert max(map(len, out.splitlines())) <= 80
+    for network in result["networks"]:
+        assert network["name"] in out and network["recipe"]["epochs"] == 1
+        assert [run["seed"] for run in network["runs"]] == [0, 1]
+        assert {"train_loss", "test_loss"} <= network["runs"][0]["epochs"][0].keys()
+    first, second = result["networks"][-1]["runs"]
+    assert first["epochs"] != second["epochs"]
+    for claim in result["claims"]:
+        assert f"{claim['verdict'].upper()} {claim['claim']}" in " ".join(out.split())
+
+    if line not in TOPICS[1:]:  # they share one plot function
+        plots.save(demo.plot, result, tmp_path / "plot.png")
+        assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("line", SMALL)
+def test_flat_features_work_or_are_refused_in_one_line(line, tmp_path, command):
+    flat = write_images(tmp_path / "flat.npz", (6,), count=10)
+    status, _, err = command(*line.split(), "--data", flat, "--epochs", 1)
+    if line.startswith(("init", "transformer")):
+        assert status == 2 and len(err.splitlines()) == 1
+    else:
+        assert status == 0
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("degradation --depths 20 21", "6n + 2"),
+        ("degradation --width 1000000", "GiB"),
+        ("identity --depth 9", "6n + 2"),
+        ("ablation shortcut --depth 9", "6n + 2"),
+        ("ablation", "topic"),
+        ("denoise --noise -1", "0 or more"),
+        ("init --epochs 0", "whole number"),
+    ],
+)
+def test_bad_flags_are_refused_before_training(line, message, command):
+    status, out, err = command(*line.split())
+    assert (status, out) == (2, "") and message in err and len(err.splitlines()) == 1
+
+
+def test_zeros_stall_and_equal_units_move_together(demo_json):
+    flags = "--parts convnet symmetry --init zeros --epochs 2"
+    result = demo_json("init", *flags.split())
+    zeros, equal, _, kaiming = (network["runs"][0] for network in result["networks"])
+    assert zeros["epochs"][-1]["train_loss"] == pytest.approx(math.log(10), abs=0.01)
+    assert zeros["weight_std"] == [[0] * 4] * 3
+    assert (equal["distinct_units"], kaiming["distinct_units"]) == ([1] * 3, [16] * 3)
+    assert np.std(equal["unit_weights"][0]) > 0.001
+    assert set(verdicts(result).values()) == {"held"}
+
+
+def test_tokens_collapse_only_without_skips(demo_json, tmp_path):
+    data = write_images(tmp_path / "few.npz", (8, 8), count=10)
+    result = demo_json("transformer", "--data", data, "--epochs", 1, "--layers", 4)
+    bare, *skipped = (network["runs"][0]["token_spread"] for network in result["networks"][:4])
+    assert bare[-1] < 1e-3 and all(spread[-1] > 0.3 for spread in skipped)
+    assert verdicts(result)["Without skips, the tokens collapse into one."] == "held"
+
+
+def test_orthogonal_weights_keep_the_gradient_until_tanh_is_added(demo_json, colour):
+    result = demo_json("recurrent", "--data", colour, "--epochs", 1, "--steps", 32)
+    orthogonal, small, *_ = (network["runs"][0] for network in result["networks"])
+    assert orthogonal["gradient_linear"] == pytest.approx([1] * 32, abs=1e-4)
+    assert orthogonal["gradient_tanh"][-1] < 0.5
+    assert small["gradient_linear"][-1] ** (1 / 31) == pytest.approx(0.5, rel=0.1)
+
+
+def test_divergence_is_a_result(demo_json, colour):
+    result = demo_json("ablation", "scale", "--data", colour, "--epochs", 2)
+    diverged = {network["name"]: network["runs"][0]["diverged"] for network in result["networks"]}
+    assert diverged["scale 1"] and not (diverged["Fixup"] or diverged["ReZero"])
+    assert verdicts(result)["Fixup beats a scale of 1."] == "held"
+
+
+def test_small_branches_keep_the_input_and_plain_blocks_lose_it():
+    x = randn(1024, identity.WIDTH).abs()
+    plain, _, scaled = (
+        identity.survival_by_block(name, x, 0)["input_recovered"][-1] for name in identity.STACKS
+    )
+    assert plain < 0.2 and 0.5 < scaled <= 1
+
+
+def test_a_silent_noise_predictor_returns_its_input():
+    model = denoise.Denoiser(3, 0.5, skips=False, predicts="noise")
+    for parameter in model.net.last.parameters():
+        nn.init.zeros_(parameter)
+    noisy = randn(2, 3, 7, 5)
+    assert model.restore(noisy).tolist() == noisy.tolist()
