@@ -2,8 +2,10 @@
 
 import importlib
 import math
+import re
 import subprocess
 import sys
+from operator import attrgetter
 from pathlib import Path
 
 import numpy as np
@@ -119,6 +121,18 @@ def test_the_missing_names_are_pytorch_s(place):
     pytest.importorskip("torch")
     module = importlib.import_module(place.replace("tinyres", "torch"))
     assert [name for name in " ".join(ADVICE[place]).split() if not hasattr(module, name)] == []
+
+
+def test_every_name_that_the_manual_lists_as_supported_exists():
+    page = (Path(__file__).parents[1] / "docs" / "pytorch.md").read_text(encoding="utf-8")
+    rows = page.split("## What is supported")[1].split("\n## ")[0].split("|---|---|\n")[1]
+    within = {"autograd": tinyres.autograd.functional, "optim": tinyres.optim.lr_scheduler}
+    for row in rows.strip().splitlines():
+        place, names = (" ".join(re.findall("`(.+?)`", cell)) for cell in row.split("|")[1:3])
+        home = tinyres if place in ("", "tinyres") else attrgetter(place)(tinyres)
+        for name in names.split():
+            owner = within[place] if hasattr(within.get(place), name) else home
+            assert attrgetter(name)(owner) is not None
 
 
 def test_importing_tinyres_loads_numpy_and_no_other_package():

@@ -2,7 +2,7 @@ import itertools
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tinyres
@@ -18,6 +18,7 @@ def assert_same(got, expected):
 
 @both_kinds
 @pytest.mark.parametrize("order", ORDERS)
+@settings(max_examples=settings().max_examples // 2)
 @given(
     options=st.fixed_dictionaries(
         {

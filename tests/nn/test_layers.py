@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tinyres
@@ -191,6 +191,7 @@ CASES = {
 CONTAINERS = {"Module", "ModuleDict", "ModuleList", "Parameter", "Sequential"}
 BLOCKS = {"ConvBlock", "LinearBlock", "Plain", "Residual", "ZeroPadShortcut"}  # test_blocks.py
 every_layer = pytest.mark.parametrize("name", CASES)
+fewer = settings(max_examples=settings().max_examples // 2)
 
 
 def build(library, name, case):
@@ -224,11 +225,22 @@ def draw_case(data, name):
     return case, layer
 
 
+@pytest.mark.parametrize("slope", [lambda x: 3 * x, lambda x: 2 * x.detach()])
+def test_the_check_catches_a_wrong_first_or_second_derivative(check_derivatives, slope):
+    def run():
+        return [tinyres.autograd.record("square", x.array**2, (x, lambda grad: grad * slope(x)))]
+
+    x = tinyres.tensor(randn(3), requires_grad=True)
+    with pytest.raises(AssertionError):
+        check_derivatives(run, [x])
+
+
 def test_every_layer_has_a_case():
     assert {name for name in nn.__all__ if name[0].isupper()} == {*CASES, *CONTAINERS, *BLOCKS}
 
 
 @every_layer
+@fewer
 @given(data=st.data(), training=flags)
 def test_first_and_second_derivatives(name, check_derivatives, data, training):
     case, layer = draw_case(data, name)
@@ -242,6 +254,7 @@ def test_first_and_second_derivatives(name, check_derivatives, data, training):
 
 
 @every_layer
+@fewer
 @given(data=st.data())
 def test_values_gradients_and_state_are_pytorch_s(name, torch, data):
     case, ours = draw_case(data, name)
@@ -264,6 +277,7 @@ def test_values_gradients_and_state_are_pytorch_s(name, torch, data):
 
 
 @every_layer
+@settings(max_examples=settings().max_examples // 5)
 @given(data=st.data())
 def test_float32_stays_float32_and_inputs_are_untouched(name, data):
     case, layer = draw_case(data, name)

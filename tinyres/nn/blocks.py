@@ -58,9 +58,10 @@ class Parts:
     def steps(self, letters: str, width: int, out_width: int, stride: int = 1) -> list[Module]:
         """The modules that the letters name. The first W changes the width, and has the stride."""
         modules = []
-        for letter, following in zip(letters, letters[1:] + " ", strict=False):
+        for position, letter in enumerate(letters):
             if letter == "W":
-                modules.append(self.weight_layer(width, out_width, stride, bias=following == "f"))
+                no_norm_follows = letters.startswith("Wf", position)
+                modules.append(self.weight_layer(width, out_width, stride, bias=no_norm_follows))
                 width, stride = out_width, 1
             elif letter == "f":
                 modules.append(ACTIVATIONS[self.activation]())
