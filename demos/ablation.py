@@ -2,7 +2,6 @@
 
 Each topic changes one thing and holds the rest still. A topic is a table: the networks to train,
 and claims of the form "this one ends with a lower training loss than that one".
-Unless a row says otherwise, it is trained by SGD at 0.01 with momentum 0.9, in batches of 64.
 """
 
 import argparse
@@ -13,7 +12,7 @@ from functools import partial
 
 from tinyres import Tensor, models, nn
 
-from .shared import claims, options, plots, report, trials
+from .shared import claims, options, plots, report, terminal, trials
 from .shared.training import Data, Recipe, Record, batches, check_size, load
 from .shared.trials import Trial
 
@@ -269,7 +268,8 @@ def run(args: argparse.Namespace) -> Record:
 
 
 def show(result: Record) -> None:
-    report.show(__doc__, result)
+    defaults = "\nUnless a row says otherwise: SGD 0.01 with momentum 0.9, in batches of 64."
+    report.show(__doc__, result, partial(terminal.say, defaults))
 
 
 def plot(result: Record, figure: plots.Figure) -> None:

@@ -26,8 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar=("SHALLOW", "DEEP"),
         help="weight layers, each 6n + 2 (default 20 56)",
     )
-    help = "channels in the first stage (default 8)"
-    parser.add_argument("--width", type=options.integer(), default=8, metavar="N", help=help)
+    trials.add_size(parser, "--width", 8, "channels in the first stage")
 
 
 def run(args: argparse.Namespace) -> Record:

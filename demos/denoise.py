@@ -135,9 +135,8 @@ def plot(result: Record, figure: plots.Figure) -> None:
     (axes,) = report.plot(__doc__, result, figure, more=1)
     figure.set_size_inches(12, 4.8)
     mosaic = np.block([list(row) for row in framed])
-    axes.imshow(
-        mosaic, cmap="gray", vmin=grey[0].min(), vmax=grey[0].max(), interpolation="nearest"
-    )
+    black, white = np.percentile(grey[1], [1, 99])  # the noisy range, or clipping would hide noise
+    axes.imshow(mosaic, cmap="gray", vmin=black, vmax=white, interpolation="nearest")
     height = framed.shape[2]
     axes.set_yticks([height * (row + 0.5) - 1 for row in range(len(rows))], list(rows))
     axes.set(title="Held-out images", xticks=[], frame_on=False)

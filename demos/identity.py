@@ -3,7 +3,7 @@
 To pass its input on, a plain block must learn H(x) = x, while a residual block, x + F(x), must
 learn F(x) = 0. Three tests of that idea:
 
-1. Train both to output their input. The inputs are positive, so ReLU lets both do it exactly.
+1. Train both to output their input, by squared error. It is positive, so both could be exact.
 2. Before any training, how much of the input can a linear map still read off after each block?
 3. If a trained ResNet's blocks are small corrections, it should survive losing any one of them.
 """
@@ -33,10 +33,7 @@ STACKS: dict[str, Record] = {  # from one seed, all three get the same weights
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     trials.add_arguments(parser, epochs=15)
-    help = "of the ResNet that loses blocks: 6n + 2 (default 20)"
-    parser.add_argument(
-        "--depth", type=options.integer(8, 10_000), default=20, metavar="N", help=help
-    )
+    trials.add_size(parser, "--depth", 20, "of the ResNet that loses blocks: 6n + 2", least=8)
 
 
 def run(args: argparse.Namespace) -> Record:
@@ -47,7 +44,7 @@ def run(args: argparse.Namespace) -> Record:
 
     x, held_out = (tinyres.randn(SAMPLES, WIDTH, device=args.device).abs() for _ in range(2))
     copying = Data("random vectors", x, x, held_out, held_out)
-    title = f"Learning to copy random vectors: {LEARNING_BLOCKS} blocks, squared error, Adam 0.003"
+    title = f"Copying random vectors: {LEARNING_BLOCKS} blocks, Adam 0.003"
     recipe = Recipe(args.epochs, lr=0.003)
     planned = [Trial(name, partial(stack, LEARNING_BLOCKS, name), recipe, title) for name in STACKS]
     copiers = trials.compare(planned, copying, seeds)
@@ -144,9 +141,9 @@ def conclude(
     plain_kept, resnet_kept = ([share_kept(run) for run in each["runs"]] for each in classifiers)
     verdicts.append(
         claims.judge(
-            "A ResNet keeps most of its accuracy without a block; a plain net does not.",
+            "A ResNet survives losing a typical block; a plain net does not.",
             [ours > 0.5 > theirs for ours, theirs in zip(resnet_kept, plain_kept, strict=True)],
-            f"Share kept, for the median block: ResNet {claims.spread(resnet_kept)}; "
+            f"Median share of accuracy kept: ResNet {claims.spread(resnet_kept)}; "
             f"plain {claims.spread(plain_kept)}.",
         )
     )

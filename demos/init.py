@@ -38,13 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help=f"any of {', '.join(options.INITIALIZERS)} (default {' '.join(INITIALIZERS)})",
     )
     add("--activation", choices=options.ACTIVATIONS, default="relu", help="(default relu)")
-    add(
-        "--depth",
-        type=options.integer(2, 10_000),
-        default=30,
-        metavar="N",
-        help="of the deep MLP (default 30)",
-    )
+    trials.add_size(parser, "--depth", 30, "of the deep MLP", least=2)
 
 
 def run(args: argparse.Namespace) -> Record:
@@ -182,8 +176,8 @@ def plot(result: Record, figure: plots.Figure) -> None:
         axes, (title, networks) = panels[0], spreads
         for index, network in enumerate(networks):
             lines = axes.plot(network["runs"][0]["weight_std"], color=f"C{index}")
-            lines[0].set_label(network["name"])
-        axes.set(title=title, xlabel="epoch", ylabel="weight std, a line for each layer")
+            lines[0].set(label=network["name"], linestyle="--")
+        axes.set(title=title, xlabel="epoch", ylabel="weight std by layer (dashed: the first)")
         axes.locator_params(axis="x", integer=True)
         axes.legend()
     if units:

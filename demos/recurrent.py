@@ -66,10 +66,7 @@ class Recurrent(nn.Module):
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     trials.add_arguments(parser, epochs=20)
-    help = "time steps over which an image is read (default 64)"
-    parser.add_argument(
-        "--steps", type=options.integer(2, 10_000), default=64, metavar="N", help=help
-    )
+    trials.add_size(parser, "--steps", 64, "time steps over which an image is read", least=2)
 
 
 def run(args: argparse.Namespace) -> Record:

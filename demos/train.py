@@ -50,9 +50,7 @@ HEADS = 4
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     def add(name: str, about: str, **how: Any) -> None:
         """The default is None, so that a flag left out can be told from one that was given."""
-        owners = ", ".join(f"{model} {own[name]}" for model, own in MODELS.items() if name in own)
-        help = f"{about} (default: {DEFAULTS.get(name, owners)})"
-        parser.add_argument(flag(name), help=help, **how)
+        parser.add_argument(flag(name), help=f"{about} (default {default_of(name)})", **how)
 
     whole, real = options.integer, partial(add, type=options.non_negative, metavar="X")
     trials.add_arguments(parser, DEFAULTS["epochs"])
@@ -82,6 +80,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--checkpoint", type=options.writable_path, metavar="FILE", help=help)
     help = "go on from the checkpoint; under a constant schedule, --epochs can extend the run"
     parser.add_argument("--resume", action="store_true", help=help)
+
+
+def default_of(name: str) -> str:
+    values = {model: DEFAULTS | own for model, own in MODELS.items() if name in DEFAULTS | own}
+    if len(distinct := {settings[name] for settings in values.values()}) == 1:
+        return str(*distinct)
+    return ", ".join(f"{settings[name]} for {model}" for model, settings in values.items())
 
 
 def flag(name: str) -> str:
@@ -218,6 +223,8 @@ def build(settings: Record, data: Data) -> nn.Module:
         own["norm_first"] = order == "pre-norm"
         return models.RowTransformer(data.shape, data.classes, depth, width, HEADS, **own)
     if name == "mlp":
+        if own["norm"] == "batch" and settings["batch_size"] == 1:
+            raise ValueError("BatchNorm needs batches of 2 or more: use --norm layer or none")
         return models.MLP(math.prod(data.shape), data.classes, depth, width, **own)
     stack = models.CifarResNet if name == "resnet" else models.ConvStack
     return stack(channels, data.classes, depth, width, **own)

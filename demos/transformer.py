@@ -32,10 +32,7 @@ WIRINGS: dict[str, Record] = {
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     trials.add_arguments(parser, epochs=10)
-    help = "each with attention and a feed-forward sublayer (default 6)"
-    parser.add_argument(
-        "--layers", type=options.integer(1, 10_000), default=6, metavar="N", help=help
-    )
+    trials.add_size(parser, "--layers", 6, "each with attention and a feed-forward sublayer")
 
 
 def run(args: argparse.Namespace) -> Record:

@@ -36,7 +36,8 @@ def beats(
     lost = leads(second, first) or first[0] == math.inf
     verdict = "held" if leads(first, second) else "failed" if lost else "not shown"
     what = {"train_loss": "Training loss", "test_loss": "Held-out loss"}[key]
-    evidence = f"{what}: {winner['name']} {spread(first)}; {loser['name']} {spread(second)}."
+    evidence = f'{what} {spread(first)} for "{winner["name"]}", '
+    evidence += f'{spread(second)} for "{loser["name"]}".'
     if verdict == "not shown":
         evidence += " Neither has a clear lead."
     return {"claim": claim, "verdict": verdict, "evidence": evidence}
@@ -45,14 +46,13 @@ def beats(
 def stalls(claim: str, network: Record, classes: int) -> Record:
     """The claim that a network stays within a tenth of ln(classes), the loss of an even guess."""
     losses, guess = finals(network), math.log(classes)
-    evidence = f"Training loss: {network['name']} {spread(losses)}; a guess {number(guess)}."
+    evidence = f"Training loss {spread(losses)}; an even guess scores {number(guess)}."
     return judge(claim, [0.9 * guess < loss < 1.1 * guess for loss in losses], evidence)
 
 
 def diverges(claim: str, network: Record) -> Record:
     losses = finals(network)
-    evidence = f"Training loss: {network['name']} {spread(losses)}."
-    return judge(claim, [loss == math.inf for loss in losses], evidence)
+    return judge(claim, [loss == math.inf for loss in losses], f"Training loss {spread(losses)}.")
 
 
 def spread(values: Sequence[float]) -> str:

@@ -102,16 +102,15 @@ def plot(question: str | None, result: Record, figure: plots.Figure, more: int =
     count = len(grouped) + more
     columns = 2 if count == 4 else min(count, 3)
     rows = math.ceil(count / columns)
-    figure.set_size_inches(max(8, 4.4 * columns), 0.6 + 3.7 * rows)
+    figure.set_size_inches(max(9, 4.6 * columns), 0.6 + 3.7 * rows)
     figure.suptitle(f"{str(question).splitlines()[0]}  ({result['data']})")
     panels = [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
     for axes, (title, networks) in zip(panels, grouped.items(), strict=False):
         draw(axes, networks, losses)
-        axes.set(
-            title=textwrap.fill(title, 132 // max(columns, 2)),
-            xlabel="epoch",
-            ylabel="training loss",
-        )
+        wrapped = textwrap.fill(title, 50) if count > 1 else title
+        axes.set(title=wrapped, xlabel="epoch", ylabel="training loss")
+        if count == 1:
+            axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
     return panels[len(grouped) :]
 
 
@@ -122,19 +121,19 @@ def draw(
     first: int = 1,
     logarithmic: bool = True,
 ) -> None:
-    """A colour for each network, and a line for each of its runs."""
-    drawn: list[float] = []
+    """A colour for each network: a marked line for its first seed, and faint ones for the rest."""
+    drawn = []
     for index, network in enumerate(networks):
-        diverged = sum(run.get("diverged", False) for run in network["runs"]) * (series is losses)
+        diverged = series is losses and sum(run["diverged"] for run in network["runs"])
         label = network["name"] + (f" ({diverged} diverged)" if diverged else "")
-        style = {"color": f"C{index}", "marker": "os^vD<>p"[index % 8], "markerfacecolor": "none"}
+        style: Record = {"label": label, "marker": "os^vD<>p"[index % 8], "fillstyle": "none"}
         for run in network["runs"]:
             values = series(run)
             steps, sparse = range(first, first + len(values)), max(1, len(values) // 12)
-            axes.plot(steps, values, label=label, markersize=4, markevery=sparse, **style)
-            label = None
-            drawn += values
-    if logarithmic and any(0 < value < math.inf for value in drawn):
+            axes.plot(steps, values, color=f"C{index}", markersize=4, markevery=sparse, **style)
+            style = {"alpha": 0.35, "linewidth": 0.8}
+            drawn += [value for value in values if 0 < value < math.inf]
+    if logarithmic and drawn and max(drawn) > 50 * min(drawn):  # less reads better on a plain axis
         plots.log_scale(axes)
     axes.locator_params(axis="x", integer=True)
     axes.legend()

@@ -38,6 +38,13 @@ def add_arguments(parser: argparse.ArgumentParser, epochs: int) -> None:
     options.add_seeds(parser)
 
 
+def add_size(
+    parser: argparse.ArgumentParser, flag: str, default: int, about: str, least: int = 1
+) -> None:
+    kind, help = options.integer(least, 10_000), f"{about} (default {default})"
+    parser.add_argument(flag, type=kind, default=default, metavar="N", help=help)
+
+
 def compare(trials: Sequence[Trial], data: Data, seeds: Sequence[int]) -> list[Record]:
     return [
         repeat(trial, data, seeds, f"{number}/{len(trials)} {trial.name}")

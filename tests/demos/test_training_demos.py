@@ -80,7 +80,7 @@ def test_flat_features_work_or_are_refused_in_one_line(line, tmp_path, command):
     ("line", "message"),
     [
         ("degradation --depths 20 21", "6n + 2"),
-        ("degradation --width 1000000", "GiB"),
+        ("degradation --width 10000", "GiB"),
         ("identity --depth 9", "6n + 2"),
         ("ablation shortcut --depth 9", "6n + 2"),
         ("ablation", "topic"),
