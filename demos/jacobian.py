@@ -12,11 +12,18 @@ from typing import Any
 import numpy as np
 
 import tinyres
-from tinyres import Tensor, autograd, diagnostics, models, nn
+from tinyres import autograd, diagnostics, models, nn
 from tinyres.nn import init
 
 from .shared import flows, options, plots
 from .shared.terminal import curve, heading, log_bar, number, progress, say, spread_over, table
+
+SHATTERING: dict[str, dict[str, Any]] = {
+    "plain": {"residual": False, "norm": "none"},
+    "plain, BatchNorm": {"residual": False},
+    "residual, BatchNorm": {},
+    "residual × 0.1, BatchNorm": {"scale": 0.1},
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -56,34 +63,28 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
         spectra.append({"name": name, "depths": depths})
 
     paths = asdict(diagnostics.gradient_paths(build(scaled), x.double(), y))
-    shattering = [
-        _shattering(name, args, **settings)
-        for name, settings in (
-            ("plain", {}),
-            ("plain, BatchNorm", {"norm": "batch"}),
-            ("residual, BatchNorm", {"norm": "batch", "residual": True}),
-            ("residual × 1/√L, BatchNorm", {"norm": "batch", **scaled}),
-        )
-    ]
+    shattering = []
+    for name, settings in SHATTERING.items():
+        tinyres.manual_seed(args.seed)
+        draws = [_slopes_along_a_line(args, settings) for _ in range(5)]
+        centred = [slopes - slopes.mean() for slopes in draws]
+        likeness = float(np.mean([s[1:] @ s[:-1] / (s @ s) for s in centred]))
+        shattering.append({"name": name, "slopes": draws[0].tolist(), "autocorrelation": likeness})
     return {"spectra": spectra, "paths": paths, "shattering": shattering}
 
 
-def _shattering(name: str, args: argparse.Namespace, **settings: Any) -> dict[str, Any]:
+def _slopes_along_a_line(args: argparse.Namespace, settings: dict[str, Any]) -> np.ndarray:
     """The slope of a network from one number to one number, at 256 neighbouring inputs."""
-    tinyres.manual_seed(args.seed)
-    model: Any = models.MLP(1, 1, args.depth, args.width, **settings)
-    model.stem = nn.Linear(1, args.width)  # with random biases, so that the kinks are spread out
-    model.to(args.device)
-    line = tinyres.linspace(-2, 2, 256, device=args.device).unsqueeze(1).requires_grad_()
-    for module in model.modules():
+    blocks = [nn.LinearBlock(args.width, layers=1, **settings) for _ in range(args.depth - 2)]
+    # The first layer keeps its random biases, which spread the ReLUs' kinks along the line.
+    model = nn.Sequential(nn.Linear(1, args.width), *blocks, nn.Linear(args.width, 1))
+    for module in model.to(args.device).modules():
         if isinstance(module, nn.BatchNorm1d):
             module.momentum = 1.0
+    line = tinyres.linspace(-2, 2, 256, device=args.device).unsqueeze(1).requires_grad_()
     model(line)  # fixes the statistics, so that each output depends on its own input alone
-    output: Tensor = model.eval()(line)
-    slopes = autograd.grad(output.sum(), line)[0].cpu().double().numpy().ravel()
-    centred = slopes - slopes.mean()
-    correlation = centred[1:] @ centred[:-1] / (centred @ centred)
-    return {"name": name, "slopes": slopes.tolist(), "autocorrelation": float(correlation)}
+    (slopes,) = autograd.grad(model.eval()(line).sum(), line)
+    return slopes.cpu().double().numpy().ravel()
 
 
 def show(result: dict[str, Any]) -> None:
@@ -121,7 +122,7 @@ def show(result: dict[str, Any]) -> None:
     adds_up = "add up" if paths["largest_error"] < 1e-9 else "do NOT add up"
     say(f"The parts {adds_up} to the whole: relative error {paths['largest_error']:.0e}.\n")
 
-    heading("Does it shatter? ∂output/∂input along a line of inputs")
+    heading("Does it shatter? ∂output/∂input along a line of inputs, one layer a block")
     table(
         ["network", "slope", "autocorrelation"],
         [
@@ -135,7 +136,9 @@ def show(result: dict[str, Any]) -> None:
         "llr",
     )
     noisy = [net["name"] for net in result["shattering"] if net["autocorrelation"] < 0.25]
-    say(f"Shattered, with an autocorrelation below 0.25: {'; '.join(noisy) or 'none'}.")
+    say(
+        f"Shattered, with neighbours' correlation below 0.25 over five draws: {'; '.join(noisy) or 'none'}."
+    )
 
 
 def plot(result: dict[str, Any], figure: plots.Figure) -> None:
@@ -168,5 +171,6 @@ def plot(result: dict[str, Any], figure: plots.Figure) -> None:
     slopes.set(title="∂output/∂input, each rescaled", xlabel="input", yticks=[], ylim=(-4.4, 3))
     for axes in (spectra, lengths, split):
         plots.log_scale(axes)
-    for axes in (spectra, split, slopes):
-        axes.legend()
+    spectra.legend(loc="lower right", bbox_to_anchor=(1, 0.08))
+    split.legend(loc="center right")
+    slopes.legend(loc="upper right")

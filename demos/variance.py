@@ -128,11 +128,15 @@ def show(result: dict[str, Any]) -> None:
 
 
 def plot(result: dict[str, Any], figure: plots.Figure) -> None:
-    figure.suptitle("Activation RMS. Solid: measured. Dashed: theory, with its finite-width band.")
-    for axes, activation in zip(figure.subplots(1, len(ACTIVATIONS)), ACTIVATIONS, strict=True):
-        for net in result["networks"]:
-            if net["activation"] == activation:
-                flows.draw(axes, net["layers"], "activation", net["init"])
-        axes.set_title(activation)
-        plots.log_scale(axes)
+    figure.set_size_inches(10, 6.5)
+    figure.suptitle("RMS by layer. Solid: measured. Dashed: theory, with its finite-width band.")
+    grid = figure.subplots(2, len(ACTIVATIONS), sharey="row")
+    for kind, row in zip(("activation", "gradient"), grid, strict=True):
+        row[0].set_ylabel(kind)
+        for axes, activation in zip(row, ACTIVATIONS, strict=True):
+            for net in result["networks"]:
+                if net["activation"] == activation:
+                    flows.draw(axes, net["layers"], kind, net["init"])
+            axes.set_title(activation)
+            plots.log_scale(axes)
     figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=6)

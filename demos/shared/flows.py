@@ -115,7 +115,7 @@ def draw(axes: Any, rows: list[Row], kind: str, label: str) -> None:
     rows = on_trunk(rows)
     layers = [row["layer"] for row in rows]
     sizes = [r[f"{kind}_rms"] if r[f"{kind}_status"] == "ok" else math.nan for r in rows]
-    (line,) = axes.plot(layers, sizes, label=label, marker="." if len(rows) < 30 else None)
+    (line,) = axes.plot(layers, sizes, label=label, marker="." if len(rows) < 20 else None)
     # The theory goes on where float32 has stopped, and would squeeze the measurement flat.
     known = [r for r in rows if _SMALLEST < (r.get(f"predicted_{kind}_rms") or 0) < 1 / _SMALLEST]
     if known:

@@ -1,0 +1,70 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from demos import cli
+from tests.support.small_runs import small_run
+
+ROOT = Path(cli.__file__).parents[1]
+
+
+def test_help_lists_every_demo_file_with_its_question(command):
+    files = {path.stem for path in (ROOT / "demos").glob("[a-z]*.py")} - {"cli"}
+    status, out, _ = command("--help")
+    listed = {line.split()[0] for line in out.splitlines() if line.endswith("?")}
+    assert status == 0 and listed == files and max(map(len, out.splitlines())) <= 80
+
+
+@pytest.mark.parametrize("name", cli.DEMOS)
+def test_every_demo_prints_plain_text_and_draws(name, command, tmp_path):
+    status, out, err = command(*small_run(name, tmp_path), "--plot", tmp_path / "plot.svg")
+    assert (status, err) == (0, "") and "\x1b" not in out
+    assert max(map(len, out.splitlines())) <= 80
+    assert "<svg" in (tmp_path / "plot.svg").read_text()
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("flwo", "no demo 'flwo'"),
+        ("--dept 3", "unrecognized"),
+        ("--depth 0", "whole number from 3"),
+        ("--depth many", "whole number from 3"),
+        ("--seed -1", "--seed"),
+        ("--branch-scale nan", "finite"),
+        ("--block plain --branch-scale 0.1", "no branch"),
+        ("--weights w.safetensors", "--model"),
+        ("--model resnet18 --depth 9", "--model"),
+        ("--model resnet18 --weights nowhere", "nowhere"),
+        ("--width 10000000", "GiB"),
+        ("--depth 2000000000", "GiB"),
+        ("variance --width 10000000", "GiB"),
+        ("--plot nowhere/plot.png", "cannot write nowhere/plot.png"),
+        ("--plot plot.txt", "must end in"),
+        ("--data nowhere.npz", "nowhere.npz"),
+    ],
+)
+def test_bad_input_is_refused_in_one_line(line, cause, command):
+    status, out, err = command(*line.split())
+    assert (status, out, err.count("\n")) == (2, "", 1) and cause in err
+
+
+def test_a_refused_run_leaves_an_old_plot_alone(command, tmp_path):
+    (tmp_path / "old.png").write_text("old")
+    assert command("--plot", tmp_path / "old.png", "--width", 10**7)[0] == 2
+    assert [(p.name, p.read_text()) for p in tmp_path.iterdir()] == [("old.png", "old")]
+
+
+def test_the_seed_decides_the_run(demo_json):
+    first, again, other = (demo_json("--depth", 4, "--seed", seed) for seed in (1, 1, 2))
+    assert first == again != other
+
+
+def test_it_runs_as_a_module_in_a_terminal_without_unicode():
+    line = [sys.executable, "-m", "demos", "--depth", "4"]
+    environment = os.environ | {"PYTHONIOENCODING": "ascii"}
+    done = subprocess.run(line, cwd=ROOT, env=environment, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "") and "HOLDS" in done.stdout

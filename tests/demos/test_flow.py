@@ -1,0 +1,81 @@
+import numpy as np
+import pytest
+
+import tinyres
+from demos.shared import networks
+from tinyres import models
+
+SMALL = ("--width", 64, "--batch", 16)
+
+
+def test_alone_it_tells_the_story_on_one_screen(command):
+    status, out, err = command()
+    lines = out.splitlines()
+    assert (status, err) == (0, "") and len(lines) < 24 and max(map(len, lines)) <= 80
+    (verdicts,) = [line.split()[1:] for line in lines if line.startswith("verdict")]
+    assert verdicts == ["VANISHES", "EXPLODES", "HOLDS", "HOLDS"]
+
+
+def test_the_verdict_comes_from_the_run(demo_json):
+    nets = demo_json("flow", "--depth", 4, *SMALL)["networks"]
+    assert [(net["verdict"], len(net["layers"])) for net in nets] == [("holds", 3)] * 4
+
+
+def test_growth_is_measured_and_predicted(demo_json):
+    (net,) = demo_json("flow", "--init", "xavier", "--seeds", 3, "--depth", 20, *SMALL)["networks"]
+    assert net["growth_per_layer"] == pytest.approx(0.5**0.5, rel=0.05)
+    assert net["predicted_growth_per_layer"] == pytest.approx(0.5**0.5, rel=0.01)
+    low, high = net["layers"][0]["gradient_band"]
+    assert low < net["layers"][0]["gradient_rms"] < high
+
+
+@pytest.mark.parametrize(
+    ("init", "status", "verdict"),
+    [("small", "underflow", "vanishes"), ("normal", "overflow", "explodes")],
+)
+def test_the_limits_of_float32_are_reported_at_their_layer(
+    init, status, verdict, demo_json, command
+):
+    flags = ("flow", "--init", init, "--depth", 80, *SMALL)
+    (net,) = demo_json(*flags)["networks"]
+    first = next(row for row in net["layers"] if row["activation_status"] != "ok")
+    assert (first["activation_status"], net["verdict"]) == (status, verdict)
+    assert abs(np.log10(first["predicted_activation_rms"])) == pytest.approx(38, abs=2.5)
+    assert f"{status} float32 at layer {first['layer']}." in command(*flags)[1]
+
+
+def test_a_thousand_layers(demo_json):
+    flags = ("--depth", 1000, "--branch-scale", 0.03, "--width", 16, "--batch", 4)
+    (net,) = demo_json("flow", *flags)["networks"]
+    assert (len(net["layers"]), net["verdict"]) == (999, "holds")
+
+
+@pytest.mark.parametrize("arch", ["mlp", "conv"])
+@pytest.mark.parametrize(
+    "flag",
+    [("--init", name) for name in networks.INITS] + [("--block", b) for b in networks.BLOCKS],
+)
+def test_every_choice_gives_a_table_that_fits(arch, flag, command):
+    status, out, _ = command(
+        "flow", "--arch", arch, *flag, "--depth", 5, "--width", 4, "--batch", 4
+    )
+    assert status == 0 and "The gradient " in out and max(map(len, out.splitlines())) <= 80
+
+
+def test_no_number_is_given_without_theory(demo_json):
+    (net,) = demo_json("flow", "--activation", "gelu", "--depth", 4, *SMALL)["networks"]
+    row = net["layers"][-1]
+    assert row["predicted_activation_rms"] is None and "GELU" in row["no_prediction_reason"]
+
+
+def test_resnet18_from_a_file_stands_beside_a_fresh_one(demo_json, command, tmp_path):
+    path, model = tmp_path / "[bold]w.safetensors", models.ResNet18(1, 10)
+    model.fc.weight.data.mul_(1e-6)
+    tinyres.save(model.state_dict(), path)
+    nets = demo_json("flow", "--model", "resnet18", "--weights", path, "--batch", 2)["networks"]
+    loaded, fresh = (net["layers"][0]["gradient_rms"] for net in nets)
+    assert loaded < fresh / 1e4
+    tinyres.save({"weight": tinyres.ones(1)}, path)
+    assert (
+        f"{path} is not a ResNet-18" in command("flow", "--model", "resnet18", "--weights", path)[2]
+    )

@@ -1,0 +1,74 @@
+"""The source can be read from the bottom up, because imports run one way."""
+
+import ast
+import graphlib
+import importlib
+import subprocess
+import sys
+import tomllib
+from importlib.util import resolve_name
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+LAYERS = ["core", "missing", "cuda", "ops", "autograd", "nn", "optim", "models", "utils", "files"]
+LAYERS += ["checkpoint", "data", "diagnostics"]
+FILES = {
+    ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
+    for folder in ("tinyres", "demos")
+    for path in (ROOT / folder).rglob("*.py")
+}
+
+
+def imports_of(module):
+    """(module, name) for every import, also those inside functions and type-checking blocks."""
+    path = FILES[module]
+    package = module if path.name == "__init__.py" else module.rpartition(".")[0]
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from ((alias.name, None) for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            source = resolve_name("." * node.level + (node.module or ""), package)
+            for alias in node.names:
+                whole = f"{source}.{alias.name}"
+                yield (whole, None) if whole in FILES else (source, alias.name)
+
+
+NEEDS = {module: {name for name, _ in imports_of(module)} & FILES.keys() for module in FILES}
+
+
+def test_there_is_no_cycle():
+    assert len(list(graphlib.TopologicalSorter(NEEDS).static_order())) == len(FILES)
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_a_layer_imports_only_those_below_it(layer):
+    assert {name.split(".")[1] for name in FILES if name.startswith("tinyres.")} == set(LAYERS)
+    allowed = [["tinyres", name] for name in LAYERS[: LAYERS.index(layer) + 1]]
+    for module, needs in NEEDS.items():
+        if module.split(".")[:2] == ["tinyres", layer]:
+            assert [name for name in needs if name.split(".")[:2] not in allowed] == [], module
+
+
+def test_demos_use_only_public_names():
+    for module in (name for name in FILES if name.startswith("demos")):
+        for source, name in imports_of(module):
+            if source.startswith("tinyres."):
+                public = importlib.import_module(source).__all__
+                assert name is None or name in public, f"{module} imports {source}.{name}"
+
+
+def test_the_wheel_lists_every_package():
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    packages = [name for name, path in FILES.items() if path.name == "__init__.py"]
+    assert sorted(listed) == sorted(name.replace("demos", "tinyres.demos") for name in packages)
+
+
+def test_importing_loads_numpy_and_no_other_package():
+    program = (
+        "import sys, numpy; before = set(sys.modules); import tinyres;"
+        "print(*{name.split('.')[0] for name in set(sys.modules) - before} - sys.stdlib_module_names)"
+    )
+    loaded = subprocess.check_output([sys.executable, "-c", program], cwd=ROOT, text=True)
+    assert set(loaded.split()) - {"numpy"} == {"tinyres"}
