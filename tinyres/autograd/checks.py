@@ -64,7 +64,8 @@ def gradgradcheck(
     if grad_outputs is None:
         with fork_rng():
             manual_seed(0)
-            grad_outputs = [randn_like(y, requires_grad=True) for y in _outputs(func(*inputs))]
+            outputs = _outputs(func(*inputs))
+            grad_outputs = [randn_like(y, requires_grad=y.requires_grad) for y in outputs]
     upstream = as_tuple(grad_outputs)
 
     def backward(*_: Any) -> tuple[Tensor, ...]:

@@ -1,8 +1,9 @@
 """Shapes, axes and index keys: from the many ways of writing them to one."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from itertools import accumulate
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -11,6 +12,20 @@ from .backend import Array, check_same_device, device_of, is_array, move
 Shape = tuple[int, ...]
 Dims = int | Sequence[int] | None
 Key = tuple[Any, ...]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def or_axis(function: Function) -> Function:
+    """Accept NumPy's `axis=` and `keepdims=` for `dim=` and `keepdim=`, as PyTorch does."""
+
+    @functools.wraps(function)
+    def renaming(*args: Any, **options: Any) -> Any:
+        for theirs, ours in (("axis", "dim"), ("keepdims", "keepdim")):
+            if theirs in options and ours not in options:
+                options[ours] = options.pop(theirs)
+        return function(*args, **options)
+
+    return renaming  # type: ignore[return-value]
 
 
 def unpack(sizes: tuple[Any, ...]) -> Shape:
@@ -20,6 +35,8 @@ def unpack(sizes: tuple[Any, ...]) -> Shape:
 
 def one_axis(dim: int, ndim: int) -> int:
     """Negative dims count from the end. A 0-d tensor answers to 0 and -1."""
+    if not isinstance(dim, int | np.integer):
+        raise TypeError(f"dim must be an integer, not {type(dim).__name__}")
     count = max(ndim, 1)
     if not -count <= dim < count:
         raise IndexError(f"dim {dim} is out of range for a tensor with {ndim} dimensions")
@@ -58,11 +75,24 @@ def plain_key(key: Any, array: Array) -> Key:
                 )
             if device_of(part) == "cuda":
                 check_same_device(array, part)
-            # The copy protects backward from a later write to the caller's indices.
-            part = move(part, device_of(array)).copy()
+            if part.ndim == 0 and part.dtype.kind != "b":
+                part = int(part)  # so that x[tensor(0)] is a view, like x[0]
+            else:  # the copy protects backward from a later write to the caller's indices
+                part = move(part, device_of(array)).copy()
         parts.append(part)
     # With an ellipsis NumPy answers x[0, 1] with a 0-d view instead of a loose number.
     return tuple(parts) if any(part is ... for part in parts) else (*parts, ...)
+
+
+def check_indices(what: str, indices: Any, count: int) -> None:
+    """NumPy would read -1 as the last entry, and CuPy wraps every index around."""
+    if not hasattr(indices, "array"):
+        raise TypeError(f"{what} values must be in a Tensor: use tinyres.tensor(values)")
+    if indices.dtype.kind not in "iu":
+        raise TypeError(f"each {what} must be an integer, not {indices.dtype}: use .long()")
+    outside = (indices.array < 0) | (indices.array >= count)
+    if outside.any():
+        raise IndexError(f"{what} {indices.array[outside][0]} is outside 0 to {count - 1}")
 
 
 def has_arrays(key: Key) -> bool:
@@ -98,10 +128,18 @@ def stretched(small: Shape, large: Shape) -> Shape:
     return tuple(axis for axis, size in enumerate(large) if padded[axis] != size)
 
 
+def repeats_elements(array: Array) -> bool:
+    """Whether it is broadcast: a step along some axis leads to the same memory again."""
+    steps = zip(array.shape, array.strides, strict=True)
+    return array.size > 0 and any(size > 1 and stride == 0 for size, stride in steps)
+
+
 def pieces(size: int | Sequence[int], length: int) -> list[slice]:
     """Slices that cut a length into pieces of one size, or of the listed sizes."""
-    if isinstance(size, int):
-        return [slice(start, start + size) for start in range(0, length, size)]
-    if sum(size) != length:
-        raise ValueError(f"the sizes {list(size)} do not add up to {length}")
+    if not isinstance(size, Sequence):
+        if size < 1:
+            raise ValueError(f"the size of a piece must be at least 1, not {size}")
+        return [slice(start, start + size) for start in range(0, max(length, 1), size)]
+    if sum(size) != length or min(size, default=0) < 0:
+        raise ValueError(f"the sizes {list(size)} must be 0 or more, and add up to {length}")
     return [slice(end - each, end) for each, end in zip(size, accumulate(size), strict=True)]

@@ -26,7 +26,8 @@ def _leaf(
 
 
 def _like(other: Tensor, options: dict[str, Any]) -> dict[str, Any]:
-    return {"dtype": other.dtype, "device": other.device} | options
+    given = {name: value for name, value in options.items() if value is not None}
+    return {"dtype": other.dtype, "device": other.device} | given
 
 
 def tensor(data: Any, dtype: DType = None, **options: Any) -> Tensor:

@@ -24,15 +24,22 @@ _RANK = {"b": 0, "u": 1, "i": 1, "f": 2}
 
 def to_array(data: object, dtype: DType = None) -> Array:
     """Numbers as an array. Arrays keep their dtype; Python floats become float32."""
-    array: Array = data if is_array(data) else np.asarray(data)
-    if array.dtype.kind not in _RANK:
-        raise TypeError(f"a tensor holds bools, integers or floats, not {array.dtype} values")
+    first = data
+    while isinstance(first, list | tuple) and first:
+        first = first[0]
+    if getattr(first, "requires_grad", False):
+        raise TypeError(
+            "these tensors would lose their gradients: join them with stack(), "
+            "or take each one's .item() or .detach()"
+        )
+    # asarray also turns subclasses into plain arrays. For np.matrix, * would be a matrix product.
+    array: Array = data if is_array(data) and module_of(data) is not np else np.asarray(data)
     if dtype is None:
-        first = data
-        while isinstance(first, list | tuple) and first:
-            first = first[0]
         has_dtype = hasattr(first, "dtype")
         dtype = float32 if array.dtype == float64 and not has_dtype else array.dtype
+    for each in (array.dtype, np.dtype(dtype)):
+        if each.kind not in _RANK:
+            raise TypeError(f"a tensor holds bools, integers or floats, not {each} values")
     return array.astype(np.dtype(dtype).newbyteorder("="), copy=False)
 
 

@@ -65,6 +65,7 @@ class Version:
     """Counts the writes to one block of memory. All tensors that view the block share it."""
 
     writes = 0
+    is_writable = True  # False for a copy that was asked for as a view
 
 
 class Edge(NamedTuple):

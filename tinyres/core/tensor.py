@@ -23,7 +23,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import axes, backend, dtypes, kernels
-from .axes import Dims, Key, Shape
+from .axes import Dims, Key, Shape, or_axis
 from .backend import Array
 from .graph import Edge, Node, Rule, mode
 from .variable import Variable
@@ -160,7 +160,8 @@ class Tensor(Variable):
 
     def div(self, other: Operand) -> Tensor:
         """∂(a/b)/∂a = 1/b and ∂(a/b)/∂b = -a/b²."""
-        a, b = (side._floating() for side in operands(self, other))
+        a, b = operands(self._floating() if isinstance(other, int) else self, other)
+        a, b = a._floating(), b._floating()
         return record(
             "div",
             a.array / b.array,
@@ -250,7 +251,7 @@ class Tensor(Variable):
         return record(
             "relu",
             self.xp.maximum(self.array, 0),
-            (self, lambda grad, y: grad._keep(y.array > 0)),
+            (self, lambda grad, y: grad._keep(y.array != 0)),
             needs_output=True,
         )
 
@@ -279,11 +280,41 @@ class Tensor(Variable):
     def clamp(self, min: Operand = None, max: Operand = None) -> Tensor:
         if min is None and max is None:
             raise ValueError("clamp needs min, max or both")
-        x = self if min is None else operands(min, self)[0].where(self < min, self)
-        return x if max is None else operands(max, x)[0].where(x > max, x)
+        x = self if min is None else self._limit(min, self.xp.maximum)
+        return x if max is None else x._limit(max, self.xp.minimum)
+
+    def _limit(self, bound: Operand, choose: Callable[[Array, Array], Array]) -> Tensor:
+        """A value that comes through unchanged keeps its gradient, even right at the bound."""
+        a, b = operands(self, bound)
+        return record(
+            "clamp",
+            choose(a.array, b.array),
+            (a, lambda grad, y: grad._keep(y.array == a.array)),
+            (b, lambda grad, y: grad._keep(y.array != a.array)),
+            needs_output=True,
+        )
+
+    def maximum(self, other: Operand) -> Tensor:
+        """The larger of the two gets the gradient. In a tie each gets half."""
+        a, b = operands(self, other)
+
+        def share(grad: Tensor, mine: Tensor, theirs: Tensor) -> Tensor:
+            return (grad / 2).where(mine == theirs, grad).masked_fill(mine < theirs, 0)
+
+        return record(
+            "maximum",
+            a.xp.maximum(a.array, b.array),
+            (a, lambda grad: share(grad, a, b)),
+            (b, lambda grad: share(grad, b, a)),
+        )
+
+    def minimum(self, other: Operand) -> Tensor:
+        a, b = operands(self, other)
+        return -(-a).maximum(-b) if a.is_floating_point() else a.where(a < b, b)
 
     # Reductions
 
+    @or_axis
     def sum(self, dim: Dims = None, keepdim: builtins.bool = False) -> Tensor:
         """Every term has slope 1, so each gets a copy of the gradient."""
         shape, over = self.shape, axes.many_axes(dim, self.ndim)
@@ -305,9 +336,11 @@ class Tensor(Variable):
         over = axes.stretched(shape, self.shape)
         return (self.sum(over) if over else self).reshape(shape)
 
+    @or_axis
     def mean(self, dim: Dims = None, keepdim: builtins.bool = False) -> Tensor:
         return self.sum(dim, keepdim) / self._count(dim)
 
+    @or_axis
     def var(
         self,
         dim: Dims = None,
@@ -327,6 +360,7 @@ class Tensor(Variable):
         """The square root of `var`, with the same arguments."""
         return self.var(*args, **options)._root(2)
 
+    @or_axis
     def norm(self, p: Any = 2, dim: Dims = None, keepdim: builtins.bool = False) -> Tensor:
         """(Σ|x|ᵖ)^(1/p), for p ≥ 1."""
         p = 2 if p == "fro" else p
@@ -341,9 +375,11 @@ class Tensor(Variable):
         nonzero = self != 0
         return (self.where(nonzero, 1) ** (1 / degree)).where(nonzero, 0)
 
+    @or_axis
     def amax(self, dim: Dims = None, keepdim: builtins.bool = False) -> Tensor:
         return self._extreme("max", dim, keepdim)
 
+    @or_axis
     def amin(self, dim: Dims = None, keepdim: builtins.bool = False) -> Tensor:
         return self._extreme("min", dim, keepdim)
 
@@ -359,23 +395,32 @@ class Tensor(Variable):
         value = best if keepdim else best.reshape(axes.without(self.shape, over))
         return record(op, value.copy(), (self, rule))
 
-    def max(self, dim: int | None = None, keepdim: builtins.bool = False) -> Any:
+    @or_axis
+    def max(self, dim: int | Tensor | None = None, keepdim: builtins.bool = False) -> Any:
         """The largest value or, along `dim`, (values, indices). There the first of a tie wins."""
+        if isinstance(dim, Tensor):
+            return self.maximum(dim)
         return self.amax() if dim is None else self._pick(self.argmax(dim, True), dim, keepdim)
 
-    def min(self, dim: int | None = None, keepdim: builtins.bool = False) -> Any:
+    @or_axis
+    def min(self, dim: int | Tensor | None = None, keepdim: builtins.bool = False) -> Any:
+        if isinstance(dim, Tensor):
+            return self.minimum(dim)
         return self.amin() if dim is None else self._pick(self.argmin(dim, True), dim, keepdim)
 
-    def topk(self, k: int, dim: int = -1) -> Extremes:
+    def topk(
+        self, k: int, dim: int = -1, largest: builtins.bool = True, sorted: builtins.bool = True
+    ) -> Extremes:
+        """The k largest values, or smallest, and their indices. They always come sorted."""
         if not 0 <= k <= self.size(dim):
             raise ValueError(f"cannot take the top {k} of {self.size(dim)} values")
         axis = axes.one_axis(dim, self.ndim)
         ascending = self.xp.argsort(self.array, axis)
-        top = self.xp.flip(ascending, axis)[axes.along(axis, slice(k))]
-        return self._pick(constant(top), dim, keepdim=True)
+        order = self.xp.flip(ascending, axis) if largest else ascending
+        return self._pick(constant(order[axes.along(axis, slice(k))]), dim, keepdim=True)
 
     def _pick(self, indices: Tensor, dim: int, keepdim: builtins.bool) -> Extremes:
-        found = (self.gather(dim, indices), indices)
+        found = (self._gather(dim, indices), indices)
         return Extremes(*(part if keepdim else part.squeeze(dim) for part in found))
 
     def _count(self, dim: Dims) -> int:
@@ -383,7 +428,7 @@ class Tensor(Variable):
 
     def softmax(self, dim: int) -> Tensor:
         """y = eˣ/Σeˣ, and ∂x = y·(g - Σ g·y). Shifting x by its maximum avoids overflow."""
-        x, over = self._floating(), axes.many_axes(dim, self.ndim)
+        x, over = self._floating(), axes.many_axes([dim], self.ndim)
         value = x.xp.exp(x.array - x.array.max(over, keepdims=True))
         value /= kernels.total(value, over)
         return record(
@@ -395,7 +440,7 @@ class Tensor(Variable):
 
     def log_softmax(self, dim: int) -> Tensor:
         """y = x - ln Σeˣ, and ∂x = g - eʸ·Σg. It stays exact where softmax underflows to 0."""
-        x, over = self._floating(), axes.many_axes(dim, self.ndim)
+        x, over = self._floating(), axes.many_axes([dim], self.ndim)
         shifted = x.array - x.array.max(over, keepdims=True)
         return record(
             "log_softmax",
@@ -409,12 +454,18 @@ class Tensor(Variable):
     def reshape(self, *shape: Any) -> Tensor:
         before = self.array.shape
         value = self.array.reshape(axes.unpack(shape))
-        return record("reshape", value, (self, lambda grad: grad.reshape(before)), is_view=True)
+        is_view = self.array.flags.c_contiguous or self.xp.may_share_memory(value, self.array)
+        return record("reshape", value, (self, lambda grad: grad.reshape(before)), is_view=is_view)
 
-    view = reshape
+    def view(self, *shape: Any) -> Tensor:
+        """reshape, for writing through. If it had to copy, a write would be lost, and raises."""
+        result = self.reshape(*shape)
+        if result._version is not self._version:
+            result._version.is_writable = False
+        return result
 
     def view_as(self, other: Tensor) -> Tensor:
-        return self.reshape(other.shape)
+        return self.view(other.shape)
 
     def flatten(self, start_dim: int = 0, end_dim: int = -1) -> Tensor:
         start, end = (axes.one_axis(dim, self.ndim) for dim in (start_dim, end_dim))
@@ -433,6 +484,8 @@ class Tensor(Variable):
 
     def permute(self, *dims: Any) -> Tensor:
         order = [axes.one_axis(dim, self.ndim) for dim in axes.unpack(dims)]
+        if sorted(order) != list(range(self.ndim)):
+            raise ValueError(f"permute must name each axis of {self.shape} once, not {order}")
         return record(
             "permute",
             self.array.transpose(order),
@@ -443,7 +496,7 @@ class Tensor(Variable):
     def transpose(self, dim0: int, dim1: int) -> Tensor:
         return record(
             "transpose",
-            self.array.swapaxes(dim0, dim1),
+            self.array.swapaxes(dim0, dim1) if self.array.ndim else self.array,
             (self, lambda grad: grad.transpose(dim0, dim1)),
             is_view=True,
         )
@@ -459,12 +512,18 @@ class Tensor(Variable):
         return self.transpose(-2, -1)
 
     def t(self) -> Tensor:
-        return self.mT if self.ndim == 2 else self.T
+        if self.ndim > 2:
+            raise ValueError(f"t() is for matrices, not shape {self.shape}: use .transpose(i, j)")
+        return self.T
 
     def expand(self, *sizes: Any) -> Tensor:
         """Broadcast without copying; -1 keeps a size. The walk sums the gradient back."""
         shape = axes.unpack(sizes)
-        shape = tuple(self.shape[i] if n == -1 else n for i, n in enumerate(shape, -len(shape)))
+        if -1 in shape:
+            own = (-1,) * len(shape) + self.shape
+            shape = tuple(own[i] if n == -1 else n for i, n in enumerate(shape, -len(shape)))
+        if not axes.stretched(self.shape, shape):
+            return self.reshape(shape)
         value = self.xp.broadcast_to(self.array, shape)
         return record("expand", value, (self, lambda grad: grad), is_view=True)
 
@@ -486,8 +545,16 @@ class Tensor(Variable):
 
     def gather(self, dim: int, index: Tensor) -> Tensor:
         """For dim = 1: result[i, j] = self[i, index[i, j]]."""
-        if index.ndim != self.ndim:
+        axis = axes.one_axis(dim, self.ndim)
+        axes.check_indices("gather index", index, self._count(dim))
+        others = [n > self.shape[i] for i, n in enumerate(index.shape[: self.ndim]) if i != axis]
+        if index.ndim != self.ndim or any(others):
             raise ValueError(f"gather's index has shape {index.shape}, the tensor {self.shape}")
+        return self._gather(dim, index)
+
+    def _gather(self, dim: int, index: Tensor) -> Tensor:
+        if self.ndim == 0:
+            return self.clone()
         key = list(self.xp.ix_(*(self.xp.arange(size) for size in index.shape)))
         key[axes.one_axis(dim, self.ndim)] = index
         return self[tuple(key)]
@@ -497,7 +564,9 @@ class Tensor(Variable):
         return tuple(self[axes.along(axis, piece)] for piece in axes.pieces(size, length))
 
     def chunk(self, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
-        return self.split(math.ceil(self.size(dim) / chunks), dim)
+        if chunks < 1:
+            raise ValueError(f"the number of chunks must be at least 1, not {chunks}")
+        return self.split(max(math.ceil(self.size(dim) / chunks), 1), dim)
 
     def __iter__(self) -> Iterator[Tensor]:
         return (self[row] for row in range(len(self)))
@@ -576,7 +645,7 @@ class Tensor(Variable):
         return constant(~self.array)
 
     def sign(self) -> Tensor:
-        return constant(self.xp.sign(self.array))
+        return constant(self.xp.sign(self.array)).masked_fill(self.isnan(), 0)
 
     def isnan(self) -> Tensor:
         return constant(self.xp.isnan(self.array))
@@ -584,15 +653,19 @@ class Tensor(Variable):
     def isfinite(self) -> Tensor:
         return constant(self.xp.isfinite(self.array))
 
+    @or_axis
     def argmax(self, dim: int | None = None, keepdim: builtins.bool = False) -> Tensor:
         return constant(self.array.argmax(dim, keepdims=keepdim))
 
+    @or_axis
     def argmin(self, dim: int | None = None, keepdim: builtins.bool = False) -> Tensor:
         return constant(self.array.argmin(dim, keepdims=keepdim))
 
+    @or_axis
     def all(self, dim: Dims = None, keepdim: builtins.bool = False) -> Tensor:
         return constant(self.array.all(axes.many_axes(dim, self.ndim), keepdims=keepdim))
 
+    @or_axis
     def any(self, dim: Dims = None, keepdim: builtins.bool = False) -> Tensor:
         return constant(self.array.any(axes.many_axes(dim, self.ndim), keepdims=keepdim))
 

@@ -4,10 +4,14 @@ A rule reads its op's inputs long after the op ran. If one was overwritten in be
 would be silently wrong. So every write counts itself in a Version, and backward checks the counts.
 """
 
+import operator
 import weakref
+from collections.abc import Callable
 from typing import Any, Self
 
-from .axes import integers_first, plain_key
+import numpy as np
+
+from .axes import integers_first, plain_key, repeats_elements
 from .backend import Array, check_same_device, device_of, move
 from .dtypes import to_array
 from .graph import Node, Recording, Value, Version, backpropagate, is_grad_enabled
@@ -126,18 +130,24 @@ class Variable(Storage):
 
     # Writes
 
-    def _write(self, source: Any = 0) -> Any:
+    def _write(self, source: Any) -> Any:
         """Allow and count one write of `source` into this tensor. Returns the raw source."""
         if is_grad_enabled() and (self._node is not None or getattr(source, "_node", None)):
             raise RuntimeError(
                 "in-place writes are not recorded, so gradients cannot pass through them: update "
                 "weights inside `with no_grad():`, and build results with stack, cat or where"
             )
+        if repeats_elements(self.array) or not self._version.is_writable:
+            raise RuntimeError(
+                "this tensor comes from expand(), or from a view() that had to copy, so it cannot "
+                "be written to: write to the original, or to a .clone()"
+            )
         if isinstance(source, Storage):
             source = source.array
             check_same_device(self.array, source)
         elif not isinstance(source, int | float):
-            source = move(to_array(source, self.dtype), device_of(self.array))
+            dtype = self.dtype if self.is_floating_point() else None
+            source = move(to_array(source, dtype), device_of(self.array))
         self._version.writes += 1
         return source
 
@@ -158,39 +168,53 @@ class Variable(Storage):
         return self.copy_(0)
 
     def add_(self, other: Any, *, alpha: float = 1) -> Self:
-        self.array += self._write(other if alpha == 1 else alpha * other)
-        return self
+        return self._update(operator.iadd, other if alpha == 1 else alpha * other)
 
     def sub_(self, other: Any, *, alpha: float = 1) -> Self:
-        return self.add_(other, alpha=-alpha)
+        return self._update(operator.isub, other if alpha == 1 else alpha * other)
 
     def mul_(self, other: Any) -> Self:
-        self.array *= self._write(other)
-        return self
+        return self._update(operator.imul, other)
 
     def div_(self, other: Any) -> Self:
-        self.array /= self._write(other)
+        return self._update(operator.itruediv, other)
+
+    def _update(self, in_place: Callable[[Array, Any], Array], other: Any) -> Self:
+        source = self._write(other)
+        dtype = np.dtype(getattr(source, "dtype", type(source)))
+        floats = dtype.kind == "f" or in_place is operator.itruediv
+        self._check_can_hold(np.broadcast_shapes(self.shape, getattr(source, "shape", ())), floats)
+        in_place(self.array, source)
         return self
 
-    def _stays_in_place(self, other: Any) -> bool:
-        """`out += x` on tracked tensors makes a new tensor, as `out = out + x` does.
+    def _augment(self, op: str, other: Any) -> Self:
+        """`out += x` on tracked tensors makes a new tensor, of out's shape and dtype.
 
         A weight is the exception: rebinding its name would leave the model's copy unchanged.
         """
         tracked = self._node is not None or getattr(other, "_node", None) is not None
         is_weight = self._node is not None and self.is_leaf
-        return is_weight or not (tracked and is_grad_enabled())
+        if is_weight or not (tracked and is_grad_enabled()):
+            return getattr(self, op + "_")(other)
+        result = getattr(self, op)(other)
+        self._check_can_hold(result.shape, result.is_floating_point())
+        return result.to(self.dtype)
 
-    # On NotImplemented, Python falls back from `a += b` to `a = a + b`.
+    def _check_can_hold(self, shape: tuple[int, ...], floats: bool) -> None:
+        if shape != self.shape or (floats and not self.is_floating_point()):
+            raise RuntimeError(
+                f"in-place arithmetic cannot change a tensor's shape {self.shape} or dtype "
+                f"{self.dtype}: write x = x + y instead of x += y"
+            )
 
     def __iadd__(self, other: Any) -> Self:
-        return self.add_(other) if self._stays_in_place(other) else NotImplemented
+        return self._augment("add", other)
 
     def __isub__(self, other: Any) -> Self:
-        return self.sub_(other) if self._stays_in_place(other) else NotImplemented
+        return self._augment("sub", other)
 
     def __imul__(self, other: Any) -> Self:
-        return self.mul_(other) if self._stays_in_place(other) else NotImplemented
+        return self._augment("mul", other)
 
     def __itruediv__(self, other: Any) -> Self:
-        return self.div_(other) if self._stays_in_place(other) else NotImplemented
+        return self._augment("div", other)

@@ -9,6 +9,8 @@ from ..core.random import coin_flips
 from ..core.tensor import Tensor, record
 from .erf import normal_cdf
 
+_FLAT = 40  # beyond ±40, Φ is exactly 0 or 1, and powers of x could only overflow
+
 
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
     return input.relu()
@@ -21,21 +23,23 @@ def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = Fals
 
 def gelu(input: Tensor, approximate: str = "none") -> Tensor:
     """x·Φ(x), a smooth ReLU. Φ is the chance that a standard normal number is below x."""
-    x = input
+    x = input._floating()
     if approximate == "tanh":
-        return x * (1 + (math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)).tanh()) / 2
+        z = x.clamp(-_FLAT, _FLAT)
+        return x * (0.5 + 0.5 * (math.sqrt(2 / math.pi) * (z + 0.044715 * z * z * z)).tanh())
     if approximate != "none":
         raise ValueError(f"approximate must be 'none' or 'tanh', not {approximate!r}")
-    return x * _normal_cdf(x._floating())
+    return x * _normal_cdf(x)
 
 
 def _normal_cdf(x: Tensor) -> Tensor:
     """Φ′(x) = e^(-x²/2)/√(2π), the bell curve."""
-    return record(
-        "normal_cdf",
-        normal_cdf(x.array),
-        (x, lambda grad: grad * (-0.5 * x * x).exp() / math.sqrt(2 * math.pi)),
-    )
+
+    def rule(grad: Tensor) -> Tensor:
+        z = x.clamp(-_FLAT, _FLAT)
+        return grad * (-0.5 * z * z).exp() / math.sqrt(2 * math.pi)
+
+    return record("normal_cdf", normal_cdf(x.array), (x, rule))
 
 
 def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:

@@ -9,22 +9,36 @@ from ..core.dtypes import bool_
 from ..core.tensor import Operand, Tensor, constant, operands, record, scatter
 
 
+@axes.or_axis
 def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """Join along an existing axis. Each part gets its own slice of the gradient."""
-    if not tensors:
-        raise ValueError("cat needs at least one tensor")
+    _check_list(tensors)
     widest = functools.reduce(lambda a, b: operands(a, b)[0], tensors)
     parts = [part.to(widest.dtype) for part in tensors]
     axis = axes.one_axis(dim, widest.ndim)
+    if len({(part.ndim, axes.without(part.shape, (axis,))) for part in parts}) > 1:
+        shapes = ", ".join(str(shape) for shape in dict.fromkeys(part.shape for part in parts))
+        raise ValueError(f"cat needs shapes that differ only along dim {dim}, and got {shapes}")
     value = widest.xp.concatenate([part.array for part in parts], axis)
     slices = axes.pieces([part.shape[axis] for part in parts], value.shape[axis])
     rules = [lambda grad, piece=piece: grad[axes.along(axis, piece)] for piece in slices]
     return record("cat", value, *zip(parts, rules, strict=True))
 
 
+@axes.or_axis
 def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """Join along a new axis."""
+    _check_list(tensors)
+    if len(shapes := {part.shape for part in tensors}) > 1:
+        raise ValueError(f"stack needs tensors of one shape, and got {sorted(shapes)}")
     return cat([part.unsqueeze(dim) for part in tensors], dim)
+
+
+def _check_list(tensors: Sequence[Tensor]) -> None:
+    if not isinstance(tensors, Sequence) or not all(isinstance(x, Tensor) for x in tensors):
+        raise TypeError("cat and stack take a list of Tensors, as in cat([a, b])")
+    if not tensors:
+        raise ValueError("cat and stack need at least one tensor")
 
 
 def where(condition: Tensor, input: Operand, other: Operand) -> Tensor:
@@ -35,28 +49,13 @@ def where(condition: Tensor, input: Operand, other: Operand) -> Tensor:
     return a.where(condition, b)
 
 
-def maximum(input: Operand, other: Operand) -> Tensor:
-    """The larger of the two gets the gradient. In a tie each gets half."""
-    a, b = operands(input, other)
-
-    def share(grad: Tensor, mine: Tensor, theirs: Tensor) -> Tensor:
-        return (grad / 2).where(mine == theirs, grad).masked_fill(mine < theirs, 0)
-
-    return record(
-        "maximum",
-        a.xp.maximum(a.array, b.array),
-        (a, lambda grad: share(grad, a, b)),
-        (b, lambda grad: share(grad, b, a)),
-    )
-
-
-def minimum(input: Operand, other: Operand) -> Tensor:
-    a, b = operands(input, other)
-    return a.where(a < b, b) if not a.is_floating_point() else -maximum(-a, -b)
+maximum, minimum = Tensor.maximum, Tensor.minimum
 
 
 def tril(input: Tensor, diagonal: int = 0) -> Tensor:
     """Each matrix with zeros above the given diagonal."""
+    if input.ndim < 2:
+        raise ValueError(f"tril needs a matrix, not shape {input.shape}")
     lower = input.xp.tri(*input.shape[-2:], diagonal, dtype=bool_)
     return input.masked_fill(constant(~lower), 0)
 

@@ -30,7 +30,7 @@ def _coefficients(degree: int) -> list[float]:
 
 def normal_cdf(x: Array) -> Array:
     xp = module_of(x)
-    distance = xp.minimum(abs(x), _FAR)
+    distance = xp.minimum(abs(x), _FAR + 2)  # by then the tail has underflowed to 0
     position = _position(distance)
     tail = xp.zeros_like(x)
     for coefficient in _coefficients(22 if x.itemsize == 8 else 9):  # Horner's scheme

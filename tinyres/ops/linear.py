@@ -2,6 +2,7 @@
 
 import math
 
+from ..core.axes import check_indices
 from ..core.backend import check_same_device
 from ..core.tensor import Tensor, check_match, record
 
@@ -36,18 +37,7 @@ def embedding(input: Tensor, weight: Tensor, padding_idx: int | None = None) -> 
     """Row i of the weight (entries, width) for each index i. The padding row gets no gradient."""
     check_indices("embedding index", input, len(weight))
     check_same_device(input.array, weight.array)
-    rows = weight[input]
+    rows = weight._index((input.array.copy(),))
     if padding_idx is None:
         return rows
     return rows.where((input != padding_idx % len(weight)).unsqueeze(-1), rows.detach())
-
-
-def check_indices(what: str, indices: Tensor, count: int) -> None:
-    """NumPy would read -1 as the last entry, and CuPy wraps every index around."""
-    if not isinstance(indices, Tensor):
-        raise TypeError(f"{what} values must be in a Tensor: use tinyres.tensor(values)")
-    if indices.dtype.kind not in "iu":
-        raise TypeError(f"each {what} must be an integer, not {indices.dtype}: use .long()")
-    outside = (indices.array < 0) | (indices.array >= count)
-    if outside.any():
-        raise IndexError(f"{what} {indices.array[outside][0]} is outside 0 to {count - 1}")

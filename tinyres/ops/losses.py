@@ -1,9 +1,8 @@
 """Losses: one number that says how wrong the outputs are."""
 
-from ..core.axes import without
+from ..core.axes import check_indices, without
 from ..core.backend import check_same_device
 from ..core.tensor import Tensor, record
-from .linear import check_indices
 
 
 def cross_entropy(
@@ -26,12 +25,13 @@ def cross_entropy(
     """
     if not 0 <= label_smoothing <= 1:
         raise ValueError(f"label_smoothing must be between 0 and 1, not {label_smoothing}")
+    _check_tensors(input, target)
     class_axis = min(1, input.ndim - 1)
     log_probs = input.log_softmax(class_axis)
     if label_smoothing:  # the target moves that far towards the uniform distribution
         uniform = log_probs.mean(class_axis, keepdim=True)
         log_probs = (1 - label_smoothing) * log_probs + label_smoothing * uniform
-    if isinstance(target, Tensor) and target.shape == input.shape and target.is_floating_point():
+    if target.shape == input.shape and target.is_floating_point():
         return _reduce(-(target * log_probs).sum(class_axis), reduction)
     return nll_loss(log_probs, target, ignore_index=ignore_index, reduction=reduction)
 
@@ -40,7 +40,7 @@ def nll_loss(
     input: Tensor, target: Tensor, *, ignore_index: int = -100, reduction: str = "mean"
 ) -> Tensor:
     """-input[label], for log-probabilities (N, classes, …) and integer labels (N, …)."""
-    _check_tensor(target)
+    _check_tensors(input, target)
     check_same_device(input.array, target.array)
     class_axis = min(1, input.ndim - 1)
     expected = without(input.shape, (class_axis,))
@@ -53,7 +53,7 @@ def nll_loss(
     counted = labels != ignore_index
     labels = labels.masked_fill(~counted, 0)
     check_indices("label", labels, input.shape[class_axis])
-    picked = input.gather(class_axis, labels.unsqueeze(class_axis)).squeeze(class_axis)
+    picked = input._gather(class_axis, labels.unsqueeze(class_axis)).squeeze(class_axis)
     losses = (-picked).where(counted, 0)
     return losses.sum() / counted.sum() if reduction == "mean" else _reduce(losses, reduction)
 
@@ -68,9 +68,10 @@ def mse_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tenso
 def binary_cross_entropy_with_logits(
     input: Tensor, target: Tensor, *, reduction: str = "mean"
 ) -> Tensor:
-    """-t·ln σ(x) - (1 - t)·ln(1 - σ(x)), which is softplus(x) - t·x."""
+    """-t·ln σ(x) - (1 - t)·ln(1 - σ(x)), where -ln σ(x) = softplus(-x) and 1 - σ(x) = σ(-x)."""
     _check_same_shape("binary_cross_entropy_with_logits", input, target)
-    return _reduce(_softplus(input) - target * input, reduction)
+    x = input._floating()
+    return _reduce(target * _softplus(-x) + (1 - target) * _softplus(x), reduction)
 
 
 def _softplus(x: Tensor) -> Tensor:
@@ -79,14 +80,15 @@ def _softplus(x: Tensor) -> Tensor:
     return record("softplus", value, (x, lambda grad: grad * x.sigmoid()))
 
 
-def _check_tensor(target: Tensor) -> None:
-    if not isinstance(target, Tensor):
-        raise TypeError(f"the target is a {type(target).__name__}: use tinyres.tensor(target)")
+def _check_tensors(input: Tensor, target: Tensor) -> None:
+    for name, value in (("input", input), ("target", target)):
+        if not isinstance(value, Tensor):
+            raise TypeError(f"the {name} is a {type(value).__name__}: use tinyres.tensor({name})")
 
 
 def _check_same_shape(op: str, input: Tensor, target: Tensor) -> None:
     """(N, 1) against (N,) would broadcast, and compare every output with every target."""
-    _check_tensor(target)
+    _check_tensors(input, target)
     if input.shape != target.shape:
         raise ValueError(
             f"{op} got outputs of shape {input.shape} and targets of shape {target.shape}: "

@@ -63,6 +63,10 @@ def _affine(y: Tensor, weight: Tensor | None, bias: Tensor | None, shape: Shape)
 
 
 def _check(op: str, x: Tensor, shape: Shape, *per_feature: Tensor | None) -> None:
+    if not x.is_floating_point():
+        raise TypeError(f"{op} needs floats, not {x.dtype} values: use .float()")
+    if not shape:
+        raise ValueError(f"{op} expects (batch, channels, …), not shape {x.shape}")
     for tensor in per_feature:
         if tensor is not None:
             check_match(op, x, tensor)
@@ -122,13 +126,13 @@ def batch_norm(
 
 def layer_norm(
     input: Tensor,
-    normalized_shape: Sequence[int],
+    normalized_shape: int | Sequence[int],
     weight: Tensor | None = None,
     bias: Tensor | None = None,
     eps: float = 1e-5,
 ) -> Tensor:
     """Standardize each sample over its last axes. The batch plays no part."""
-    x, shape = input, tuple(normalized_shape)
+    x, shape = input, axes.unpack((normalized_shape,))
     if not shape or x.shape[-len(shape) :] != shape:
         raise ValueError(f"layer_norm expects a shape that ends in {shape}, and got {x.shape}")
     _check("layer_norm", x, shape, weight, bias)

@@ -6,6 +6,8 @@ the image, so pooling is a few operations on whole slices, with no loop over pix
 
 import functools
 import math
+from collections.abc import Sequence
+from typing import Any
 
 from ..core.axes import Key, along
 from ..core.tensor import Tensor, record, scatter
@@ -22,7 +24,8 @@ def max_pool2d(
     def rule(grad: Tensor, y: Tensor) -> Tensor:
         pieces, unclaimed = [], x.xp.ones_like(y.array, dtype=bool)
         for tap in taps:
-            wins = (x.array[tap] == y.array) & unclaimed
+            cell = x.array[tap]
+            wins = ((cell == y.array) | x.xp.isnan(cell)) & unclaimed
             unclaimed ^= wins
             pieces.append((tap, grad._keep(wins)))
         return scatter(x.shape, pieces)
@@ -63,7 +66,7 @@ def _bins(size: int, count: int) -> list[slice]:
 def interpolate(
     input: Tensor,
     size: Size | None = None,
-    scale_factor: float | None = None,
+    scale_factor: float | Sequence[float] | None = None,
     mode: str = "nearest",
 ) -> Tensor:
     """Resize (N, C, H, W) by repeating the nearest pixel: the way back up from pooling."""
@@ -71,11 +74,12 @@ def interpolate(
         raise ValueError("interpolate supports only mode='nearest', on (N, C, H, W) images")
     if (size is None) == (scale_factor is None):
         raise ValueError("interpolate needs either size or scale_factor")
-    for axis in (2, 3):
-        old = input.shape[axis]
-        new = pair("size", size)[axis - 2] if scale_factor is None else int(old * scale_factor)
+    factors: Any = scale_factor if isinstance(scale_factor, Sequence) else [scale_factor] * 2
+    if size is None:
+        size = [int(old * factor) for old, factor in zip(input.shape[2:], factors, strict=True)]
+    for axis, new, factor in zip((2, 3), pair("size", size), factors, strict=True):
         steps = input.xp.arange(new)
-        nearest = steps * old // new if scale_factor is None else steps / scale_factor
+        nearest = steps * input.shape[axis] // new if factor is None else steps / factor
         input = input[along(axis, nearest.astype(int))]
     return input
 
@@ -97,3 +101,5 @@ def _padded_taps(
 def _check_image(x: Tensor) -> None:
     if x.ndim not in (3, 4):
         raise ValueError(f"pooling expects (batch, channels, height, width), not shape {x.shape}")
+    if not x.is_floating_point():
+        raise TypeError(f"pooling needs floats, not {x.dtype} values: use .float()")

@@ -1,0 +1,62 @@
+"""A new op fails here until tests/support/op_cases.py has a case for it."""
+
+import ast
+import inspect
+import sys
+from pathlib import Path
+
+import tinyres
+from tests.support import op_checks
+from tests.support.op_cases import CASES, sample
+from tinyres.core.graph import mode
+
+# Public names through which no gradient passes.
+NO_GRADIENT = """
+    all any argmax argmin bool eq isfinite isnan long ne sign
+    add_ copy_ div_ fill_ mul_ sub_ zero_
+    array device dim dtype is_floating_point item ndim numel numpy shape size tolist xp
+    backward data detach grad is_leaf requires_grad requires_grad_ retain_grad
+    arange as_tensor empty eye from_numpy full linspace multinomial ones ones_like rand rand_like
+    randint randn randn_like randperm tensor zeros zeros_like
+    allclose equal full_like inference_mode is_tensor refuse_with_advice
+    enable_grad fork_rng get_rng_state is_grad_enabled load manual_seed no_grad save set_rng_state
+"""
+SPELLINGS_OF_TO = "cpu cuda double float"
+
+
+def record_calls():
+    """(file, first line, last line) of each call of `record` in the library."""
+    for path in Path(tinyres.__file__).parent.rglob("*.py"):
+        if "record(" in (source := path.read_text(encoding="utf-8")):
+            for node in ast.walk(ast.parse(source)):
+                if isinstance(node, ast.Call) and getattr(node.func, "id", None) == "record":
+                    yield str(path), node.lineno, node.end_lineno
+
+
+def test_every_call_of_record_is_reached_with_a_gradient(monkeypatch):
+    reached = set()
+
+    def observer(op, output, inputs):
+        if output.requires_grad:
+            caller = sys._getframe(2)
+            reached.add((caller.f_code.co_filename, caller.f_lineno))
+
+    monkeypatch.setattr(mode, "observer", observer)
+    for name in CASES:
+        for call in sample(name, 4):
+            op_checks.derivatives(tinyres, call, "float32")
+    calls = list(record_calls())
+    assert len(calls) > 30
+    assert [
+        f"{file}:{first}"
+        for file, first, last in calls
+        if not any((file, line) in reached for line in range(first, last + 1))
+    ] == []
+
+
+def test_every_public_function_has_a_case_or_no_gradient():
+    public = set(dir(tinyres.Tensor))
+    for module in (tinyres, tinyres.nn.functional):
+        public |= {name for name, value in vars(module).items() if inspect.isroutine(value)}
+    known = {name.split("/")[0] for name in CASES} | {*f"{NO_GRADIENT} {SPELLINGS_OF_TO}".split()}
+    assert sorted(name for name in public - known if not name.startswith("_")) == []

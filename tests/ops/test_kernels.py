@@ -1,0 +1,146 @@
+"""Each fast array routine against its textbook twin, and the twins against plain loops."""
+
+import itertools
+import math
+from unittest import mock
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.support.op_cases import Choices
+from tinyres.core import kernels
+from tinyres.ops import conv_batch_last, conv_im2col
+from tinyres.ops.erf import normal_cdf
+from tinyres.ops.windows import Window
+
+many = settings(max_examples=max(settings().max_examples, 60))
+
+
+def shuffled_in_memory(rng, array):
+    order = rng.permutation(array.ndim)
+    return array.transpose(order).copy().transpose(np.argsort(order))
+
+
+def convolve_by_loops(x, weight, grad, window, groups):
+    """The three products, one tap of one output pixel at a time."""
+    y, dx, dw = np.zeros_like(grad), np.zeros_like(x), np.zeros_like(weight)
+    per_group = weight.shape[1]
+    for o, i, j, a, b in np.ndindex(*grad.shape[1:], *window.kernel):
+        row = i * window.stride[0] + a * window.dilation[0] - window.padding[0]
+        column = j * window.stride[1] + b * window.dilation[1] - window.padding[1]
+        if 0 <= row < x.shape[2] and 0 <= column < x.shape[3]:
+            first = o // (len(weight) // groups) * per_group
+            pixel = np.s_[:, first : first + per_group, row, column]
+            y[:, o, i, j] += x[pixel] @ weight[o, :, a, b]
+            dx[pixel] += np.outer(grad[:, o, i, j], weight[o, :, a, b])
+            dw[o, :, a, b] += grad[:, o, i, j] @ x[pixel]
+    return y, dx, dw
+
+
+def convolve(module, x, weight, grad, window, groups):
+    return (
+        module.forward(x, weight, window, groups),
+        module.input_gradient(grad, weight, window, groups, x.shape),
+        module.weight_gradient(x, grad, window, groups),
+    )
+
+
+def convolution(pick, groups, dilation, most):
+    """Small whole numbers, whose sums are exact in any order and either precision."""
+    kernel, padding = pick.pair(1, 3), pick.pair(0, 3)
+    window = Window(kernel, pick.one((1, 1), pick.pair(1, 3)), padding, dilation)
+    spans = [d * (k - 1) + 1 - 2 * p for k, p, d in zip(kernel, padding, dilation, strict=True)]
+    image = [max(span, 1) + pick.integer(0, most) for span in spans]
+    batch, channels, out = pick.size(), pick.size(), groups * pick.integer(1, 2)
+    shapes = (
+        (batch, groups * channels, *image),
+        (out, channels, *kernel),
+        (batch, out, *window.positions(image)),
+    )
+    rng, dtype = pick.rng(), pick.one(np.float32, np.float64)
+    arrays = [shuffled_in_memory(rng, rng.integers(-9, 9, s).astype(dtype)) for s in shapes]
+    for array in arrays:
+        array.flags.writeable = False
+    return *arrays, window, groups
+
+
+def assert_identical(ours, theirs):
+    for a, b in zip(ours, theirs, strict=True):
+        np.testing.assert_array_equal(a, b, strict=True)
+
+
+@given(st.data())
+def test_im2col_matches_the_loops(data):
+    pick = Choices.of(data.draw)
+    problem = convolution(pick, pick.integer(1, 3), pick.pair(1, 2), most=3)
+    assert_identical(convolve(conv_im2col, *problem), convolve_by_loops(*problem))
+
+
+@many
+@given(st.data())
+def test_batch_last_matches_im2col_in_bands_of_any_height(data):
+    pick = Choices.of(data.draw)
+    problem = convolution(pick, 1, (1, 1), most=9)
+    with mock.patch.object(conv_batch_last, "_BAND_BYTES", 2 ** pick.integer(6, 15)):
+        assert_identical(convolve(conv_batch_last, *problem), convolve(conv_im2col, *problem))
+
+
+@pytest.mark.parametrize(
+    ("batch", "groups", "dilation", "chosen"),
+    [(64, 1, (1, 1), True), (1, 1, (1, 1), False), (64, 2, (1, 1), False), (64, 1, (1, 2), False)],
+)
+def test_batch_last_is_chosen_only_for_what_it_supports(batch, groups, dilation, chosen):
+    x, window = np.zeros((batch, 2, 8, 8)), Window((3, 3), (1, 1), (1, 1), dilation)
+    assert conv_batch_last.is_faster(x, x.shape, window, groups) == chosen
+
+
+@many
+@given(st.data())
+def test_totals_match_numpy_on_both_paths(data):
+    pick = Choices.of(data.draw)
+    shape, rng = pick.shape(), pick.rng()
+    axes = tuple(axis for axis in range(len(shape)) if pick.flag())
+    a, b = (shuffled_in_memory(rng, np.array(rng.integers(-9, 9, shape), "f4")) for _ in "ab")
+    with mock.patch.object(kernels, "_LONGEST_FLOAT32_SUM", pick.one(1, 4096)):
+        ours = kernels.total(a, axes), kernels.total_of_products(a, b, axes)
+    assert_identical(ours, (a.sum(axes, keepdims=True), (a * b).sum(axes, keepdims=True)))
+
+
+@pytest.mark.parametrize("order", list(itertools.permutations(range(3))))
+@pytest.mark.parametrize(
+    ("shape", "axes"), [((60_000, 2, 2), (0,)), ((60_000, 2, 2), (0, 2)), ((300, 300, 2), (0, 1))]
+)
+def test_long_float32_sums_do_not_drift_in_any_memory_order(shape, axes, order):
+    a = np.full(shape, 0.1, np.float32).transpose(order).copy().transpose(np.argsort(order))
+    count = math.prod(shape[axis] for axis in axes)
+    np.testing.assert_allclose(kernels.total(a, axes), 0.1 * count, rtol=1e-5)
+    np.testing.assert_allclose(kernels.total_of_products(a, a, axes), 0.01 * count, rtol=3e-4)
+
+
+def test_a_very_long_sum_of_products_does_not_drift():
+    a = np.full(4_000_000, 0.1, np.float32)
+    np.testing.assert_allclose(kernels.total_of_products(a, a, (0,)), 40_000, rtol=1e-6)
+
+
+@many
+@given(st.data())
+def test_keep_where_is_where(data):
+    pick = Choices.of(data.draw)
+    shape, rng, dtype = pick.one(pick.shape(4, 4), pick.shape()), pick.rng(), pick.one("f4", "f8")
+    values = np.array(rng.choice([np.nan, np.inf, -np.inf, -0.0, -1.5, 1e-40], shape), dtype)
+    mask = pick.mask(pick.one(shape, pick.within(shape)))
+    kept = kernels.keep_where(shuffled_in_memory(rng, mask), shuffled_in_memory(rng, values))
+    assert kept.tobytes() == np.where(mask, values, 0).tobytes()
+    assert (kept.shape, kept.dtype) == (shape, dtype)
+
+
+@pytest.mark.parametrize(("dtype", "far", "tolerance"), [("f8", 37, 1e-12), ("f4", 12, 2e-5)])
+def test_normal_cdf_matches_erfc_far_into_the_tail(dtype, far, tolerance):
+    x = np.linspace(-far, far, 4001, dtype=dtype)
+    found = normal_cdf(x)
+    assert found.dtype == dtype
+    np.testing.assert_allclose(found, [math.erfc(-v / 2**0.5) / 2 for v in x.tolist()], tolerance)
+    extremes = normal_cdf(np.array([-np.inf, -1e30, 1e30, np.inf, np.nan], dtype))
+    np.testing.assert_array_equal(extremes, [0, 0, 1, 1, np.nan])
