@@ -28,14 +28,16 @@ def branch_too_strong(run: Recording) -> Finding | None:
     """E(x + F)² = E x² + E F². If F grows with x, every block multiplies the trunk.
 
     Criterion: the trunk outgrows √blocks by a margin, or the typical branch drowns its skip. A
-    trunk that starts small may rise to size 1 freely.
+    trunk may rise to size 1 freely, and jump once if a norm at its end undoes that.
     """
-    sums = [step for step in run.sums if 0 < step.parents[1].size and step.size < math.inf]
+    sums = [step for step in run.sums if step.source.size > 0 and step.size < math.inf]
     if len(sums) < 2:
         return None
-    start, end = sums[0].parents[1].size, max(step.size for step in sums)
+    ends_in_norm = any(s.op == "standardize" for s in run.trunk[run.trunk.index(run.sums[-1]) :])
+    start, end = (sums[0] if ends_in_norm else sums[0].source).size, max(step.size for step in sums)
     ratio = statistics.median(_strength(step) for step in sums)
-    outgrows = end / max(start, 1) > STRONG_MARGIN * math.sqrt(len(sums))
+    at_sums = math.prod(step.size / step.source.size for step in sums)  # not by dropout, say
+    outgrows = min(end / max(start, 1), at_sums) > STRONG_MARGIN * math.sqrt(len(sums))
     if not (outgrows or (ratio > DROWNING and len(sums) > 2)):
         return None
     return Finding(
@@ -46,7 +48,8 @@ def branch_too_strong(run: Recording) -> Finding | None:
         "A sum adds the squares of its sides, so a branch as strong as its skip doubles the "
         "square in every block. A skip stops vanishing, but not exploding.",
         f"Scale each branch to {len(run.sums) ** -0.5:.2g} of its skip, which is 1/√blocks, or "
-        "start it at zero with nn.init.rezero_(model) or nn.init.fixup_(model).",
+        "start it at zero with nn.init.rezero_(model) or nn.init.fixup_(model). Its weights "
+        "should be no larger than Kaiming's.",
     )
 
 
@@ -59,14 +62,16 @@ def branch_too_weak(run: Recording) -> Finding | None:
 
     def reach(block: Step) -> float:
         """The best such gradient, as a share of what a full-sized last layer would get."""
-        full = run.gradient_norm(block.output) * block.parents[1].size
-        factors = [x for step in block.back_to_fork(0) for x in step.inputs[:2]
-                   if run.is_parameter(x) and step.op not in ("add", "sub")]  # fmt: skip
-        sizes = [run.gradient_norm(x) * math.sqrt(len(x) / x.numel() if x.ndim else 1)
-                 for x in factors]  # fmt: skip
+        full = run.gradient_norm(block.output) * block.source.size
+        sizes = [
+            run.gradient_norm(x) * math.sqrt(len(x) / x.numel() if x.ndim else 1)  # of one column
+            for step in block.back_to_fork(0)
+            for x in step.inputs[:2]  # the third is a bias
+            if run.is_parameter(x) and step.op not in ("add", "sub")
+        ]
         return max(sizes, default=0.0) / full if full > 0 else math.inf
 
-    sums = [step for step in run.sums if step.parents[1].size > 0]
+    sums = [step for step in run.sums if step.source.size > 0]
     if not sums:
         return None
     strength, pull = math.hypot(*map(_strength, sums)), math.hypot(*map(reach, sums))
@@ -105,11 +110,9 @@ def blocked_skip(run: Recording) -> Finding | None:
             if _is_cut(step):
                 passed["detach()"] = 0.0
                 places.setdefault("detach()", block)
-    for step in run.trunk:
-        if (
-            step.op in OBSTACLES
-            and run.sums[0].parents[1].depth <= step.depth <= run.sums[-1].depth
-        ):
+    first_fork = next(i for i, step in enumerate(run.trunk) if step is run.sums[0].fork)
+    for step in run.trunk[first_fork + 1 :]:
+        if step.op in OBSTACLES and step.depth <= run.sums[-1].depth:
             obstacle = OBSTACLES[step.op]
             passed[obstacle] *= min(1.0, _share_passed(run, step))
             places.setdefault(obstacle, step)
@@ -144,6 +147,24 @@ def _share_passed(run: Recording, step: Step) -> float:
     return norm(node.pull_back(edges[0], grad)) / norm(grad) if edges else 1.0
 
 
+def cut_off(run: Recording) -> Finding | None:
+    """The extreme of a vanishing gradient is none at all.
+
+    Criterion: the output depends on a layer that is not frozen, but the graph does not reach it.
+    """
+    layers = [s for s in run.trunk if s.weight is not None and s.layer not in run.frozen]
+    lost = [step for step in layers if run.gradient(step.output) is None]
+    if not lost:
+        return None
+    return Finding(
+        "vanishing-gradients",
+        lost[-1].layer,
+        f"No gradient at all gets to it. Layers like that: {len(lost)}.",
+        "The graph is cut after it, by detach(), .data or no_grad().",
+        "Remove the cut. If those layers are meant to stay fixed, call requires_grad_(False).",
+    )
+
+
 class Trend(NamedTuple):
     steps: list[Step]  # the trunk, from after the first hidden activation to the last
     ratio: float  # the gradient's norm before them, over its norm after them
@@ -165,7 +186,9 @@ def gradient_trend(run: Recording) -> Trend | None:
         for step in run.trunk[1:]
         if step.fork or step.weight is not None
     }
-    marks = [i for i, s in enumerate(run.trunk) if s in read and s.depth >= run.first_trained]
+    # Nothing in front of the first layer that is trained needs a gradient.
+    start = min((step.depth for step in run.layers if step.layer not in run.frozen), default=1)
+    marks = [i for i, step in enumerate(run.trunk) if step in read and step.depth >= start]
     if len(marks) < 2:
         return None
     first, last = (run.gradient_norm(run.trunk[i].output) for i in (marks[0], marks[-1]))
@@ -189,10 +212,7 @@ def vanishing_gradients(run: Recording) -> Finding | None:
         return None
     cause = "Each layer shrinks the gradient, and the factors multiply."
     fix = "Add skips with a norm in each branch, or use fewer or wider layers."
-    if cuts := [step for step in trend.steps if _is_cut(step)]:
-        cause = f"The graph is cut by detach() or .data, in front of {cuts[-1].module}."
-        fix = "Remove it. If those layers are meant to stay fixed, call requires_grad_(False)."
-    elif any(step.op == "sigmoid" and not step.is_gate for step in trend.steps):
+    if any(step.op == "sigmoid" and not step.is_gate for step in trend.steps):
         cause = "A sigmoid's slope is at most 1/4, and the slopes of all layers multiply."
         fix = "Use ReLU with nn.init.kaiming_normal_, or tanh with nn.init.xavier_normal_."
     return _trend_finding("vanishing-gradients", trend, cause, fix)

@@ -28,8 +28,9 @@ CAUSES = {
     forward.weights_too_large: {"saturated-units", "branch-too-weak"},
     forward.saturated_units: {"init-mismatch", "branch-too-weak", "blocked-skip"},
     forward.dead_units: {"init-mismatch", "branch-too-weak"},
-    backward.blocked_skip: {"init-mismatch", "branch-too-weak"},
-    forward.weights_too_small: {"init-mismatch"},
+    backward.blocked_skip: {"init-mismatch", "branch-too-weak", "vanishing-gradients"},
+    backward.cut_off: {"init-mismatch"},
+    forward.weights_too_small: set(),
     backward.branch_too_weak: set(),
 }
 SYMPTOMS = (backward.vanishing_gradients, backward.exploding_gradients)
@@ -114,6 +115,7 @@ def _examine(run: Recording) -> list[Finding]:
     if broken and not broken.cause.startswith(finite.OVERFLOW):
         return [broken, *causes]
     symptoms = [broken] if broken else [f for check in SYMPTOMS if (f := check(run))]
+    symptoms = [s for s in symptoms if s.code not in {cause.code for cause in causes}]
     if causes:
         follows = {"cause": f"It follows from the {causes[0].code}.", "fix": "Fix that first."}
         symptoms = [dataclasses.replace(symptom, **follows) for symptom in symptoms]

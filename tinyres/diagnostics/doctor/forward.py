@@ -6,7 +6,6 @@ Each check takes a Recording, and returns a Finding or None.
 import math
 from collections.abc import Callable
 
-from ...core.tensor import Tensor
 from ..measure import rms
 from .backward import gradient_trend
 from .recording import Recording, Step, allowance
@@ -93,8 +92,8 @@ def weights_too_large(run: Recording) -> Finding | None:
 def weights_too_small(run: Recording) -> Finding | None:
     """The gradient goes back through the same weights, so it shrinks by their gain in each layer.
 
-    Criterion: the gradient vanishes, and the weights account for most of the decades it loses.
-    With sigmoids, whose slope is the trouble, they do not.
+    Criterion: the gradient vanishes, and the weights account for a third or more of the decades
+    that it loses. Sigmoids are left out: their slope is the trouble, whatever the weights.
     """
     trend = gradient_trend(run)
     if trend is None or not trend.vanishes:
@@ -102,30 +101,29 @@ def weights_too_small(run: Recording) -> Finding | None:
     between = [s for s in trend.steps if s.weight is not None and _next_op(run, s) != "standardize"]
     shortfall = math.prod(_gain(step) for step in between)
     has_sigmoids = any(step.op == "sigmoid" and not step.is_gate for step in trend.steps)
-    if has_sigmoids or not between or shortfall > math.sqrt(max(trend.ratio, 1e-30)):
+    if has_sigmoids or not between or shortfall > max(trend.ratio, 1e-30) ** (1 / 3):
         return None
     return _mismatch(between, f"Together they scale the signal by {shortfall:.2g}.")
 
 
 def _gain(layer: Step) -> float:
-    """The weights' RMS, over the RMS that would keep the signal's size: √(2/fan_in) after a ReLU."""
+    """The weights' RMS, over the one that keeps the signal's size: √(2/fan_in) after a ReLU."""
     assert layer.weight is not None
     fan_in = layer.weight.numel() / len(layer.weight)
     return rms(layer.weight) / math.sqrt((2 if _reads_relu(layer) else 1) / fan_in)
 
 
 def _reads_relu(layer: Step) -> bool:
-    for step in layer.since_layer():
-        if step.op in RECTIFIERS or any(parent.op in RECTIFIERS for parent in step.parents[1:]):
-            return True
-    return False
+    return any(
+        s.op in RECTIFIERS for step in layer.since_layer() for s in (step, *step.parents[1:])
+    )
 
 
 def _mismatch(layers: list[Step], effect: str) -> Finding:
     gain = math.prod(_gain(step) ** (1 / len(layers)) for step in layers)
-    worst = (max if gain > 1 else min)(layers, key=_gain)
-    # Name the first layer that is at least half as far off, in decades, as the worst one.
-    first = next(s for s in layers if (_gain(s) ** 2 >= _gain(worst)) == (gain > 1) or s is worst)
+    # Blame the first layer that is at least half as many decades off as the worst one.
+    errors = [abs(math.log(max(_gain(step), 1e-30))) for step in layers]
+    first = next(s for s, error in zip(layers, errors, strict=True) if error >= max(errors) / 2)
     init = "kaiming_normal_" if any(map(_reads_relu, layers)) else "lecun_normal_"
     return Finding(
         "init-mismatch",
@@ -188,10 +186,10 @@ def dead_units(run: Recording) -> Finding | None:
         layer = next((s for s in step.lineage() if s.weight is not None), None)
         if layer is None or (layer.parents and not layer.parents[0].size > 1e-30):
             return 0.0
-        on = Tensor._of(step.output.array != 0)
+        on = step.output.array != 0
         unit_axis = 1 if layer.op == "conv2d" else on.ndim - 1
         others = tuple(axis for axis in range(on.ndim) if axis != unit_axis)
-        return 1 - float(on.array.any(others).mean())
+        return 1 - float(on.any(others).mean())
 
     stuck = _stuck(run, ("relu",), dead_share, MOSTLY_DEAD)
     if not stuck:
@@ -201,7 +199,7 @@ def dead_units(run: Recording) -> Finding | None:
         "dead-units",
         first.layer,
         f"{dead_share(first):.0%} of the ReLU units after it are off for every sample: their "
-        f"inputs have mean {float(before.mean()):.3g} and spread {float(before.std()):.3g}.",
+        f"inputs run from {float(before.min()):.3g} to {float(before.max()):.3g}.",
         "A ReLU has slope 0 at and below 0, so a unit that is always off cannot learn. A negative "
         "bias does that, or a zero scale in front of the ReLU, or one step that was too large.",
         "Zero the biases and start again from nn.init.kaiming_normal_. If they died in training, "

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import takewhile
 from typing import Any
 
 from ... import nn
@@ -88,9 +89,7 @@ class Recording:
         self.layers = [step for step in self.steps if step.weight is not None]
         if not self.layers:
             raise ValueError("the model ran no layer with a weight matrix, so nothing was examined")
-        still = {_owner(name) for name in frozen}
-        trained = [step.depth for step in self.layers if step.layer not in still]
-        self.first_trained = min(trained, default=1)  # no layer before it needs a gradient
+        self.frozen = {_owner(name) for name in frozen}
         self.nodes = newest_first([self.loss._tracked_node()])
         self.grads = backpropagate([self.loss._seed(None)], self.nodes, retain_graph=True)
 
@@ -176,20 +175,13 @@ def _fork(branch: Step, skip: Step) -> Step | None:
     """A sum is residual if both sides come from one step, the skip through at most one layer."""
     if branch.depth == skip.depth:
         return None
-    before_branch = set()
-    for step in branch.lineage():
-        if step.depth < skip.depth - 1:
-            break
-        before_branch.add(step)
-    for step in skip.lineage():
-        if step in before_branch:
-            is_block = step.depth == skip.depth
-            return (
-                step if is_block or branch.depth - step.depth <= LONGEST_PROJECTED_BRANCH else None
-            )
-        if step.depth < skip.depth - 1:
-            break
-    return None
+    is_short = branch.depth - skip.depth < LONGEST_PROJECTED_BRANCH
+    earliest = skip.depth - 1 if is_short else skip.depth
+    branch_side, skip_side = (
+        list(takewhile(lambda step: step.depth >= earliest, side.lineage()))
+        for side in (branch, skip)
+    )
+    return next((step for step in skip_side if step in branch_side), None)
 
 
 def norm(x: Tensor) -> float:
