@@ -33,6 +33,7 @@ from .stateless import (
 from .transformer import TransformerEncoder, TransformerEncoderLayer
 
 __all__ = [
+    "GELU",
     "AdaptiveAvgPool2d",
     "AvgPool2d",
     "BCEWithLogitsLoss",
@@ -44,7 +45,6 @@ __all__ = [
     "Dropout",
     "Embedding",
     "Flatten",
-    "GELU",
     "GroupNorm",
     "Identity",
     "LayerNorm",

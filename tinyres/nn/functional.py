@@ -17,10 +17,6 @@ sigmoid, tanh = Tensor.sigmoid, Tensor.tanh
 softmax, log_softmax = Tensor.softmax, Tensor.log_softmax
 
 __all__ = [
-    "log_softmax",
-    "sigmoid",
-    "softmax",
-    "tanh",
     "adaptive_avg_pool2d",
     "avg_pool2d",
     "batch_norm",
@@ -35,12 +31,16 @@ __all__ = [
     "layer_norm",
     "leaky_relu",
     "linear",
+    "log_softmax",
     "max_pool2d",
     "mse_loss",
     "nll_loss",
     "pad",
     "relu",
     "scaled_dot_product_attention",
+    "sigmoid",
+    "softmax",
+    "tanh",
 ]
 
 if not TYPE_CHECKING:
