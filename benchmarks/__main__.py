@@ -71,9 +71,8 @@ def scaling(args: argparse.Namespace) -> None:
             small, large = in_turn([base, tenfold], rounds=3)
         memory = large.peak_megabytes - tenfold.megabytes_before_training
         memory /= small.peak_megabytes - base.megabytes_before_training
-        print(
-            f"{names[1]} ÷ {names[0]}: time {large.seconds / small.seconds:.1f}, memory {memory:.1f}"
-        )
+        slower = large.seconds / small.seconds
+        print(f"{names[1]} ÷ {names[0]}: time {slower:.1f}, memory {memory:.1f}")
     for name in ("convnet", "mlp100"):
         with Worker(1, "tinyres", name) as worker:
             early, late = worker.run(steps=10).peak_megabytes, worker.run(steps=990).peak_megabytes

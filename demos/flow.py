@@ -44,7 +44,7 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
 
     if args.model:
         builders, x = networks.resnet18(args, x, y)
-        subject = "ResNet-18 in training mode, images enlarged to 224×224"
+        subject = "ResNet-18 (training mode, 224×224)"
     else:
         choose = networks.one_network if describes_block else networks.four_stories
         builders = choose(args, x, classes)
@@ -90,7 +90,7 @@ def show(result: dict[str, Any]) -> None:
             say(f"{net['name']}: {note}" if len(nets) > 1 else note.capitalize())
     for reason in dict.fromkeys(net["layers"][0]["no_prediction_reason"] for net in nets):
         if reason:
-            say(f"A dash means that the theory does not apply: {reason}.")
+            say(f"No prediction: {reason}.")
     say()
     if len(nets) == 1:
         say("Try next:  tinyres doctor                  from a finding to its fix")
@@ -119,6 +119,7 @@ def _show_side_by_side(nets: list[dict[str, Any]]) -> None:
         ["  theory", *(_factor(net["predicted_growth_per_layer"]) for net in nets)],
         ["verdict", *(net["verdict"].upper() for net in nets)],
     ]
+    lines = [line for line in lines if set(line[1:]) != {"-"}]
     table(["layer", *(net["name"].replace(", ", "\n") for net in nets)], lines)
 
 

@@ -136,9 +136,8 @@ def show(result: dict[str, Any]) -> None:
         "llr",
     )
     noisy = [net["name"] for net in result["shattering"] if net["autocorrelation"] < 0.25]
-    say(
-        f"Shattered, with neighbours' correlation below 0.25 over five draws: {'; '.join(noisy) or 'none'}."
-    )
+    say("Autocorrelation is the likeness of neighbouring slopes, over five draws.")
+    say(f"Shattered, below 0.25: {'; '.join(noisy) or 'none'}.")
 
 
 def plot(result: dict[str, Any], figure: plots.Figure) -> None:

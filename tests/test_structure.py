@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-LAYERS = ["core", "missing", "cuda", "ops", "autograd", "nn", "optim", "models", "utils", "files"]
+LAYERS = ["core", "missing", "cuda", "ops", "functions", "autograd", "nn", "optim", "models", "utils", "files"]
 LAYERS += ["checkpoint", "data", "diagnostics"]
 FILES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
@@ -68,7 +68,7 @@ def test_the_wheel_lists_every_package():
 def test_importing_loads_numpy_and_no_other_package():
     program = (
         "import sys, numpy; before = set(sys.modules); import tinyres;"
-        "print(*{name.split('.')[0] for name in set(sys.modules) - before} - sys.stdlib_module_names)"
+        "print(*{name.split('.')[0] for name in set(sys.modules) - before})"
     )
     loaded = subprocess.check_output([sys.executable, "-c", program], cwd=ROOT, text=True)
-    assert set(loaded.split()) - {"numpy"} == {"tinyres"}
+    assert set(loaded.split()) - sys.stdlib_module_names - {"numpy"} == {"tinyres"}

@@ -52,9 +52,9 @@ def hidden_layers(
                 row[f"{kind}_band"] = diagnostics.band(size, scatter, len(seeds))
         row["no_prediction_reason"] = next((each.reason for each in theories if each.reason), None)
         rows.append(row)
-    _mark_limits(rows, "activation")
-    _mark_limits(rows[::-1], "gradient")
-    _mark_limits(rows[::-1], "weight_gradient")
+    faded = _mark_limits(rows, "activation", faded=False)
+    _mark_limits(rows[::-1], "gradient", faded)
+    _mark_limits(rows[::-1], "weight_gradient", faded)
     return rows
 
 
@@ -62,16 +62,19 @@ def geometric_mean(sizes: Sequence[float]) -> float:
     return float(np.exp(np.mean(np.log(sizes)))) if np.isfinite(sizes).all() else math.inf
 
 
-def _mark_limits(rows: list[Row], kind: str) -> None:
-    """In the direction of travel. A zero is an underflow only if the signal faded on its way."""
-    last_seen = 1.0
+def _mark_limits(rows: list[Row], kind: str, faded: bool) -> bool:
+    """In the direction of travel. A zero is an underflow only if a signal faded before it.
+
+    Otherwise it is exact, as behind a zeroed layer. Returns whether one has faded by the end.
+    """
     for row in rows:
         size = row[f"{kind}_rms"]
+        faded = faded or 0 < size < math.sqrt(_SMALLEST)
         if size >= _SMALLEST:
-            status = "ok" if math.isfinite(size) else "overflow"
+            row[f"{kind}_status"] = "ok" if math.isfinite(size) else "overflow"
         else:
-            status = "underflow" if (size or last_seen) < math.sqrt(_SMALLEST) else "zero"
-        row[f"{kind}_status"], last_seen = status, size or last_seen
+            row[f"{kind}_status"] = "underflow" if faded else "zero"
+    return faded
 
 
 def on_trunk(rows: list[Row]) -> list[Row]:
@@ -107,7 +110,7 @@ def size_text(row: Row, kind: str) -> str:
 def band_text(band: tuple[float, float] | None) -> str:
     if band is None:
         return "-"
-    return "…".join(f"{end:.2g}" if 0.01 <= end < 99 else f"{end:.0e}" for end in band)
+    return "…".join(f"{end:.2g}" if 0.01 <= end < 99 or not end else f"{end:.0e}" for end in band)
 
 
 def draw(axes: Any, rows: list[Row], kind: str, label: str) -> None:

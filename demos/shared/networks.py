@@ -17,11 +17,7 @@ BLOCK_FLAGS = ("block", "activation", "init", "norm", "branch_scale")
 _FOR_BRANCHES = {"fixup": init.fixup_, "rezero": init.rezero_, "zero-gamma": init.zero_gamma_}
 
 
-def _delta_orthogonal(weight: Tensor) -> Tensor:
-    return init.delta_orthogonal_(weight) if weight.ndim > 2 else init.orthogonal_(weight)
-
-
-_PER_LAYER = options.INITIALIZERS | {"delta-orthogonal": _delta_orthogonal}
+_PER_LAYER = options.INITIALIZERS | {"delta-orthogonal": init.delta_orthogonal_}
 INITS = (*_PER_LAYER, *_FOR_BRANCHES, "lsuv")
 
 Networks = dict[str, Callable[[], nn.Module]]

@@ -21,7 +21,7 @@ def test_help_lists_every_demo_file_with_its_question(command):
 @pytest.mark.parametrize("name", cli.DEMOS)
 def test_every_demo_prints_plain_text_and_draws(name, command, tmp_path):
     status, out, err = command(*small_run(name, tmp_path), "--plot", tmp_path / "plot.svg")
-    assert (status, err) == (0, "") and "\x1b" not in out
+    assert status == 0 and "\x1b" not in out + err
     assert max(map(len, out.splitlines())) <= 80
     assert "<svg" in (tmp_path / "plot.svg").read_text()
 

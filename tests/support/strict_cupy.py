@@ -170,6 +170,10 @@ def _operator(name, reflected=False):
     return method
 
 
+def _ufunc(function):
+    return lambda *operands: _elementwise(function, *operands)
+
+
 def _in_place(name):
     def method(self, other):
         with np.errstate(all="ignore"):
@@ -187,9 +191,9 @@ for _name in "add sub mul truediv floordiv mod pow matmul and or xor rshift".spl
 for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
     setattr(ndarray, f"__{_name}__", _operator(_name))
 for _name in ("neg", "pos", "abs", "invert"):
-    setattr(ndarray, f"__{_name}__", lambda self, f=getattr(operator, _name): _elementwise(f, self))
+    setattr(ndarray, f"__{_name}__", _ufunc(getattr(operator, _name)))
 for _name in UFUNCS:
-    globals()[_name] = lambda *operands, _f=getattr(np, _name): _elementwise(_f, *operands)
+    globals()[_name] = _ufunc(getattr(np, _name))
 for _name, _parameters in FUNCTIONS.items():
     globals()[_name] = _checked(_name, getattr(np, _name), _parameters)
 

@@ -122,5 +122,5 @@ def _variance(weight: Tensor) -> float:
     trace = np.trace(matrix.reshape(*weight.shape[:2], -1).sum(-1))
     terms = min(weight.shape[:2]) * math.prod(weight.shape[2:])
     if stretch > sum(map(math.sqrt, matrix.shape)) + 5 or abs(trace) > 6 * math.sqrt(terms):
-        raise NoTheory("the weights are not random: they are trained, constant or an identity")
+        raise NoTheory("the weights are not random, but trained, constant or an identity")
     return variance

@@ -44,11 +44,11 @@ def band(rms: float, scatter: float, seeds: int = 1) -> tuple[float, float]:
     """Where a measured RMS, or the geometric mean of several, should lie 19 times in 20.
 
     The prediction is a mean square, which a few lucky draws hold up. So the typical draw lies below
-    it, by a factor e^(-scatter²). The scatter is worked out for one sample; where a batch's samples
-    stay unalike, or the weights are orthogonal, the band is wider than it need be.
+    it, by a factor e^(-scatter²). That is for one sample. Where a batch's samples stay unalike, or
+    the weights are orthogonal, the luck averages out, so the band always reaches up to `rms`.
     """
-    reach = 2 * scatter / math.sqrt(seeds)
-    return rms * math.exp(-(scatter**2) - reach), rms * math.exp(-(scatter**2) + reach)
+    typical, reach = -(scatter**2), 2 * scatter / math.sqrt(seeds)
+    return rms * math.exp(typical - reach), rms * math.exp(max(typical + reach, 0))
 
 
 def predict(model: nn.Module, x: Any, output_gradient: Any = None) -> list[Prediction]:
