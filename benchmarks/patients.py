@@ -4,7 +4,7 @@ import functools
 import math
 import random
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -19,7 +19,7 @@ Draw = random.Random
 @dataclass
 class Patient:
     about: str
-    model: nn.Module
+    model: Any  # an nn.Module
     inputs: Callable[[Tensor], Tensor] = lambda x: x  # applied to the standardized digits
     adam: bool = False
     lr: float | None = None  # by default 0.01 for SGD with momentum, and 0.001 for Adam
@@ -69,7 +69,8 @@ def stack(draw: Draw, least: int, most: int, conv: float = 0.2, **options: Any) 
     about = " ".join(f"{k}={getattr(v, 'keywords', v)}" for k, v in shown.items())
     if draw.random() < conv:
         width = draw.choice([8, 12])
-        model = models.ConvStack(1, 10, depth, width, **options)
+        model: Any = models.ConvStack(1, 10, depth, width, **options)
+        # Average pooling would need more steps than the judge allows.
         model.head = nn.Sequential(*model.head[:-3], nn.Flatten(), nn.Linear(64 * width, 10))
         if options.get("init", init.kaiming_normal_) is not None:
             options.get("init", init.kaiming_normal_)(model.head[-1].weight)
@@ -90,7 +91,7 @@ def transformer(draw: Draw, most: int, **options: Any) -> Patient:
 
 
 def changed(patient: Patient, about: str, **fields: Any) -> Patient:
-    return Patient(**vars(patient) | fields | {"about": f"{patient.about}, {about}"})
+    return replace(patient, about=f"{patient.about}, {about}", **fields)
 
 
 def between(draw: Draw, low: float, high: float) -> float:
@@ -211,7 +212,7 @@ def saturated_units(draw: Draw) -> Patient:
 
 def dead_units(draw: Draw) -> Patient:
     patient, bias = stack(draw, 3, 12), -between(draw, 2, 20)
-    hidden = [m for m in patient.model.modules() if isinstance(m, nn.Linear | nn.Conv2d)][:-1]
+    *hidden, _ = (m for m in patient.model.modules() if hasattr(m, "bias"))
     for layer in draw.choice([hidden, [draw.choice(hidden)]]):
         init.constant_(layer.bias, bias)
     return changed(patient, f"biases of {bias}")
@@ -278,5 +279,9 @@ def generate(seed: int) -> tuple[str | None, Patient, Tensor, Tensor]:
     """The planted fault or None, the network, and its data. Seeds go round the families in turn."""
     tinyres.manual_seed(seed)
     planted, family = ROUND[seed % len(ROUND)]
-    patient, (x, y) = family(Draw(seed)), digits()
+    draw, (x, y) = Draw(seed), digits()
+    patient = family(draw)
+    if planted is None:  # any reasonable rate has to pass, not only the default
+        lr = between(draw, 0.003, 0.05) / (10 if patient.adam else 1)
+        patient = changed(patient, f"lr {lr:g}", lr=lr)
     return planted, patient, patient.inputs(x), y

@@ -33,7 +33,7 @@ CURED = 0.5  # a fix counts if it cuts the loss to this share, and to this share
 def mlp(features: int, classes: int, depth: int = 6, bias: float = 0, **options: Any) -> nn.Module:
     model = models.MLP(features, classes, depth, WIDTH, **options)
     for layer in model.modules():
-        if bias and isinstance(layer, nn.Linear):
+        if bias and isinstance(layer, nn.Linear) and layer.bias is not None:
             init.constant_(layer.bias, bias)
     return model
 
@@ -75,8 +75,8 @@ CASES = {
         {"activation": "tanh"},
     ),
     "exploding-gradients": Case(
-        "60 plain layers with BatchNorm",
-        {"depth": 60, "norm": "batch"},
+        "50 plain layers with BatchNorm",
+        {"depth": 50, "norm": "batch"},
         "a skip around every two layers",
         {"residual": True},
     ),
@@ -94,8 +94,8 @@ CASES = {
         {"scale": 0.2},
     ),
     "blocked-skip": Case(
-        "20 residual blocks, a sigmoid after each sum",
-        {"depth": 42, "residual": True, "norm": "layer", "activation": "sigmoid"}
+        "10 residual blocks, a sigmoid after each sum",
+        {"depth": 22, "residual": True, "norm": "layer", "activation": "sigmoid"}
         | {"order": "post-activation"},
         "the pre-norm order",
         {"order": "pre-norm"},
@@ -110,8 +110,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("target", nargs="?", metavar="FILE.py:FUNCTION", help="examine your own model")
     help = f"which to walk through (default all): {', '.join(CASES)}"
     add("--cases", nargs="+", choices=CASES, default=list(CASES), metavar="CODE", help=help)
-    help = "of training in the walk-through (default 10)"
-    add("--epochs", type=options.integer(), default=10, metavar="N", help=help)
+    help = "of training in the walk-through (default 8)"
+    add("--epochs", type=options.integer(), default=8, metavar="N", help=help)
     options.add_data(parser)
 
 
@@ -119,7 +119,7 @@ def run(args: argparse.Namespace) -> Record:
     data = load(args.data, args.device)
     if args.target is not None:
         return {"data": data.name, "model": args.target} | examine(args.target, data)
-    check_size(data, 60, WIDTH, "mlp")
+    check_size(data, 52, WIDTH, "mlp")
     rows = tinyres.randperm(len(data.x_train))[:MOST_SAMPLES].to(args.device)
     x_test, y_test = data.x_test[:WIDTH], data.y_test[:WIDTH]  # only training loss is reported
     data = Data(data.name, data.x_train[rows], data.y_train[rows], x_test, y_test, data.classes)

@@ -39,6 +39,13 @@ def with_biases(model, value):
     return model
 
 
+def with_weights(model, fill):
+    for p in model.parameters():
+        if p.ndim > 1:
+            fill(p)
+    return model
+
+
 def codes(model, x=X, y=Y, *args, **options):
     return [finding.code for finding in diagnose(model, x, y, *args, **options).findings]
 
@@ -77,13 +84,12 @@ class Language(nn.Module):
 class Recurrent(nn.Module):
     def __init__(self):
         super().__init__()
-        self.read, self.keep, self.head = nn.Linear(8, 32), nn.Linear(32, 32), nn.Linear(32, 10)
-        init.orthogonal_(self.keep.weight)
+        self.read, self.keep, self.head = nn.Linear(2, 32), nn.Linear(32, 32), nn.Linear(32, 10)
 
     def forward(self, x):
         state = tinyres.zeros(len(x), 32)
-        for row in range(8):
-            state = (self.read(x[:, 0, row]) + self.keep(state)).tanh()
+        for pixels in x.flatten(1).chunk(32, dim=1):
+            state = (self.read(pixels) + self.keep(state)).tanh()
         return self.head(state)
 
 
@@ -93,6 +99,7 @@ SOUND = {
     "default sigmoid": lambda: mlp(3, init=None, activation="sigmoid"),
     "default convnet": lambda: models.DigitConvNet((1, 8, 8), init=None),
     "two layers of std 0.01": lambda: mlp(2, init=normal(0.01)),
+    "all frozen": lambda: mlp(4).requires_grad_(False),
     "kaiming": lambda: mlp(30, 128),
     "tanh": lambda: mlp(50, activation="tanh", init=init.xavier_normal_),
     "tiny weights under norms": lambda: mlp(8, norm="batch", init=normal(0.01)),
@@ -124,6 +131,10 @@ SICK = {
     "overflow": (lambda: mlp(80, init=normal(1)), ["init-mismatch", "non-finite"]),
     "small tanh": (lambda: Functional(10, 0.01, F.tanh), ["init-mismatch", VANISHING]),
     "large tanh": (lambda: Functional(12, 1, F.tanh), ["saturated-units", EXPLODING]),
+    "large attention": (
+        lambda: with_weights(models.RowTransformer(layers=2, width=16), normal(2)),
+        ["saturated-units"],
+    ),
     "sigmoid": (lambda: Functional(10, 1 / 8, F.sigmoid), [VANISHING]),
     "plain BatchNorm": (lambda: mlp(50, norm="batch"), [EXPLODING]),
     "negative biases": (lambda: with_biases(mlp(3), -10), ["dead-units", VANISHING]),

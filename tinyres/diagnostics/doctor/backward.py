@@ -9,7 +9,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from .recording import Recording, Step, allowance, norm
-from .report import Finding
+from .report import Finding, count
 
 STRONG_MARGIN = 4.0  # over the √blocks by which branches of unit size grow the trunk
 DROWNING = 3.0  # a branch this many times its skip leaves the skip a tenth of the sum's square
@@ -80,8 +80,8 @@ def branch_too_weak(run: Recording) -> Finding | None:
     return Finding(
         "branch-too-weak",
         sums[0].module,
-        f"All {len(sums)} branches together are {strength:.2g} of the trunk's size, and their "
-        f"weights get {pull:.2g} of the usual gradient.",
+        f"Over {count(len(sums), 'block')} the branches add up to {strength:.2g} of the "
+        f"trunk's size, and their weights get {pull:.2g} of the usual gradient.",
         "A tiny fixed scale, or two tiny factors in a row, silences a branch and its gradient "
         "alike. The network trains as if the blocks were not there.",
         f"Use a branch scale near 1/√blocks = {len(sums) ** -0.5:.2g}, or a learned one. Let "
@@ -99,7 +99,8 @@ def blocked_skip(run: Recording) -> Finding | None:
 
     Criterion: the share of the gradient that gets through all the skips, with no help from any
     branch, is below the allowance. A ReLU after the sum does not count: the trunk soon is
-    positive, and passes it.
+    positive, and passes it. Norms count half, in decades: they take from the skip only what the
+    branch has added, so the gradient's size holds.
     """
     if not run.sums:
         return None
@@ -117,14 +118,14 @@ def blocked_skip(run: Recording) -> Finding | None:
             passed[obstacle] *= min(1.0, _share_passed(run, step))
             places.setdefault(obstacle, step)
     share = math.prod(passed.values())
-    if not share < 1 / allowance(run.depth):
+    if not share <= math.sqrt(passed.get("a norm", 1.0)) / allowance(run.depth):
         return None
     worst = min(passed, key=passed.__getitem__)
     return Finding(
         "blocked-skip",
         places[worst].module,
-        f"Along the skips of {len(run.sums)} blocks, {share:.2g} of the gradient gets through. "
-        f"The main obstacle is {worst}.",
+        f"Along the skips of {count(len(run.sums), 'block')}, {share:.2g} of the gradient gets "
+        f"through. The main obstacle is {worst}.",
         "The skip path is not the identity, so the gradient has to go through the branches, and "
         "the network is as hard to train as a plain one.",
         "Write each block as x + f(x), with norms, activations, dropout and scales inside f: "
@@ -186,9 +187,12 @@ def gradient_trend(run: Recording) -> Trend | None:
         for step in run.trunk[1:]
         if step.fork or step.weight is not None
     }
-    # Nothing in front of the first layer that is trained needs a gradient.
-    start = min((step.depth for step in run.layers if step.layer not in run.frozen), default=1)
-    marks = [i for i, step in enumerate(run.trunk) if step in read and step.depth >= start]
+    # Nothing in front of the first trained layer needs a gradient. A layer that runs many times,
+    # as in an RNN, learns from its last run even if the earlier ones fade.
+    last_runs = {s.layer: i for i, s in enumerate(run.steps) if s.weight is not None}
+    trained = [i for layer, i in last_runs.items() if layer not in run.frozen]
+    read &= set(run.steps[min(trained or last_runs.values()) :])
+    marks = [i for i, step in enumerate(run.trunk) if step in read]
     if len(marks) < 2:
         return None
     first, last = (run.gradient_norm(run.trunk[i].output) for i in (marks[0], marks[-1]))
@@ -242,8 +246,8 @@ def _trend_finding(code: str, trend: Trend, cause: str, fix: str) -> Finding:
     layers = max(1, trend.steps[-1].depth - first.depth)
     evidence = (
         f"The gradient here is {trend.ratio:.2g} times the last hidden layer's: a factor of "
-        f"{trend.ratio ** (1 / layers):.3g} in each of {layers} layers."
+        f"{trend.ratio ** (1 / layers):.3g} per layer, over {count(layers, 'layer')}."
     )
     if trend.ratio == 0:
-        evidence = f"The gradient here is exactly 0, although it is not {layers} layers later."
+        evidence = f"The gradient here is exactly 0. It is lost within {count(layers, 'layer')}."
     return Finding(code, first.layer, evidence, cause, fix)

@@ -13,7 +13,7 @@ from ..measure import Loss, beside, rms
 from ..watch import untouched
 from . import backward, finite, forward, trial
 from .recording import Recording
-from .report import Finding, Report
+from .report import Finding, Report, count
 
 SAMPLES = 128  # every value and gradient is kept, so a whole data set would not fit
 
@@ -62,17 +62,17 @@ def diagnose(
         with trial.spare_weights(model.parameters()):
             run = _record(model, *trial.draw(x, y, SAMPLES), loss, frozen)
             findings = _examine(run)
-        notes = [
-            f"Examined {len(run.layers)} weight layers and {len(run.sums)} residual sums on "
-            f"{len(run.steps[0].output)} samples{', in training mode' * in_eval}."
-        ]
+        parts = f"{count(len(run.layers), 'weight layer')} and {count(len(run.sums), 'skip')}"
+        samples = count(len(run.steps[0].output), "sample")
+        notes = [f"Examined {parts} on {samples}{', in training mode' * in_eval}."]
         del run
         if optimizer is None:
             notes.append("Pass the optimizer to have its learning rate tried as well.")
         elif findings:
             notes.append("The learning rate was not tried: fix the above first.")
-        elif misjudged := trial.learning_rate(model, x, y, optimizer, loss):
-            findings.append(misjudged)
+        else:
+            tried = trial.learning_rate(model, x, y, optimizer, loss)
+            findings, notes = tried.findings, notes + tried.notes
     return Report(findings, notes)
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from ..measure import rms
 from .backward import gradient_trend
 from .recording import Recording, Step, allowance
-from .report import Finding
+from .report import Finding, count
 
 LARGEST_INPUT = 10.0  # RMS. The first layer's curvature is its square: 100 times the usual
 SMALLEST_INPUT_RANGE = 0.05  # as a share of the inputs' RMS, or of 1 if that is more
@@ -61,7 +61,7 @@ def symmetric_weights(run: Recording) -> Finding | None:
     return Finding(
         "symmetric-weights",
         first.layer,
-        f"Its {units} units have {distinct} distinct set{'s' * (distinct > 1)} of weights. "
+        f"Its {units} units have {count(distinct, 'distinct set')} of weights. "
         f"Hidden layers like that: {len(copied)}.",
         "Units that start equal compute the same value. Where the next layer treats them alike "
         "they also get the same gradient, and so stay equal.",
@@ -128,7 +128,7 @@ def _mismatch(layers: list[Step], effect: str) -> Finding:
     return Finding(
         "init-mismatch",
         first.layer,
-        f"Over {len(layers)} layer{'s' * (len(layers) > 1)} the weights average {gain:.2g} times "
+        f"Over {count(len(layers), 'layer')} the weights average {gain:.2g} times "
         f"the size that would keep the signal steady. {effect}",
         f"The weights are too {'large' if gain > 1 else 'small'}. A layer keeps the signal's size "
         "if its weights have variance 2/fan_in with ReLU, or 1/fan_in with tanh, and an error in "
@@ -149,17 +149,19 @@ def _next_op(run: Recording, layer: Step) -> str:
 
 
 def saturated_units(run: Recording) -> Finding | None:
-    """Far from 0, tanh and sigmoid are flat, and pass on almost no gradient.
+    """Far from 0, tanh, sigmoid and attention's softmax are flat, and pass on almost no gradient.
 
     Criterion: most of a hidden layer's values lie where the slope is under a tenth of its peak.
     """
 
     def flat_share(step: Step) -> float:
         y = step.output.array
+        if step.op == "softmax":  # a row is flat if one entry takes all, and there was a choice
+            y = step.output.xp.maximum(y.max(-1), 0.5) if y.shape[-1] > 2 else 0 * y + 0.5
         slope = 1 - y * y if step.op == "tanh" else 4 * y * (1 - y)
         return float((slope < FLAT_SLOPE).mean())
 
-    stuck = _stuck(run, ("tanh", "sigmoid"), flat_share, MOSTLY_SATURATED)
+    stuck = _stuck(run, ("tanh", "sigmoid", "softmax"), flat_share, MOSTLY_SATURATED)
     if not stuck:
         return None
     first = stuck[0]

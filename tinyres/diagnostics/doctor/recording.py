@@ -131,6 +131,8 @@ class Recording:
             yield
 
     def _note(self, op: str, output: Tensor, inputs: list[Tensor]) -> None:
+        if any(x.array is output.array for x in inputs):  # it did nothing, like a sum over no axis
+            return
         parents = [self._signals[id(x.array)] for x in inputs if id(x.array) in self._signals]
         parents.sort(key=lambda parent: -parent.depth)
         step = Step(op, output, inputs, parents, self._running[-1])
@@ -149,7 +151,7 @@ class Recording:
         elif op == "add" and len(parents) == 2:
             step.fork = _fork(*parents)
         elif op == "mul" and len(parents) == 2:
-            for parent in parents:
+            for parent in (parent for parent in parents if parent.weight is None):
                 for earlier in (parent, *parent.since_layer()):
                     earlier.is_gate = True
         self.steps.append(step)

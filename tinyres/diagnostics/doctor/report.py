@@ -32,6 +32,10 @@ class Report:
         return "\n\n".join([*parts, _wrap(" ".join(self.notes))]).rstrip()
 
 
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
+
+
 def _wrap(text: str, label: str = "") -> str:
     indents = {"initial_indent": label, "subsequent_indent": " " * len(label)}
     return textwrap.fill(text, 79, break_on_hyphens=False, **indents)  # type: ignore[arg-type]

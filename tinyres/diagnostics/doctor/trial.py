@@ -15,7 +15,7 @@ from ...optim.optimizer import Optimizer
 from ..measure import Loss
 from ..watch import untouched
 from .recording import norm
-from .report import Finding
+from .report import Finding, Report
 
 STEPS = 40
 BATCH = 64
@@ -55,9 +55,7 @@ def draw(x: Tensor, y: Any, count: int) -> tuple[Tensor, Any]:
     return x[rows], None if y is None else y[rows]
 
 
-def learning_rate(
-    model: nn.Module, x: Tensor, y: Any, optimizer: Optimizer, loss: Loss
-) -> Finding | None:
+def learning_rate(model: nn.Module, x: Tensor, y: Any, optimizer: Optimizer, loss: Loss) -> Report:
     """No formula gives the right rate, but a short run shows when it is decades off.
 
     Sound: the run ends at half the loss of a guess. So does that of a model already trained.
@@ -68,7 +66,7 @@ def learning_rate(
     rate = max(group["lr"] for group in optimizer.param_groups)
     if rate == 0:
         cause = "No weight moves. A warm-up that starts from 0 looks like this, and is sound."
-        return Finding("learning-rate-too-low", "optimizer", "lr=0.", cause, "Use a rate above 0.")
+        return Report([Finding("learning-rate-too-low", "optimizer", "lr=0.", cause, "Raise it.")])
     start = _train(model, x, y, optimizer, loss, 0, 1.0).loss
 
     @functools.cache
@@ -79,7 +77,7 @@ def learning_rate(
         """The loss at the end, as a share of that at the start. A loss may be negative."""
         return 1 + (at(decades).loss - start) / abs(start)
 
-    def finding(code: str, decades: int, cause: str) -> Finding:
+    def verdict(code: str, decades: int, cause: str) -> Report:
         onward = 1 if decades > 0 else -1
         while abs(decades) < DECADES and left(decades + onward) < LEARNING * left(decades):
             decades += onward
@@ -88,25 +86,28 @@ def learning_rate(
             f"In {STEPS} trial steps from a loss of {start:.3g}, lr={rate:g} ends at "
             f"{at(0).loss:.3g} and lr={better:g} at {at(decades).loss:.3g}."
         )
-        return Finding(code, "optimizer", evidence, cause, f"Use a rate near {better:g}.")
+        return Report([Finding(code, "optimizer", evidence, cause, f"Use a rate near {better:g}.")])
 
+    note = f"In {STEPS} trial steps the loss went from {start:.3g} to {at(0).loss:.3g}."
     if not 0 < abs(start) < math.inf or 0 <= at(0).loss < at(0).blind_loss / 2:
-        return None
+        return Report([], [note])
     to_beat = 1.0 if left(0) > 2 else LEARNING * min(left(0), 1)
     for decades in range(-1, -DECADES, -1):
         if at(decades + 1).moved < GENTLE:
             break
         if left(decades) < to_beat:
             cause = "Each step overshoots the valley, so the loss rises or the units die."
-            return finding("learning-rate-too-high", decades, cause)
+            return verdict("learning-rate-too-high", decades, cause)
     if left(0) > STALLED and STALLED < left(1) < 1 / STALLED:
         for decades in range(2, DECADES):
-            if left(decades) < LEARNING:
+            if left(decades) < (LEARNING if decades == 2 else STALLED):  # far off, any gain will do
                 cause = "The steps are too small to change the weights in any reasonable time."
-                return finding("learning-rate-too-low", decades, cause)
+                return verdict("learning-rate-too-low", decades, cause)
             if left(decades) > 1 / STALLED:
                 break
-    return None
+    if left(0) > STALLED:
+        note += " That is slow or worse, but no other rate did clearly better."
+    return Report([], [note])
 
 
 def _train(
