@@ -23,7 +23,7 @@ from tinyres import tensor
 def test_the_dtype_comes_from_the_data(data, dtype):
     x = tensor(data)
     assert (x.dtype, type(x.array), x.tolist()) == (dtype, np.ndarray, np.asarray(data).tolist())
-    assert tinyres.Tensor(data).dtype == "float32"
+    assert (tinyres.Tensor(data).dtype, tinyres.Tensor(data).requires_grad) == ("float32", False)
 
 
 @pytest.mark.parametrize("name", ["zeros", "ones", "rand", "randn"])

@@ -97,6 +97,16 @@ ROWS = [
     ("F.binary_cross_entropy_with_logits(x, t([0., 1]))", [1000, -1000], 1000, [0.5, -0.5]),
     ("F.binary_cross_entropy_with_logits(x, t([1.]))", [0], 0.693147, [-0.5]),
     ("F.layer_norm(x, (2,))", [3, 3], [0, 0], [0, 0]),
+    ("F.dropout(x, 1.0)", [1, 2], [0, 0], [0, 0]),
+    ("F.dropout(x, 0.0) + F.dropout(x, training=False)", [1, 2], [2, 4], [2, 2]),
+    ("F.embedding(t([[0, 1]]), x, padding_idx=0)", [[5], [6]], [[[5], [6]]], [[0], [1]]),
+    ("F.adaptive_avg_pool2d(x, (1, 2))", ONES, [[[1, 1]]], [[[0.5, 0.5], [0.5, 0.5]]]),
+    ("F.adaptive_avg_pool2d(x, (2, 1))", ONES, [[[1], [1]]], [[[0.5, 0.5], [0.5, 0.5]]]),
+    ("F.embedding(t([0, 1]), x, padding_idx=-2)", [[5], [6]], [[5], [6]], [[0], [1]]),
+    ("F.pad(x, (-1, -1))", [1, 2], [], [0, 0]),
+    ("x.topk(1).values", [[[1, 2], [4, 3]]], [[[2], [4]]], [[[0, 1], [1, 0]]]),
+    ("T.cat([x, x])", [[1]], [[1], [1]], [[2]]),
+    ("x.double().float()", [1], [1], [1]),
 ]
 
 
@@ -125,6 +135,9 @@ STANDARD = [-1.341635, -0.447212, 0.447212, 1.341635]
         ("t([[100., -100]]).expand(10**6, 2).contiguous().std(0)", [0, 0]),
         ("F.conv2d(t([[[1., 2], [3, 4]]]), T.ones(1, 1, 1, 2))", [[[3], [7]]]),
         ("F.interpolate(t([[[[1., 2]]]]), size=(1, 3))", [[[[1, 1, 2]]]]),
+        ("F.interpolate(t([[[[1., 2, 3]]]]), scale_factor=1.2)", [[[[1, 2, 3]]]]),
+        ("F.interpolate(t([[[[1., 2]]]]), scale_factor=(1, 2.4))", [[[[1, 1, 2, 2]]]]),
+        ("F.interpolate(T.arange(16.).view(1, 1, 1, 16), None, (1, 2.2))[0, 0, 0, 33]", 15),
         ("T.eye(2, 3)", [[1, 0, 0], [0, 1, 0]]),
         ("T.linspace(0, 1, 3) + T.arange(3) + T.arange(1, 6, 2)", [1, 4.5, 8]),
         ("T.minimum(t([1, 5], dtype=T.uint8), t([0, 7], dtype=T.uint8))", [0, 5]),
@@ -229,11 +242,19 @@ def test_a_query_that_may_look_nowhere_gets_zeros(T):
     assert (y.tolist(), q.grad.tolist(), v.grad.tolist()) == ([[1], [0]], [[0], [0]], [[1], [0]])
 
 
+def test_only_the_blind_queries_of_a_batch_get_zeros(T):
+    q, v = T.ones(1, 2, 1), T.tensor([[[1.0], [3.0]]])
+    keep = T.tensor([[[False, False], [False, True]]])
+    assert T.nn.functional.scaled_dot_product_attention(q, q, v, keep).tolist() == [[[0], [3]]]
+
+
 def test_batch_norm_updates_its_running_statistics(T):
     mean, variance = T.zeros(1), T.ones(1)
     y = T.nn.functional.batch_norm(T.tensor([[1.0], [3.0]]), mean, variance, training=True)
     assert_values(y, [[-0.999995], [0.999995]])
     assert_values(T.cat([mean, variance]), [0.2, 1.1])
+    T.nn.functional.batch_norm(T.tensor([[1.0], [3.0], [5.0]]), mean, variance, None, None, True, 1)
+    assert_values(T.cat([mean, variance]), [3, 4])
 
 
 def test_an_infinite_gradient_stops_where_the_slope_is_zero(T):
@@ -245,7 +266,7 @@ def test_an_infinite_gradient_stops_where_the_slope_is_zero(T):
 def test_an_even_kernel_puts_the_odd_pixel_of_same_padding_at_the_end():
     F = tinyres.nn.functional
     x = tinyres.randn(1, 1, 4, 5)
-    for kernel, border in (((2, 3), (1, 1, 0, 1)), ((3, 2), (0, 1, 1, 1)), ((4, 4), (1, 2, 1, 2))):
+    for kernel, border in (((4, 3), (1, 1, 1, 2)), ((3, 4), (1, 2, 1, 1)), ((2, 2), (0, 1, 0, 1))):
         weight = tinyres.randn(1, 1, *kernel)
         expected = F.conv2d(F.pad(x, border), weight).numpy()
         assert_values(F.conv2d(x, weight, padding="same"), expected)

@@ -119,6 +119,25 @@ def test_long_float32_sums_do_not_drift_in_any_memory_order(shape, axes, order):
     np.testing.assert_allclose(kernels.total_of_products(a, a, axes), 0.01 * count, rtol=3e-4)
 
 
+@pytest.mark.parametrize(
+    ("view", "axes", "terms"),
+    [
+        (np.s_[...], (1, 2, 3), 1),
+        (np.s_[...], (0, 3), 40),
+        (np.s_[...], (0, 1), 40 * 30),
+        (np.s_[..., ::2], (1, 3), 30 * 10),
+        (np.s_[..., :10], (1, 3), 30),
+    ],
+)
+def test_neighbours_in_memory_count_as_one_term(view, axes, terms):
+    assert kernels._terms_one_at_a_time(np.zeros((40, 30, 1, 20))[view], axes) == terms
+
+
+def test_keep_where_hands_on_the_memory_order_of_its_mask():
+    mask = np.ones((2, 3, 4, 5), bool).transpose(3, 1, 0, 2)
+    assert kernels.keep_where(mask, np.ones(mask.shape)).transpose(2, 1, 3, 0).flags.c_contiguous
+
+
 def test_a_very_long_sum_of_products_does_not_drift():
     a = np.full(4_000_000, 0.1, np.float32)
     np.testing.assert_allclose(kernels.total_of_products(a, a, (0,)), 40_000, rtol=1e-6)

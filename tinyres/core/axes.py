@@ -20,9 +20,10 @@ def or_axis(function: Function) -> Function:
 
     @functools.wraps(function)
     def renaming(*args: Any, **options: Any) -> Any:
-        for theirs, ours in (("axis", "dim"), ("keepdims", "keepdim")):
-            if theirs in options and ours not in options:
-                options[ours] = options.pop(theirs)
+        if "axis" in options and "dim" not in options:
+            options["dim"] = options.pop("axis")
+        if "keepdims" in options and "keepdim" not in options:
+            options["keepdim"] = options.pop("keepdims")
         return function(*args, **options)
 
     return renaming  # type: ignore[return-value]
@@ -35,7 +36,7 @@ def unpack(sizes: tuple[Any, ...]) -> Shape:
 
 def one_axis(dim: int, ndim: int) -> int:
     """Negative dims count from the end. A 0-d tensor answers to 0 and -1."""
-    if not isinstance(dim, int | np.integer):
+    if not isinstance(dim, (int, np.integer)):
         raise TypeError(f"dim must be an integer, not {type(dim).__name__}")
     count = max(ndim, 1)
     if not -count <= dim < count:
@@ -130,8 +131,9 @@ def stretched(small: Shape, large: Shape) -> Shape:
 
 def repeats_elements(array: Array) -> bool:
     """Whether it is broadcast: a step along some axis leads to the same memory again."""
-    steps = zip(array.shape, array.strides, strict=True)
-    return array.size > 0 and any(size > 1 and stride == 0 for size, stride in steps)
+    if 0 not in array.strides or array.size == 0:
+        return False
+    return any(size > 1 and not step for size, step in zip(array.shape, array.strides, strict=True))
 
 
 def pieces(size: int | Sequence[int], length: int) -> list[slice]:

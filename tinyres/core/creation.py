@@ -25,6 +25,13 @@ def _leaf(
     return constant(array).to(device).requires_grad_(requires_grad)
 
 
+def _floats(draws: Array, options: dict[str, Any]) -> Tensor:
+    result = _leaf(draws, float32, **options)
+    if not result.is_floating_point():
+        raise TypeError(f"rand and randn draw floats, not {result.dtype} values: use randint")
+    return result
+
+
 def _like(other: Tensor, options: dict[str, Any]) -> dict[str, Any]:
     given = {name: value for name, value in options.items() if value is not None}
     return {"dtype": other.dtype, "device": other.device} | given
@@ -86,12 +93,12 @@ def linspace(start: float, end: float, steps: int, **options: Any) -> Tensor:
 
 def rand(*size: Any, **options: Any) -> Tensor:
     """Uniform on [0, 1). Drawn in float32, because rounding a float64 could give exactly 1."""
-    return _leaf(generator().random(unpack(size), np.float32), float32, **options)
+    return _floats(generator().random(unpack(size), np.float32), options)
 
 
 def randn(*size: Any, **options: Any) -> Tensor:
     """Normal, with mean 0 and variance 1."""
-    return _leaf(generator().standard_normal(unpack(size)), float32, **options)
+    return _floats(generator().standard_normal(unpack(size)), options)
 
 
 def randint(low: int = 0, high: Any = None, size: Any = None, **options: Any) -> Tensor:

@@ -93,6 +93,13 @@ def _as_tensor(data: Any) -> Tensor:
     return constant(dtypes.to_array(data).copy())
 
 
+def check_floats(op: str, x: Tensor) -> None:
+    if not isinstance(x, Tensor):
+        raise TypeError(f"{op} takes a Tensor, not {type(x).__name__}: use tinyres.tensor(x)")
+    if x.array.dtype.kind != "f":
+        raise TypeError(f"{op} takes floats, not {x.dtype} values: use .float()")
+
+
 def check_match(op: str, x: Tensor, weight: Tensor) -> None:
     """Products do not convert dtypes: one float64 array would quietly widen a whole model."""
     if not isinstance(x, Tensor):
@@ -522,9 +529,12 @@ class Tensor(Variable):
         if -1 in shape:
             own = (-1,) * len(shape) + self.shape
             shape = tuple(own[i] if n == -1 else n for i, n in enumerate(shape, -len(shape)))
-        if not axes.stretched(self.shape, shape):
-            return self.reshape(shape)
-        value = self.xp.broadcast_to(self.array, shape)
+        try:
+            value = self.xp.broadcast_to(self.array, shape)
+        except ValueError:
+            raise ValueError(f"shape {self.shape} does not broadcast to {shape}") from None
+        if value.size == self.array.size:  # nothing is repeated, so it may be written to
+            value = self.array.reshape(shape)
         return record("expand", value, (self, lambda grad: grad), is_view=True)
 
     def __getitem__(self, key: Any) -> Tensor:

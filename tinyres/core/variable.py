@@ -9,8 +9,6 @@ import weakref
 from collections.abc import Callable
 from typing import Any, Self
 
-import numpy as np
-
 from .axes import integers_first, plain_key, repeats_elements
 from .backend import Array, check_same_device, device_of, move
 from .dtypes import to_array
@@ -181,10 +179,10 @@ class Variable(Storage):
 
     def _update(self, in_place: Callable[[Array, Any], Array], other: Any) -> Self:
         source = self._write(other)
-        dtype = np.dtype(getattr(source, "dtype", type(source)))
-        floats = dtype.kind == "f" or in_place is operator.itruediv
-        self._check_can_hold(np.broadcast_shapes(self.shape, getattr(source, "shape", ())), floats)
-        in_place(self.array, source)
+        try:
+            in_place(self.array, source)
+        except (TypeError, ValueError) as error:
+            raise self._cannot_hold() from error
         return self
 
     def _augment(self, op: str, other: Any) -> Self:
@@ -197,15 +195,15 @@ class Variable(Storage):
         if is_weight or not (tracked and is_grad_enabled()):
             return getattr(self, op + "_")(other)
         result = getattr(self, op)(other)
-        self._check_can_hold(result.shape, result.is_floating_point())
+        if result.shape != self.shape or not self.is_floating_point():
+            raise self._cannot_hold()
         return result.to(self.dtype)
 
-    def _check_can_hold(self, shape: tuple[int, ...], floats: bool) -> None:
-        if shape != self.shape or (floats and not self.is_floating_point()):
-            raise RuntimeError(
-                f"in-place arithmetic cannot change a tensor's shape {self.shape} or dtype "
-                f"{self.dtype}: write x = x + y instead of x += y"
-            )
+    def _cannot_hold(self) -> Exception:
+        return RuntimeError(
+            f"the result does not fit this tensor's shape {self.shape} and dtype {self.dtype}, "
+            "which in-place arithmetic cannot change: write x = x + y instead of x += y"
+        )
 
     def __iadd__(self, other: Any) -> Self:
         return self._augment("add", other)

@@ -40,4 +40,6 @@ def embedding(input: Tensor, weight: Tensor, padding_idx: int | None = None) -> 
     rows = weight._index((input.array.copy(),))
     if padding_idx is None:
         return rows
+    if not -len(weight) <= padding_idx < len(weight):
+        raise IndexError(f"padding_idx {padding_idx} is not one of the {len(weight)} rows")
     return rows.where((input != padding_idx % len(weight)).unsqueeze(-1), rows.detach())

@@ -10,7 +10,7 @@ from ..core import axes, kernels
 from ..core.axes import Shape
 from ..core.backend import Array
 from ..core.graph import no_grad
-from ..core.tensor import Tensor, check_match, constant, record
+from ..core.tensor import Tensor, check_floats, check_match, constant, record
 
 
 def standardize(x: Tensor, over: Shape, eps: float) -> tuple[Tensor, Array, Array]:
@@ -63,8 +63,7 @@ def _affine(y: Tensor, weight: Tensor | None, bias: Tensor | None, shape: Shape)
 
 
 def _check(op: str, x: Tensor, shape: Shape, *per_feature: Tensor | None) -> None:
-    if not x.is_floating_point():
-        raise TypeError(f"{op} needs floats, not {x.dtype} values: use .float()")
+    check_floats(op, x)
     if not shape:
         raise ValueError(f"{op} expects (batch, channels, …), not shape {x.shape}")
     for tensor in per_feature:

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..core.axes import Key, along
-from ..core.tensor import Tensor, record, scatter
+from ..core.tensor import Tensor, check_floats, record, scatter
 from .combine import pad, stack
 from .windows import Size, Window, pair
 
@@ -78,8 +78,10 @@ def interpolate(
     if size is None:
         size = [int(old * factor) for old, factor in zip(input.shape[2:], factors, strict=True)]
     for axis, new, factor in zip((2, 3), pair("size", size), factors, strict=True):
-        steps = input.xp.arange(new)
-        nearest = steps * input.shape[axis] // new if factor is None else steps / factor
+        # PyTorch's arithmetic, so that a pixel on the border between two falls the same way.
+        old = input.shape[axis]
+        step = old / new if factor is None or new in (old, 2 * old) else 1 / factor
+        nearest = input.xp.minimum(input.xp.arange(new, dtype="float32") * step, old - 1)
         input = input[along(axis, nearest.astype(int))]
     return input
 
@@ -99,7 +101,6 @@ def _padded_taps(
 
 
 def _check_image(x: Tensor) -> None:
+    check_floats("pooling", x)
     if x.ndim not in (3, 4):
         raise ValueError(f"pooling expects (batch, channels, height, width), not shape {x.shape}")
-    if not x.is_floating_point():
-        raise TypeError(f"pooling needs floats, not {x.dtype} values: use .float()")
