@@ -10,6 +10,7 @@ import argparse
 import ast
 import gc
 import os
+import re
 import resource
 import sys
 import threading
@@ -29,10 +30,8 @@ FILES = [
     "tinyres/nn/model_initializers.py",
 ]
 TESTS = [
-    "tests/core",
-    "tests/ops",
-    "tests/autograd",
-    *map(str, Path("tests/nn").glob("test_init*")),
+    *("tests/core", "tests/ops", "tests/autograd", "tests/cuda/test_ops_and_training.py"),
+    *sorted(str(path) for path in Path("tests/nn").glob("test_init*")),
 ]
 
 PAIRS = "Add Sub, Mult Div, BitAnd BitOr, And Or, Lt LtE, Gt GtE, Eq NotEq, Is IsNot, In NotIn"
@@ -166,12 +165,13 @@ class Runner:
                 self.reaching[lines.pop()].add(index)
 
     def tests_for(self, mutant: Mutant, items: list[Any], killers: list[int]) -> list[int]:
-        """Those that reach it: first the killers of its neighbours, its namesakes, the quickest."""
+        """Those that reach it: first its namesakes, the killers of its neighbours, the quickest."""
         lines = range(mutant.statement.lineno, (mutant.statement.end_lineno or 0) + 1)
         tests = set().union(*(self.reaching[mutant.file, line] for line in lines))
-        name = mutant.function.name.strip("_")
+        name = re.compile(f"(?<![a-z]){mutant.function.name.strip('_')}(?![a-z])")
         return sorted(
-            tests, key=lambda i: (i not in killers, name not in items[i].name, self.durations[i])
+            tests,
+            key=lambda i: (not name.search(items[i].name), i not in killers, self.durations[i]),
         )
 
     def first_failure(self, tests: list[int], items: list[Any]) -> int:
@@ -221,7 +221,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("files", nargs="*", default=FILES)
     parser.add_argument("--tests", nargs="+", default=TESTS)
-    parser.add_argument("--seconds", type=float, default=1.5, help="of CPU time for each mutant")
+    parser.add_argument("--seconds", type=float, default=2, help="of CPU time for each mutant")
     parser.add_argument("--only", metavar="LOG", help="retry the survivors of an earlier run")
     args = parser.parse_args()
     runner = Runner(args.files, args.seconds, args.only)

@@ -348,7 +348,9 @@ def _(pick, shape, name):
 
 @case("norm")
 def _(pick, shape):
-    options = reduce_options(pick, shape) | pick.one({}, *({"p": p} for p in (1, 3, 2.5, math.inf)))
+    options = reduce_options(pick, shape)
+    if options or pick.flag():  # PyTorch's default, "fro", takes at most two axes
+        options["p"] = pick.one(2, 1, 3, 2.5, math.inf)
     return lambda T, x: uneven(T, x).norm(**options)
 
 
