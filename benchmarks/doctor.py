@@ -90,8 +90,8 @@ def summarize(outcomes: Sequence[Outcome]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.doctor", description=__doc__)
-    parser.add_argument("--first", type=int, default=10_000, help="the first seed")
-    parser.add_argument("--rounds", type=int, default=10, help=f"of {len(ROUND)} networks each")
+    parser.add_argument("--first", type=int, default=20_000, help="the first seed")
+    parser.add_argument("--rounds", type=int, default=4, help=f"of {len(ROUND)} networks each")
     args = parser.parse_args()
     seeds = range(args.first, args.first + args.rounds * len(ROUND))
     summarize([examine(seed) for seed in seeds])

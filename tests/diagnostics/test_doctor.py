@@ -146,10 +146,11 @@ SICK = {
     "a tiny fixed scale": (lambda: resnet(20, scale=1e-5), ["branch-too-weak"]),
     "halved skips": (lambda: Handwritten(12, 32, lambda x, f: x / 2 + f), ["blocked-skip"]),
     "dropout on the skips": (
-        lambda: Handwritten(24, 32, lambda x, f: F.dropout(x, 0.5) + f),
+        lambda: Handwritten(12, 32, lambda x, f: F.dropout(x, 0.5) + f),
         ["blocked-skip"],
     ),
     "deep post-norm": (lambda: resnet(80, norm="layer", order="post-norm"), ["blocked-skip"]),
+    "faint skips": (lambda: Handwritten(6, 32, lambda x, f: x / 10 + f), ["blocked-skip"]),
     "a detached skip": (
         lambda: Handwritten(12, 32, lambda x, f: x.detach() + f),
         ["blocked-skip", VANISHING],
@@ -254,6 +255,12 @@ def test_a_loss_that_is_not_finite():
 def test_learning_rate(kind, lr, expected):
     model = mlp(4)
     assert codes(model, X, Y, kind(model.parameters(), lr)) == expected
+
+
+def test_huge_outputs_that_beat_their_own_mean_are_not_learning():
+    model = mlp(2, 48, activation="tanh", init=None)
+    optimizer = optim.SGD(model.parameters(), 5, momentum=0.9)
+    assert codes(model, *patients.digits(), optimizer) == ["learning-rate-too-high"]
 
 
 def test_a_trained_network_is_not_told_to_change_its_rate():

@@ -22,6 +22,10 @@ OBSTACLES = {
     "tanh": "a tanh",
     "sigmoid": "a sigmoid",
 }
+HARM = {  # how much the decades lost to an obstacle count, if not once
+    "a norm": 0.5,  # it takes from the skip only what the branch added, so the total holds
+    "dropout": 2,  # it also magnifies what is left, as noise
+}
 
 
 def branch_too_strong(run: Recording) -> Finding | None:
@@ -90,8 +94,9 @@ def branch_too_weak(run: Recording) -> Finding | None:
 
 
 def _strength(block: Step) -> float:
+    """The branch's size beside the skip's. A skip that was shrunk does not make it stronger."""
     branch, skip = block.parents
-    return branch.size / skip.size
+    return branch.size / max(skip.size, (block.fork or skip).size)
 
 
 def blocked_skip(run: Recording) -> Finding | None:
@@ -99,8 +104,7 @@ def blocked_skip(run: Recording) -> Finding | None:
 
     Criterion: the share of the gradient that gets through all the skips, with no help from any
     branch, is below the allowance. A ReLU after the sum does not count: the trunk soon is
-    positive, and passes it. Norms count half, in decades: they take from the skip only what the
-    branch has added, so the gradient's size holds.
+    positive, and passes it.
     """
     if not run.sums:
         return None
@@ -118,7 +122,8 @@ def blocked_skip(run: Recording) -> Finding | None:
             passed[obstacle] *= min(1.0, _share_passed(run, step))
             places.setdefault(obstacle, step)
     share = math.prod(passed.values())
-    if not share <= math.sqrt(passed.get("a norm", 1.0)) / allowance(run.depth):
+    harm = math.prod(part ** HARM.get(obstacle, 1) for obstacle, part in passed.items())
+    if not harm < 1 / allowance(run.depth):
         return None
     worst = min(passed, key=passed.__getitem__)
     return Finding(

@@ -67,7 +67,7 @@ def diagnose(
         notes = [f"Examined {parts} on {samples}{', in training mode' * in_eval}."]
         del run
         if optimizer is None:
-            notes.append("Pass the optimizer to have its learning rate tried as well.")
+            notes.append("No optimizer was given, so no learning rate was tried.")
         elif findings:
             notes.append("The learning rate was not tried: fix the above first.")
         else:

@@ -16,7 +16,7 @@ class Finding:
 
     def __str__(self) -> str:
         parts = {"evidence": self.evidence, "cause": self.cause, "fix": self.fix}
-        lines = [_wrap(f"{self.code} at {self.layer}")]
+        lines = [_wrap(f"{self.code} at {'layer ' * self.layer[:1].isdigit()}{self.layer}")]
         return "\n".join(lines + [_wrap(text, f"  {label:10}") for label, text in parts.items()])
 
 

@@ -67,7 +67,7 @@ def learning_rate(model: nn.Module, x: Tensor, y: Any, optimizer: Optimizer, los
     if rate == 0:
         cause = "No weight moves. A warm-up that starts from 0 looks like this, and is sound."
         return Report([Finding("learning-rate-too-low", "optimizer", "lr=0.", cause, "Raise it.")])
-    start = _train(model, x, y, optimizer, loss, 0, 1.0).loss
+    start, guess, _ = _train(model, x, y, optimizer, loss, 0, 1.0)
 
     @functools.cache
     def at(decades: int) -> Trial:
@@ -89,7 +89,7 @@ def learning_rate(model: nn.Module, x: Tensor, y: Any, optimizer: Optimizer, los
         return Report([Finding(code, "optimizer", evidence, cause, f"Use a rate near {better:g}.")])
 
     note = f"In {STEPS} trial steps the loss went from {start:.3g} to {at(0).loss:.3g}."
-    if not 0 < abs(start) < math.inf or 0 <= at(0).loss < at(0).blind_loss / 2:
+    if not 0 < abs(start) < math.inf or 0 <= at(0).loss < min(guess, at(0).blind_loss) / 2:
         return Report([], [note])
     to_beat = 1.0 if left(0) > 2 else LEARNING * min(left(0), 1)
     for decades in range(-1, -DECADES, -1):
