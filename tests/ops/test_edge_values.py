@@ -267,7 +267,8 @@ def test_an_infinite_gradient_stops_where_the_slope_is_zero(T):
 def test_an_even_kernel_puts_the_odd_pixel_of_same_padding_at_the_end():
     F = tinyres.nn.functional
     x = tinyres.randn(1, 1, 4, 5)
-    for kernel, border in (((4, 3), (1, 1, 1, 2)), ((3, 4), (1, 2, 1, 1)), ((2, 2), (0, 1, 0, 1))):
+    for kernel in ((2, 1), (1, 2), (4, 3), (3, 4)):
+        border = [amount for size in kernel[::-1] for amount in ((size - 1) // 2, size // 2)]
         weight = tinyres.randn(1, 1, *kernel)
         expected = F.conv2d(F.pad(x, border), weight).numpy()
         assert_values(F.conv2d(x, weight, padding="same"), expected)
