@@ -162,7 +162,7 @@ def show_weights(result: Record) -> None:
             run = network["runs"][0]
             for unit in terminal.spread_over(UNITS, 3):
                 row = run["unit_weights"][unit]
-                some = " ".join(f"{row[i]:7.3f}" for i in terminal.spread_over(len(row), 5))
+                some = " ".join(f"{weight:7.3f}" for weight in row[len(row) // 3 :][:5])
                 count = f"{run['distinct_units'][-1]} of {UNITS}"
                 rows.append([*(("", "") if unit else (network["name"], count)), unit + 1, some])
         terminal.table(["network", "distinct", "unit", "weights"], rows)
