@@ -605,6 +605,7 @@ def _(pick, shape):
     def function(T, x, *tensors):
         running = fixed(T, mean, x), fixed(T, variance, x)
         options = named(T, tensors)
+        x = x if T is tinyres else x.contiguous()  # PyTorch's gradient is wrong for some strides
         return T.nn.functional.batch_norm(x, *running, training=training, eps=eps, **options)
 
     return function, *shapes
