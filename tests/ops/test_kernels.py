@@ -80,10 +80,10 @@ def test_im2col_matches_the_loops(data):
 
 @many
 @given(st.data())
-def test_batch_last_matches_im2col_in_bands_of_any_height(data):
+def test_batch_last_matches_im2col_in_strips_of_any_width(data):
     pick = Choices.of(data.draw)
     problem = convolution(pick, 1, (1, 1), most=9)
-    with mock.patch.object(conv_batch_last, "_BAND_BYTES", 2 ** pick.integer(6, 15)):
+    with mock.patch.object(conv_batch_last, "_STRIP", pick.integer(1, 24)):
         assert_identical(convolve(conv_batch_last, *problem), convolve(conv_im2col, *problem))
 
 

@@ -21,7 +21,7 @@ from ..core.backend import Array
 from .windows import Window
 
 _TO_MEMORY, _FROM_MEMORY = (2, 1, 3, 0), (3, 1, 0, 2)  # (N, C, H, W) ⇄ (H, C, W, N)
-_BAND_BYTES = 2**20  # copy about this much at a time, and multiply it while it is in the cache
+_STRIP = 256  # about this many of a row's W·N values at a time, so that the copy stays in the cache
 
 
 def is_faster(x: Array, shape: Shape, window: Window, groups: int) -> bool:
@@ -34,14 +34,15 @@ def forward(x: Array, weight: Array, window: Window, groups: int = 1) -> Array:
     rows, columns = window.positions(x.shape)
     filters = _filters(weight)
     product = np.empty((rows, len(weight), columns * len(x)), x.dtype)
-    for block, row in zip(_blocks(x, window), product, strict=True):
-        np.matmul(filters, block, out=row)
+    for place, windows in _strips(x, window):
+        np.matmul(filters, windows, out=product[..., place])
     return product.reshape(rows, len(weight), columns, len(x)).transpose(_FROM_MEMORY)
 
 
 def weight_gradient(x: Array, grad: Array, window: Window, groups: int = 1) -> Array:
-    by_row = zip(_blocks(x, window), _rows(grad), strict=True)
-    total = sum(block @ grad_row.T for block, grad_row in by_row)  # (kh·kw·C, O)
+    rows = _rows(grad)
+    shares = ((windows @ rows[..., place].mT).sum(0) for place, windows in _strips(x, window))
+    total = sum(shares)  # (kh·kw·C, O)
     return np.reshape(total, (*window.kernel, x.shape[1], -1)).transpose(3, 2, 0, 1)
 
 
@@ -63,8 +64,11 @@ def input_gradient(grad: Array, weight: Array, window: Window, groups: int, shap
     return inside
 
 
-def _blocks(x: Array, window: Window) -> Iterator[Array]:
-    """For each output row in turn, its windows as columns: (kh·kw·C, columns·N)."""
+def _strips(x: Array, window: Window) -> Iterator[tuple[slice, Array]]:
+    """For a few output columns at a time: their place along columns·N, and their windows.
+
+    The windows have the shape (rows, kh·kw·C, few·N).
+    """
     batch, channels = x.shape[:2]
     (kh, kw), (down, across) = window.kernel, window.stride
     rows, columns = window.positions(x.shape)
@@ -74,12 +78,13 @@ def _blocks(x: Array, window: Window) -> Iterator[Array]:
     # shifted[h, tap, c, j, n] is padded[h, c, j·across + tap, n]. So far it is only a view.
     shape = (len(padded), kw, channels, columns, batch)
     shifted = as_strided(padded, shape, (row, pixel, channel, across * pixel, sample))
-    band = max(1, _BAND_BYTES // (down * shifted[0].nbytes))
-    for first in range(0, rows, band):
-        count = min(band, rows - first)
-        copy = shifted[first * down : (first + count - 1) * down + kh].copy()
-        for index in range(count):
-            yield copy[index * down : index * down + kh].reshape(-1, columns * batch)
+    few = max(1, _STRIP // batch)
+    for first in range(0, columns, few):
+        strip = shifted[:, :, :, first : first + few].copy()
+        length = strip.shape[3] * batch
+        steps = (down * strip[0].nbytes, length * x.itemsize, x.itemsize)
+        windows = as_strided(strip, (rows, kh * kw * channels, length), steps)
+        yield slice(first * batch, first * batch + length), windows
 
 
 def _padded_zeros(shape: Shape, window: Window, dtype: np.dtype) -> tuple[Array, Array]:
