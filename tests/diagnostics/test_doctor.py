@@ -198,6 +198,12 @@ def test_unscaled_input_unless_the_model_scales_it(scale, shift):
     assert codes(mlp(4, norm="batch"), x) == []
 
 
+def test_a_norm_that_the_skip_goes_around_does_not_excuse_the_input():
+    model = resnet(8, norm="batch", order="pre-activation")
+    assert codes(model) == []
+    assert codes(model, 255 * X)[0] == "unscaled-input"
+
+
 def test_inputs_from_zero_to_one_are_sound():
     assert codes(mlp(3, init=None), (X - X.min()) / (X.max() - X.min())) == []
 

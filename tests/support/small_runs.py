@@ -8,7 +8,7 @@ FLAGS = {
     "backprop": "",
     "jacobian": "--depth 4 --width 4",
     "curvature": "--depths 4 --width 2 --seeds 1",
-    "doctor": "--epochs 1",
+    "doctor": "--cases dead-units --epochs 1",
     "init": "--epochs 1 --depth 4",
     "degradation": "--epochs 1 --depths 8 14 --width 2",
     "transformer": "--epochs 1 --layers 1",

@@ -59,8 +59,8 @@ def predict(model: nn.Module, x: Any, output_gradient: Any = None) -> list[Predi
     >>> from tinyres import manual_seed, models, randn
     >>> manual_seed(0)
     >>> net = models.MLP(256, 10, depth=4, width=256, init=nn.init.xavier_normal_)
-    >>> [round(row.activation_rms**2, 2) for row in predict(net, randn(512, 256))[:3]]
-    [0.5, 0.25, 0.12]
+    >>> [f"1/{row.activation_rms**-2:.0f}" for row in predict(net, randn(512, 256))[:3]]
+    ['1/2', '1/4', '1/8']
     """
     x = beside(model, x)
     if x.ndim < 2 or len(x) < 2:

@@ -22,11 +22,11 @@ RECTIFIERS = ("relu", "where", "normal_cdf")  # the ops in ReLU, LeakyReLU and G
 def unscaled_input(run: Recording) -> Finding | None:
     """Initializers and learning rates assume inputs of a size near 1.
 
-    Criterion: what the first weight layer reads is far larger than that, or hardly varies, and no
-    norm comes straight after the layer. A model that scales its own input passes.
+    Criterion: what the first weight layer reads is far larger than that, or hardly varies, and the
+    layer's output goes anywhere but into a norm. A model that scales its own input passes.
     """
     first = run.layers[0]
-    if not first.parents or _next_op(run, first) == "standardize":  # a lookup has no parents
+    if not first.parents or _is_normalized(run, first):  # a lookup has no parents
         return None
     x = first.parents[0]
     low, high = float(x.output.array.min()), float(x.output.array.max())
@@ -83,7 +83,7 @@ def weights_too_large(run: Recording) -> Finding | None:
         elif step.weight is not None and step.parents:
             layers.append(step)
             excess *= _gain(step)
-            harmless = _next_op(run, step) in ("standardize", "tanh", "sigmoid")
+            harmless = _readers(run, step) <= {"standardize", "tanh", "sigmoid"}
             if excess > limit and step.size > limit and not harmless:
                 return _mismatch(layers, f"The signal's RMS is {step.size:.2g} at {step.layer}.")
     return None
@@ -98,7 +98,7 @@ def weights_too_small(run: Recording) -> Finding | None:
     trend = gradient_trend(run)
     if trend is None or not trend.vanishes:
         return None
-    between = [s for s in trend.steps if s.weight is not None and _next_op(run, s) != "standardize"]
+    between = [s for s in trend.steps if s.weight is not None and not _is_normalized(run, s)]
     shortfall = math.prod(_gain(step) for step in between)
     has_sigmoids = any(step.op == "sigmoid" and not step.is_gate for step in trend.steps)
     if has_sigmoids or not between or shortfall > max(trend.ratio, 1e-30) ** (1 / 3):
@@ -137,15 +137,21 @@ def _mismatch(layers: list[Step], effect: str) -> Finding:
     )
 
 
-def _next_op(run: Recording, layer: Step) -> str:
-    """The first op that reads a layer's output and does more than move it or add to it."""
-    current = layer
+def _readers(run: Recording, layer: Step) -> set[str]:
+    """The ops that read a layer's output and do more than move it or add to it."""
+    moved, ops = {layer}, set()
     for step in run.steps[run.steps.index(layer) :]:
-        if current in step.parents:
+        if not moved.isdisjoint(step.parents):
             if step.fork or step.op not in ("reshape", "permute", "transpose", "add"):
-                return step.op
-            current = step
-    return ""
+                ops.add(step.op)
+            else:
+                moved.add(step)
+    return ops or {"loss"}
+
+
+def _is_normalized(run: Recording, layer: Step) -> bool:
+    """Then its scale does not matter. A norm that a skip goes around does not count."""
+    return _readers(run, layer) == {"standardize"}
 
 
 def saturated_units(run: Recording) -> Finding | None:
