@@ -47,11 +47,12 @@ def parse(name: str, argv: Sequence[str]) -> argparse.Namespace:
     parser = Parser(f"tinyres {name}", description=demo.__doc__, allow_abbrev=False)
     demo.add_arguments(parser)
     add = parser.add_argument
-    add("--seed", type=options.integer(0), default=0, help="of everything random (default 0)")
+    add("--seed", type=options.integer(0), help="of everything random (default 0)")
     add("--backend", choices=("numpy", "cupy"), default="numpy", help="cupy needs an NVIDIA GPU")
     add("--plot", type=plots.plot_path, metavar="FILE", help="also draw it: .png, .svg or .pdf")
     add("--json", action="store_true", help="print the numbers as JSON, and nothing else")
     args = parser.parse_args(argv)
+    args.seed_was_given, args.seed = args.seed is not None, args.seed or 0
     args.device = "cuda" if args.backend == "cupy" else "cpu"
     return args
 

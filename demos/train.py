@@ -116,6 +116,8 @@ def train(args: argparse.Namespace) -> Record:
     path = args.checkpoint
     saved = read(path) if args.resume else {}
     given = {name: value for name in SETTINGS if (value := getattr(args, name)) is not None}
+    if not args.seed_was_given:
+        del given["seed"]
     settings = resumed_settings(given, saved) if saved else new_settings(given)
     source = args.data or saved.get("source", "digits")
     data = load(source, args.device)
@@ -159,8 +161,6 @@ def new_settings(given: Record) -> Record:
 def resumed_settings(given: Record, saved: Record) -> Record:
     """A flag may repeat a saved setting. Changing one would splice two different runs."""
     settings, done = dict(saved["settings"]), len(saved["history"])
-    if given["seed"] == DEFAULTS["seed"]:  # --seed has a value even when it is left out
-        del given["seed"]
     if settings["schedule"] == "constant":  # the others depend on the length of the run
         settings["epochs"] = given.get("epochs", settings["epochs"])
     for name, value in sorted(given.items()):
@@ -208,7 +208,7 @@ def build(settings: Record, data: Data) -> nn.Module:
         fits(4, 16, "conv")
         return models.DigitConvNet(data.shape, data.classes, **own)
     if name == "resnet18":
-        fits(18, 4, "conv")  # its 64 channels come after the image has shrunk 16-fold
+        fits(18, 64, "resnet18")
         return models.ResNet18(channels, data.classes)
 
     depth, width = own.pop("depth"), own.pop("width")

@@ -35,7 +35,14 @@ def log_scale(axes: Any, which: str = "y") -> None:
     getattr(axes, f"set_{which}scale")("log", nonpositive="mask")
     axis = getattr(axes, f"{which}axis")
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-    axis.set_minor_formatter(LogFormatter())
+    has_room = LogFormatter()  # it labels ticks between the powers of ten only on a short axis
+    has_room.set_axis(axis)
+
+    def minor_label(value: float, _: int) -> str:
+        has_room.set_locs()
+        return f"{value:g}" if has_room(value) else ""
+
+    axis.set_minor_formatter(minor_label)
 
 
 def save(draw: Callable[[Any, Figure], None], result: Any, path: Path) -> None:

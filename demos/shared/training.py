@@ -58,6 +58,7 @@ def check_size(data: Data, depth: int, width: int, kind: str, batch_size: int = 
         "mlp": (width * (width + channels * rows * columns / depth), width),
         "conv": (9 * width * width, width * rows * columns),
         "resnet": (63 * width * width, 0.6 * width * rows * columns),  # means of its three stages
+        "resnet18": (152 * width * width, 0.03 * width * rows * columns),  # it shrinks images fast
         "transformer": (12 * width * width, rows * (6 * width + 4 * rows)),
     }[kind]
     batch_size = min(batch_size, len(data.x_train))

@@ -141,6 +141,7 @@ def test_an_epoch_that_blew_up_is_not_saved(batch, command, monkeypatch):
         ("", "add --resume"),
         ("--resume --lr 0.5", "has --lr 0.001"),
         ("--resume --seed 4", "has --seed 3"),
+        ("--resume --seed 0", "has --seed 3"),
         ("--resume --norm none", "no --norm"),
         ("--resume --epochs 5", "has --epochs 1"),
         ("--resume --data other.npz", "not the data"),
