@@ -1,6 +1,7 @@
 """Time a training step in tinyres, PyTorch and DeZero, side by side: python -m benchmarks"""
 
 import argparse
+import compileall
 import os
 import statistics
 import subprocess
@@ -9,6 +10,7 @@ import time
 from collections.abc import Sequence
 from contextlib import ExitStack
 from importlib.metadata import version
+from pathlib import Path
 
 from rich import box, print
 from rich.table import Table
@@ -85,6 +87,7 @@ def imports(args: argparse.Namespace) -> None:
         subprocess.run([sys.executable, "-c", f"import {module}"], check=True)
         return time.perf_counter() - start
 
+    compileall.compile_dir(Path(__file__).parents[1] / "tinyres", quiet=1)  # as pip did for NumPy
     pairs = [(seconds("numpy"), seconds("tinyres")) for _ in range(3 * args.rounds)]
     numpy, ours = (statistics.median(times) for times in zip(*pairs, strict=True))
     print(f"start and import: numpy {numpy * 1e3:.0f} ms, tinyres {ours * 1e3:.0f} ms")

@@ -8,7 +8,8 @@ changes avoid most of that.
    then run over W·N neighbours at a time.
 2. Only the kernel's *columns* are copied out, as (H, kw, C, W·N). The kh image rows under an
    output row are then one block of memory, (kh·kw·C, W·N). That is im2col's matrix for this row,
-   and the blocks of successive rows simply overlap: three copies instead of nine.
+   and the blocks of successive rows simply overlap: three copies instead of nine. A narrow strip
+   of the image is copied at a time, and multiplied while it is still in the cache.
 """
 
 from collections.abc import Iterator
@@ -21,7 +22,7 @@ from ..core.backend import Array
 from .windows import Window
 
 _TO_MEMORY, _FROM_MEMORY = (2, 1, 3, 0), (3, 1, 0, 2)  # (N, C, H, W) ⇄ (H, C, W, N)
-_STRIP = 256  # about this many of a row's W·N values at a time, so that the copy stays in the cache
+_STRIP = 256  # a strip takes about this many of a row's W·N values
 
 
 def is_faster(x: Array, shape: Shape, window: Window, groups: int) -> bool:
