@@ -12,7 +12,19 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-LAYERS = ["core", "missing", "cuda", "ops", "functions", "autograd", "nn", "optim", "models", "utils", "files"]
+LAYERS = [
+    "core",
+    "missing",
+    "cuda",
+    "ops",
+    "functions",
+    "autograd",
+    "nn",
+    "optim",
+    "models",
+    "utils",
+    "files",
+]
 LAYERS += ["checkpoint", "data", "diagnostics"]
 FILES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path

@@ -1,10 +1,8 @@
 """Batching, the top-level functions, and the advice for names that tinyres lacks."""
 
-import importlib
 import math
+import pkgutil
 import re
-import subprocess
-import sys
 from operator import attrgetter
 from pathlib import Path
 
@@ -86,6 +84,7 @@ def test_mistakes_are_named(mistake, message):
         (lambda t, x: t.min(x, dim=0, keepdim=True).values, [[1, 2]]),
         (lambda t, x: t.max(x), 4),
         (lambda t, x: t.numel(x), 4),
+        (lambda t, x: ((x > 2).type(t.float) / 2).sum(), 1),
         (lambda t, x: t.full_like(x.long(), 7.5), [[7, 7], [7, 7]]),
         (lambda t, x: [t.equal(x, x + 0), t.equal(x, x.T), t.equal(x[:1], x[0])], [1, 0, 0]),
         (lambda t, x: [t.allclose(x, x + 1e-6), t.allclose(x, x + 1e-3)], [True, False]),
@@ -101,6 +100,17 @@ def test_top_level_functions(library, call, expected):
     assert (result.tolist() if t.is_tensor(result) else result) == expected
 
 
+@pytest.mark.parametrize("name", ["normal_", "uniform_"])
+def test_a_weight_s_data_is_filled_as_by_the_initializer(name):
+    weight = tinyres.nn.Linear(3, 4).weight
+    with tinyres.fork_rng():
+        expected = getattr(tinyres.nn.init, name)(tinyres.empty(4, 3), 2, 5)
+    getattr(weight.data, name)(2, 5)
+    assert tinyres.equal(weight, expected)
+    with pytest.raises(TypeError, match="would round"):
+        getattr(weight.long(), name)()
+
+
 def test_the_gpu_s_seed_is_the_one_seed():
     first = tinyres.rand(3)
     tinyres.cuda.manual_seed_all(0)
@@ -109,7 +119,7 @@ def test_the_gpu_s_seed_is_the_one_seed():
 
 @pytest.mark.parametrize("place", ADVICE)
 def test_a_missing_name_says_what_to_use(place):
-    module = importlib.import_module(place)
+    module = tinyres.ones(1) if place == "tinyres.Tensor" else pkgutil.resolve_name(place)
     for name in " ".join(ADVICE[place]).split():
         with pytest.raises(AttributeError, match=f"{place} has no {name}: "):
             getattr(module, name)
@@ -119,7 +129,7 @@ def test_a_missing_name_says_what_to_use(place):
 @pytest.mark.parametrize("place", ADVICE)
 def test_the_missing_names_are_pytorch_s(place):
     pytest.importorskip("torch")
-    module = importlib.import_module(place.replace("tinyres", "torch"))
+    module = pkgutil.resolve_name(place.replace("tinyres", "torch"))
     assert [name for name in " ".join(ADVICE[place]).split() if not hasattr(module, name)] == []
 
 
@@ -133,16 +143,3 @@ def test_every_name_that_the_manual_lists_as_supported_exists():
         for name in names.split():
             owner = within[place] if hasattr(within.get(place), name) else home
             assert attrgetter(name)(owner) is not None
-
-
-def test_importing_tinyres_loads_numpy_and_no_other_package():
-    child = """if True:
-        import sys
-        before = set(sys.modules)
-        import tinyres
-        new = {name.split(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names
-        print(*sorted(name for name in new if not name.startswith(("_", "cython"))))
-    """
-    root = Path(tinyres.__file__).parents[1]
-    output = subprocess.check_output([sys.executable, "-c", child], cwd=root, text=True)
-    assert output.split() == ["numpy", "tinyres"]

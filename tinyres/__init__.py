@@ -7,7 +7,7 @@ To read the source, start at core/graph.py.
 from math import inf, nan, pi
 from typing import TYPE_CHECKING
 
-from . import autograd, checkpoint, cuda, data, diagnostics, models, nn, optim, utils
+from . import autograd, checkpoint, cuda, data, diagnostics, missing, models, nn, optim, utils
 from .core.backend import Device as device
 from .core.creation import (
     arange,
@@ -36,8 +36,7 @@ from .core.graph import enable_grad, is_grad_enabled, no_grad
 from .core.random import fork_rng, get_rng_state, manual_seed, set_rng_state
 from .core.tensor import Tensor
 from .files import load, save
-from .functions import allclose, bmm, dot, equal, full_like, is_tensor, max, min, mm
-from .missing import refuse_with_advice
+from .functions import allclose, bmm, dot, equal, full_like, is_tensor, mm
 from .ops.combine import cat, maximum, minimum, stack, tril, triu, where
 
 __version__ = "0.1.0"
@@ -54,6 +53,7 @@ abs, sign, clamp, masked_fill = Tensor.abs, Tensor.sign, Tensor.clamp, Tensor.ma
 tanh, sigmoid, relu = Tensor.tanh, Tensor.sigmoid, Tensor.relu
 softmax, log_softmax = Tensor.softmax, Tensor.log_softmax
 sum, mean, var, std, norm = Tensor.sum, Tensor.mean, Tensor.var, Tensor.std, Tensor.norm
+max, min = Tensor.max, Tensor.min
 amax, amin, argmax, argmin = Tensor.amax, Tensor.amin, Tensor.argmax, Tensor.argmin
 all, any, eq, isnan, isfinite = Tensor.all, Tensor.any, Tensor.eq, Tensor.isnan, Tensor.isfinite
 reshape, flatten, numel, clone = Tensor.reshape, Tensor.flatten, Tensor.numel, Tensor.clone
@@ -62,4 +62,5 @@ permute, transpose, t = Tensor.permute, Tensor.transpose, Tensor.t
 gather, topk, split, chunk = Tensor.gather, Tensor.topk, Tensor.split, Tensor.chunk
 
 if not TYPE_CHECKING:
-    __getattr__ = refuse_with_advice(__name__)
+    __getattr__ = missing.refuse_with_advice(__name__)
+    missing.add_advice(Tensor)

@@ -4,7 +4,6 @@ from typing import Any
 
 from .core.creation import full
 from .core.tensor import Tensor, operands
-from .ops.combine import maximum, minimum
 
 
 def is_tensor(obj: object) -> bool:
@@ -26,16 +25,6 @@ def allclose(
     """|input - other| ≤ atol + rtol·|other|, everywhere."""
     a, b = operands(input, other)
     return bool(a.xp.allclose(a.array, b.array, rtol, atol, equal_nan))
-
-
-def max(input: Tensor, dim: int | Tensor | None = None, keepdim: bool = False) -> Any:
-    """Tensor.max or, given two tensors, their maximum."""
-    return maximum(input, dim) if isinstance(dim, Tensor) else input.max(dim, keepdim)
-
-
-def min(input: Tensor, dim: int | Tensor | None = None, keepdim: bool = False) -> Any:
-    """Tensor.min or, given two tensors, their minimum."""
-    return minimum(input, dim) if isinstance(dim, Tensor) else input.min(dim, keepdim)
 
 
 def dot(input: Tensor, tensor: Tensor) -> Tensor:

@@ -9,11 +9,12 @@ import tinyres
 from tests.support import op_checks
 from tests.support.op_cases import CASES, sample
 from tinyres.core.graph import mode
+from tinyres.missing import ADVICE
 
 # Public names through which no gradient passes.
 NO_GRADIENT = """
     all any argmax argmin bool eq isfinite isnan long ne sign
-    add_ copy_ div_ fill_ mul_ sub_ zero_
+    add_ copy_ div_ fill_ mul_ normal_ sub_ uniform_ zero_
     array device dim dtype is_floating_point item ndim numel numpy shape size tolist xp
     backward data detach grad is_leaf requires_grad requires_grad_ retain_grad
     arange as_tensor empty eye from_numpy full linspace multinomial ones ones_like rand rand_like
@@ -21,7 +22,7 @@ NO_GRADIENT = """
     allclose equal full_like inference_mode is_tensor refuse_with_advice
     enable_grad fork_rng get_rng_state is_grad_enabled load manual_seed no_grad save set_rng_state
 """
-SPELLINGS_OF_TO = "cpu cuda double float"
+SPELLINGS_OF_TO = "cpu cuda double float type"
 
 
 def record_calls():
@@ -55,7 +56,7 @@ def test_every_call_of_record_is_reached_with_a_gradient(monkeypatch):
 
 
 def test_every_public_function_has_a_case_or_no_gradient():
-    public = set(dir(tinyres.Tensor))
+    public = set(dir(tinyres.Tensor)) - set(" ".join(ADVICE["tinyres.Tensor"]).split())
     for module in (tinyres, tinyres.nn.functional):
         public |= {name for name, value in vars(module).items() if inspect.isroutine(value)}
     known = {name.split("/")[0] for name in CASES} | {*f"{NO_GRADIENT} {SPELLINGS_OF_TO}".split()}

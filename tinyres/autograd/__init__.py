@@ -1,8 +1,14 @@
 """Gradients as return values, checks for them, and `record`, which defines an op of your own."""
 
+from typing import TYPE_CHECKING
+
 from ..core.tensor import record
+from ..missing import refuse_with_advice
 from . import functional
 from .checks import gradcheck, gradgradcheck
 from .gradients import grad
 
 __all__ = ["functional", "grad", "gradcheck", "gradgradcheck", "record"]
+
+if not TYPE_CHECKING:
+    __getattr__ = refuse_with_advice(__name__)

@@ -627,6 +627,9 @@ class Tensor(Variable):
     def cuda(self) -> Tensor:
         return self.to("cuda")
 
+    def type(self, dtype: dtypes.DType) -> Tensor:
+        return self.to(dtype=dtype)
+
     def float(self) -> Tensor:
         return self.to(dtypes.float32)
 

@@ -13,6 +13,7 @@ from .axes import integers_first, plain_key, repeats_elements
 from .backend import Array, check_same_device, device_of, move
 from .dtypes import to_array
 from .graph import Node, Recording, Value, Version, backpropagate, is_grad_enabled
+from .random import generator
 from .storage import Storage
 
 
@@ -164,6 +165,17 @@ class Variable(Storage):
 
     def zero_(self) -> Self:
         return self.copy_(0)
+
+    def normal_(self, mean: float = 0.0, std: float = 1.0) -> Self:
+        return self._fill_with_floats(generator().normal(mean, std, self.shape))
+
+    def uniform_(self, low: float = 0.0, high: float = 1.0, /) -> Self:
+        return self._fill_with_floats(generator().uniform(low, high, self.shape))
+
+    def _fill_with_floats(self, values: Array) -> Self:
+        if not self.is_floating_point():
+            raise TypeError(f"a {self.dtype} tensor would round the random numbers: use .float()")
+        return self.copy_(values)
 
     def add_(self, other: Any, *, alpha: float = 1) -> Self:
         return self._update(operator.iadd, other if alpha == 1 else alpha * other)
