@@ -103,7 +103,7 @@ def test_totals_match_numpy_on_both_paths(data):
     shape, rng = pick.shape(), pick.rng()
     axes = tuple(axis for axis in range(len(shape)) if pick.flag())
     a, b = (shuffled_in_memory(rng, np.array(rng.integers(-9, 9, shape), "f4")) for _ in "ab")
-    with mock.patch.object(kernels, "_LONGEST_FLOAT32_SUM", pick.one(1, 4096)):
+    with mock.patch.object(kernels, "_LONGEST_FLOAT32_SUM", pick.one(1, 6, 4096)):
         ours = kernels.total(a, axes), kernels.total_of_products(a, b, axes)
     assert_identical(ours, (a.sum(axes, keepdims=True), (a * b).sum(axes, keepdims=True)))
 
@@ -141,6 +141,20 @@ def test_keep_where_hands_on_the_memory_order_of_its_mask():
 def test_a_very_long_sum_of_products_does_not_drift():
     a = np.full(4_000_000, 0.1, np.float32)
     np.testing.assert_allclose(kernels.total_of_products(a, a, (0,)), 40_000, rtol=1e-6)
+
+
+@pytest.mark.parametrize("run", [4096, 1_000_000])
+def test_a_run_of_neighbours_does_not_drift(run):
+    a = np.full((2, run), 0.1, np.float32)
+    np.testing.assert_allclose(kernels.total(a, (1,)), 0.1 * run, rtol=1e-5)
+
+
+def test_small_buffers_leave_numpys_settings_as_they_were():
+    before = np.getbufsize(), np.geterr()
+    with pytest.raises(KeyError), kernels.small_buffers():
+        assert np.getbufsize() < before[0] and np.geterr() == before[1]
+        raise KeyError
+    assert (np.getbufsize(), np.geterr()) == before
 
 
 @many

@@ -46,8 +46,8 @@ def one_axis(dim: int, ndim: int) -> int:
 
 def many_axes(dim: Dims, ndim: int) -> Shape:
     """The axes to reduce over, sorted. None, or no axis at all, means all of them."""
-    dims = dim if isinstance(dim, tuple | list) else () if dim is None else (dim,)
-    axes = sorted(one_axis(each, ndim) for each in dims)  # type: ignore[arg-type]
+    dims = dim if isinstance(dim, (tuple, list)) else () if dim is None else (dim,)
+    axes = sorted([one_axis(each, ndim) for each in dims])  # type: ignore[arg-type]
     if len(set(axes)) != len(axes):
         raise ValueError(f"dim {dim} names an axis twice")
     return tuple(axes) if axes and ndim else tuple(range(ndim))

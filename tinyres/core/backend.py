@@ -32,7 +32,7 @@ def is_array(value: object) -> bool:
 
 
 def module_of(array: Array) -> ModuleType:
-    return np if isinstance(array, np.ndarray | np.generic) else sys.modules["cupy"]
+    return np if isinstance(array, (np.ndarray, np.generic)) else sys.modules["cupy"]
 
 
 def device_of(array: Array) -> Device:

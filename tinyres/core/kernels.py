@@ -4,6 +4,8 @@ They know nothing of gradients, and a first reading can skip them. Each names it
 """
 
 import math
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -23,24 +25,38 @@ def total(array: Array, axes: Shape) -> Array:
 
     NumPy adds neighbours in memory pairwise, which is accurate, but all else one term at a time.
     A million terms of 100 then come out 1% wrong, so such sums are carried in float64.
+    Short runs of neighbours are accurate in any order, and einsum adds them four times as fast.
     """
     if array.dtype.kind != "f":
         return array.sum(axes, dtype=np.int64, keepdims=True)
     if not isinstance(array, np.ndarray):
         return array.sum(axes, keepdims=True)
-    if _terms_one_at_a_time(array, axes) > _LONGEST_FLOAT32_SUM:
+    runs = _terms_one_at_a_time(array, axes)
+    if runs > _LONGEST_FLOAT32_SUM:
         return array.sum(axes, dtype=np.float64, keepdims=True).astype(array.dtype)
+    if runs and 1 < _terms(array, axes) / runs <= _LONGEST_FLOAT32_SUM:
+        return _einsum(axes, array)
     return np.add.reduce(array, axes, keepdims=True)
 
 
 def total_of_products(a: Array, b: Array, axes: Shape) -> Array:
     """total(a * b, axes) for arrays of one shape. einsum does it without storing a * b."""
-    too_long = max(_terms_one_at_a_time(a, axes), math.prod(a.shape[i] for i in axes) / 256)
+    too_long = max(_terms_one_at_a_time(a, axes), _terms(a, axes) / 256)
     if not isinstance(a, np.ndarray) or too_long > _LONGEST_FLOAT32_SUM:  # einsum is not pairwise
         return total(a * b, axes)
-    every = list(range(a.ndim))
-    sums = np.einsum(a, every, b, every, [axis for axis in every if axis not in axes])
-    return sums.reshape([1 if axis in axes else a.shape[axis] for axis in every])
+    return _einsum(axes, a, b)
+
+
+def _einsum(axes: Shape, *factors: Array) -> Array:
+    """The factors' product, summed over the axes, which are kept with size 1."""
+    shape, every = factors[0].shape, range(factors[0].ndim)
+    labelled = [part for factor in factors for part in (factor, list(every))]
+    sums = np.einsum(*labelled, [axis for axis in every if axis not in axes])
+    return sums.reshape([1 if axis in axes else shape[axis] for axis in every])
+
+
+def _terms(array: Array, axes: Iterable[int]) -> int:
+    return math.prod(array.shape[axis] for axis in axes)
 
 
 def _terms_one_at_a_time(array: Array, axes: Shape) -> int:
@@ -55,7 +71,19 @@ def _terms_one_at_a_time(array: Array, axes: Shape) -> int:
             break
         remaining.remove(axis)
         run *= array.shape[axis]
-    return math.prod(array.shape[axis] for axis in remaining)
+    return _terms(array, remaining)
+
+
+@contextmanager
+def small_buffers() -> Iterator[None]:
+    """Makes `images * per_channel` twice as fast, with the same result.
+
+    NumPy copies a broadcast value into a buffer if it repeats fewer times than the buffer is long.
+    With a short buffer, it reads the value where it lies.
+    """
+    with np.errstate():  # puts the buffer's size back afterwards
+        np.setbufsize(512)
+        yield
 
 
 def keep_where(mask: Array, array: Array) -> Array:

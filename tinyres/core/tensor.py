@@ -78,7 +78,7 @@ def operands(a: Operand, b: Operand) -> tuple[Tensor, Tensor]:
     if not isinstance(a, Tensor):
         return operands(b, a)[::-1] if isinstance(b, Tensor) else operands(_as_tensor(a), b)
     if not isinstance(b, Tensor):
-        is_number = isinstance(b, int | float | np.number | np.bool_)
+        is_number = isinstance(b, (int, float, np.number, np.bool_))
         b = constant(dtypes.number_beside(b, a.array)) if is_number else _as_tensor(b)
     if type(a.array) is not type(b.array):
         backend.check_same_device(a.array, b.array)

@@ -13,6 +13,7 @@ from ..core.graph import no_grad
 from ..core.tensor import Tensor, check_floats, check_match, constant, record
 
 
+@kernels.small_buffers()
 def standardize(x: Tensor, over: Shape, eps: float) -> tuple[Tensor, Array, Array]:
     """y = (x - μ)·r, with r = 1/√(σ² + ε) and μ, σ² taken over the given axes. Returns y, μ, σ².
 
@@ -29,6 +30,7 @@ def standardize(x: Tensor, over: Shape, eps: float) -> tuple[Tensor, Array, Arra
     # The rule needs x's place in the graph but not its numbers, which can then be freed.
     hollow_x = Tensor._of(x.xp.broadcast_to(mean, x.shape), x._version, x._node)
 
+    @kernels.small_buffers()
     def rule(grad: Tensor, y: Tensor) -> Tensor:
         # r depends on x. Were it a constant here, second derivatives would be wrong.
         r_rule = (hollow_x, lambda grad_r, r: -grad_r * r * r * y / count)
@@ -40,6 +42,7 @@ def standardize(x: Tensor, over: Shape, eps: float) -> tuple[Tensor, Array, Arra
     return record("standardize", value, (x, rule), needs_output=True), mean, variance
 
 
+@kernels.small_buffers()
 def scale_shift(x: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
     """x·scale + shift as one op, which saves an array of x's size in each direction."""
     value = x.array * scale.array
