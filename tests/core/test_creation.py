@@ -34,6 +34,7 @@ def test_sizes_and_options(name):
     assert (x.shape, x.dtype, x.requires_grad) == ((2, 3), "float64", True)
     assert (like.shape, like.dtype, like.requires_grad) == ((2, 3), "float64", False)
     assert (make((2, 3)).shape, make(()).shape, make(2).dtype) == ((2, 3), (), "float32")
+    assert make(size=(2, 3)).shape == (2, 3)
 
 
 @pytest.mark.parametrize(

@@ -32,6 +32,11 @@ def _floats(draws: Array, options: dict[str, Any]) -> Tensor:
     return result
 
 
+def _shape(size: tuple[Any, ...], options: dict[str, Any]) -> Shape:
+    """zeros(2, 3), zeros((2, 3)) and zeros(size=(2, 3)) mean the same."""
+    return unpack(size or (options.pop("size", ()),))
+
+
 def _like(other: Tensor, options: dict[str, Any]) -> dict[str, Any]:
     given = {name: value for name, value in options.items() if value is not None}
     return {"dtype": other.dtype, "device": other.device} | given
@@ -66,11 +71,11 @@ def full(size: Shape, fill_value: Any, **options: Any) -> Tensor:
 
 
 def zeros(*size: Any, **options: Any) -> Tensor:
-    return full(unpack(size), 0.0, **options)
+    return full(_shape(size, options), 0.0, **options)
 
 
 def ones(*size: Any, **options: Any) -> Tensor:
-    return full(unpack(size), 1.0, **options)
+    return full(_shape(size, options), 1.0, **options)
 
 
 def empty(*size: Any, **options: Any) -> Tensor:
@@ -93,12 +98,12 @@ def linspace(start: float, end: float, steps: int, **options: Any) -> Tensor:
 
 def rand(*size: Any, **options: Any) -> Tensor:
     """Uniform on [0, 1). Drawn in float32, because rounding a float64 could give exactly 1."""
-    return _floats(generator().random(unpack(size), np.float32), options)
+    return _floats(generator().random(_shape(size, options), np.float32), options)
 
 
 def randn(*size: Any, **options: Any) -> Tensor:
     """Normal, with mean 0 and variance 1."""
-    return _floats(generator().standard_normal(unpack(size)), options)
+    return _floats(generator().standard_normal(_shape(size, options)), options)
 
 
 def randint(low: int = 0, high: Any = None, size: Any = None, **options: Any) -> Tensor:
