@@ -12,20 +12,8 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-LAYERS = [
-    "core",
-    "missing",
-    "cuda",
-    "ops",
-    "functions",
-    "autograd",
-    "nn",
-    "optim",
-    "models",
-    "utils",
-    "files",
-]
-LAYERS += ["checkpoint", "data", "diagnostics"]
+LAYERS = ["core", "missing", "cuda", "ops", "functions", "autograd", "nn", "optim", "models"]
+LAYERS += ["utils", "files", "checkpoint", "data", "diagnostics"]
 FILES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
     for folder in ("tinyres", "demos")
@@ -84,3 +72,12 @@ def test_importing_loads_numpy_and_no_other_package():
     )
     loaded = subprocess.check_output([sys.executable, "-c", program], cwd=ROOT, text=True)
     assert set(loaded.split()) - sys.stdlib_module_names - {"numpy"} == {"tinyres"}
+
+
+def test_diagnostics_are_imported_on_first_use():
+    program = (
+        "import sys, tinyres; print('tinyres.diagnostics' in sys.modules);"
+        "print(tinyres.diagnostics.probe.__name__)"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", program], cwd=ROOT, text=True)
+    assert printed.split() == ["False", "probe"]

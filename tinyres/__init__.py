@@ -4,10 +4,11 @@ Its names are PyTorch's, so `import tinyres as torch` runs an ordinary training 
 To read the source, start at core/graph.py.
 """
 
+from importlib import import_module as _import_module
 from math import inf, nan, pi
 from typing import TYPE_CHECKING
 
-from . import autograd, checkpoint, cuda, data, diagnostics, missing, models, nn, optim, utils
+from . import autograd, checkpoint, cuda, data, missing, models, nn, optim, utils
 from .core.backend import Device as device
 from .core.creation import (
     arange,
@@ -61,6 +62,12 @@ squeeze, unsqueeze = Tensor.squeeze, Tensor.unsqueeze
 permute, transpose, t = Tensor.permute, Tensor.transpose, Tensor.t
 gather, topk, split, chunk = Tensor.gather, Tensor.topk, Tensor.split, Tensor.chunk
 
-if not TYPE_CHECKING:
-    __getattr__ = missing.refuse_with_advice(__name__)
+if TYPE_CHECKING:
+    from . import diagnostics
+else:
     missing.add_advice(Tensor)
+
+    def __getattr__(name: str) -> object:
+        if name == "diagnostics":  # as slow to import as all the rest, so it waits for first use
+            return _import_module(".diagnostics", __name__)
+        return missing.refuse_with_advice(__name__)(name)
