@@ -224,6 +224,8 @@ def main() -> int:
     parser.add_argument("--seconds", type=float, default=2, help="of CPU time for each mutant")
     parser.add_argument("--only", metavar="LOG", help="retry the survivors of an earlier run")
     args = parser.parse_args()
+    # A fork has none of its parent's threads, and PyTorch would wait for them for ever.
+    os.environ["OMP_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = "1"
     runner = Runner(args.files, args.seconds, args.only)
     options = ["-s", "-p", "no:terminal", "-p", "no:cacheprovider", "-k", "not chain_of_100_000"]
     return pytest.main([*options, *args.tests], plugins=[runner])
