@@ -42,6 +42,10 @@ def test_sizes_and_options(name):
     [
         (tinyres.randn, 0, 1),
         (tinyres.rand, 1 / 2, 1 / 12),
+        (lambda n: tinyres.empty(n).normal_(), 0, 1),
+        (lambda n: tinyres.empty(n).normal_(2, 3), 2, 9),
+        (lambda n: tinyres.empty(n).uniform_(), 1 / 2, 1 / 12),
+        (lambda n: tinyres.empty(n).uniform_(-1, 5), 2, 3),
         (lambda n: tinyres.randint(2, (n,)), 1 / 2, 1 / 4),
         (lambda n: tinyres.randint(3, 6, size=(n,)), 4, 2 / 3),
         (lambda n: tinyres.multinomial(tensor([1.0, 3.0]), n, True), 3 / 4, 3 / 16),
