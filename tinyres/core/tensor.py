@@ -93,17 +93,20 @@ def _as_tensor(data: Any) -> Tensor:
     return constant(dtypes.to_array(data).copy())
 
 
-def check_floats(op: str, x: Tensor) -> None:
+def _check_tensor(op: str, x: object) -> None:
     if not isinstance(x, Tensor):
         raise TypeError(f"{op} takes a Tensor, not {type(x).__name__}: use tinyres.tensor(x)")
+
+
+def check_floats(op: str, x: Tensor) -> None:
+    _check_tensor(op, x)
     if x.array.dtype.kind != "f":
         raise TypeError(f"{op} takes floats, not {x.dtype} values: use .float()")
 
 
 def check_match(op: str, x: Tensor, weight: Tensor) -> None:
     """Products do not convert dtypes: one float64 array would quietly widen a whole model."""
-    if not isinstance(x, Tensor):
-        raise TypeError(f"{op} takes a Tensor, not {type(x).__name__}: use tinyres.tensor(x)")
+    _check_tensor(op, x)
     backend.check_same_device(x.array, weight.array)
     if x.array.dtype != weight.array.dtype:
         raise TypeError(
