@@ -17,6 +17,7 @@ FLAT_SLOPE = 0.1  # as a share of the steepest slope
 MOSTLY_SATURATED = 0.5  # with matched weights it is under 0.2
 MOSTLY_DEAD = 0.9  # a deep, sound ReLU net nears 0.5, because its samples come to look alike
 RECTIFIERS = ("relu", "where", "normal_cdf")  # the ops in ReLU, LeakyReLU and GELU
+RESETS = {"standardize", "tanh", "sigmoid"}  # their output is near size 1, however large the input
 
 
 def unscaled_input(run: Recording) -> Finding | None:
@@ -78,13 +79,12 @@ def weights_too_large(run: Recording) -> Finding | None:
     layers: list[Step] = []
     excess, limit = 1.0, allowance(run.depth)
     for step in run.trunk:
-        if step.op in ("standardize", "tanh", "sigmoid") and not step.is_gate:
+        if step.op in RESETS and not step.is_gate:
             layers, excess = [], 1.0
         elif step.weight is not None and step.parents:
             layers.append(step)
             excess *= _gain(step)
-            harmless = _readers(run, step) <= {"standardize", "tanh", "sigmoid"}
-            if excess > limit and step.size > limit and not harmless:
+            if excess > limit and step.size > limit and not _readers(run, step) <= RESETS:
                 return _mismatch(layers, f"The signal's RMS is {step.size:.2g} at {step.layer}.")
     return None
 
@@ -158,6 +158,8 @@ def saturated_units(run: Recording) -> Finding | None:
     """Far from 0, tanh, sigmoid and attention's softmax are flat, and pass on almost no gradient.
 
     Criterion: most of a hidden layer's values lie where the slope is under a tenth of its peak.
+    As shares of the peak, the slopes are 1 - y² for tanh and 4·y·(1 - y) for a sigmoid. A softmax's
+    largest entry has the sigmoid's slope, and is flat only near 1, so below ½ it counts as ½.
     """
 
     def flat_share(step: Step) -> float:
