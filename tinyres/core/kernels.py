@@ -60,7 +60,10 @@ def _terms(array: Array, axes: Iterable[int]) -> int:
 
 
 def _terms_one_at_a_time(array: Array, axes: Shape) -> int:
-    """How many of a sum's terms remain once each run of neighbours in memory counts as one."""
+    """How many of a sum's terms remain once each run of neighbours in memory counts as one.
+
+    A small array gets 0: it cannot drift, and looking would cost more than its sum.
+    """
     if array.size <= _LONGEST_FLOAT32_SUM:
         return 0
     remaining, run = set(axes), array.itemsize
