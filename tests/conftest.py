@@ -8,9 +8,9 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import tinyres
+from tests import emulated_gpu
 from tinyres.demos import cli
 from tinyres.demos.shell import machine
-from tools import emulated_gpu
 
 common = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
 settings.register_profile("quick", max_examples=25, derandomize=True, **common)
@@ -73,11 +73,11 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(scope="session")
 def cuda():
-    """The device "cuda": a real GPU, or the one of `python -m tools.emulated_gpu pytest`."""
+    """The device "cuda": a real GPU, or the one of `python -m tests.emulated_gpu pytest`."""
     if emulated_gpu.is_running():
         tinyres.zeros(1, device="cuda")  # a broken emulator must fail the tests, not skip them
     elif not tinyres.cuda.is_available():
-        pytest.skip("needs CuPy, and a GPU or tools.emulated_gpu")
+        pytest.skip("needs CuPy, and a GPU or tests.emulated_gpu")
     return "cuda"
 
 

@@ -23,7 +23,7 @@ def passes(tmp_path):
         (tmp_path / "tests/test_it.py").write_text(f"import os, warnings\ndef test():\n    {test}")
         program = (
             "import platform, sys, numpy, pytest; from tinyres.demos.shell import machine; "
-            f"from tools import emulated_gpu; machine.cores = lambda: 2; {pretend}; "
+            f"from tests import emulated_gpu; machine.cores = lambda: 2; {pretend}; "
             "sys.exit(pytest.main())"
         )
         clean = {k: v for k, v in os.environ.items() if not k.startswith(("PYTEST_", "VECLIB_"))}

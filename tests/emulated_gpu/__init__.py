@@ -1,6 +1,6 @@
 """The real CuPy without a GPU, for tests: its CUDA kernels are compiled by g++ and run on the CPU.
 
-    python -m tools.emulated_gpu pytest -m cuda
+    python -m tests.emulated_gpu pytest -m cuda
 
 Real: all of CuPy's host code (type rules, indexing, errors, the memory pool) and the source of
 every kernel that it generates. Replaced: the CUDA driver (driver.py), the compiler (compiler.py),

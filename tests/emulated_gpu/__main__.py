@@ -1,8 +1,8 @@
 """Run a module or a script on the emulated GPU.
 
-python -m tools.emulated_gpu pytest -m cuda
-python -m tools.emulated_gpu demos flow --backend cupy
-python -m tools.emulated_gpu my_script.py
+python -m tests.emulated_gpu pytest -m cuda
+python -m tests.emulated_gpu demos flow --backend cupy
+python -m tests.emulated_gpu my_script.py
 """
 
 import runpy

@@ -1,6 +1,6 @@
 """What one training step of ResNet-20 asks of a GPU, counted on the emulated one.
 
-python -m tools.launches [BATCH]
+python -m benchmarks.launches [BATCH]
 """
 
 import argparse
@@ -9,9 +9,8 @@ from collections.abc import Callable
 from functools import partial
 
 import tinyres
+from tests import emulated_gpu
 from tinyres import models, nn, optim
-
-from . import emulated_gpu
 
 OPTIMIZERS: dict[str, Callable[..., optim.Optimizer]] = {
     "SGD with momentum": partial(optim.SGD, lr=0.01, momentum=0.9),
