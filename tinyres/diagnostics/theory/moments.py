@@ -12,7 +12,7 @@ readers. An MLP has one position, and these are five numbers. The off-diagonals 
 pooling and attention, which mix positions, and C and K for BatchNorm, which mixes samples.
 
 A rule takes its inputs' Moments. It returns the output's, and for each input a function that takes
-the Gradient back: it is an op with its rules, on statistics. docs/theory.md derives them.
+the Gradient back: it is an op with its rules, on statistics. docs/diagnostics.md derives them.
 """
 
 from collections.abc import Callable, Sequence
