@@ -1,5 +1,14 @@
-"""`python -m demos` and `python -m tinyres.demos` are the `tinyres` command."""
+"""The `tinyres` command, which is also `python -m demos` and `python -m tinyres.demos`."""
 
-from .start import main
+import gc
 
-raise SystemExit(main())
+from tinyres.demos import cli
+
+
+def main() -> int:
+    gc.freeze()  # what is loaded stays, so the collector need not walk it again, not even at exit
+    return cli.main()
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())
