@@ -19,9 +19,10 @@ import numpy as np
 import tinyres
 from tinyres import Tensor, diagnostics, nn, optim
 from tinyres.nn import functional as F
+from tinyres.scripts import their_code
 from tinyres.utils.data import DataLoader, Dataset
 
-from . import options, terminal, their_code
+from . import machine, options, terminal
 from .training import Data, Record
 
 STEPS = 300  # updates of a script that are watched
@@ -69,7 +70,8 @@ def opened(
     """
     if not is_script(target):
         file, _, function = target.rpartition(":")
-        with their_code.surroundings(program := their_code.Program(file, is_main=False), flags):
+        program = their_code.Program(file, is_main=False)
+        with their_code.surroundings(program, flags, machine.free_memory()):
             own = _built(program, function, data)
             _check_memory(own, batch)
             yield own
@@ -97,7 +99,7 @@ def watched(
 ) -> Iterator[tuple[their_code.Program, diagnostics.Run]]:
     """Run a script for that many updates. If it fails after some, those may tell why."""
     program, steps = their_code.Program(file, is_main=True), steps or STEPS
-    with their_code.surroundings(program, flags):
+    with their_code.surroundings(program, flags, machine.free_memory()):
         try:
             with (
                 diagnostics.watch(steps, follow) as run,

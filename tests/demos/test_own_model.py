@@ -4,8 +4,8 @@ import textwrap
 import pytest
 
 import tinyres
-from tinyres.compat.stand_in import TORCH_VERSION
 from tinyres.demos.shell import own_model, training
+from tinyres.scripts.stand_in import TORCH_VERSION
 
 HEADER = "import torch\nfrom torch import nn\nimport torch.nn.functional as F\n"
 

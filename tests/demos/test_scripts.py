@@ -11,7 +11,8 @@ import pytest
 
 import tinyres
 from tinyres.data import download
-from tinyres.demos.shell import doctor_views, machine, own_model, their_code, training
+from tinyres.demos.shell import doctor_views, machine, own_model, training
+from tinyres.scripts import their_code
 
 MODEL = """\
 import torch

@@ -13,12 +13,17 @@ from types import ModuleType
 from typing import Any
 
 import tinyres
-from tinyres.compat.stand_in import standing_in, weights_within
 
-from . import machine, their_saves
+from . import their_saves
+from .stand_in import standing_in, weights_within
 
 PACKAGE = "their_folder"  # the file runs as a module of this package, so `from . import x` works
-NOT_THEIRS = (Path(tinyres.__file__).parent, Path(__file__).parents[1], sys.prefix, sys.base_prefix)
+NOT_THEIRS = (
+    Path(tinyres.__file__).parent,
+    Path(__file__).parents[2] / "demos",
+    sys.prefix,
+    sys.base_prefix,
+)
 COPIES = 6  # of the weights: they, their gradients, Adam's two means, and two to try things on
 TIMER = re.compile(r"^([ \t]*)%%?(time|capture)\b[ \t]*", re.MULTILINE)  # these run what follows
 MAGIC = re.compile(r"(\s*)(\w+\s*=\s*)?[%!?]|(\s*).*\?$")
@@ -82,7 +87,9 @@ def _without_magics(cell: str, place: str) -> ast.Module:
 
 
 @contextlib.contextmanager
-def surroundings(program: Program, flags: Sequence[str] = ()) -> Iterator[None]:
+def surroundings(
+    program: Program, flags: Sequence[str] = (), memory: float = float("inf")
+) -> Iterator[None]:
     """Keep them up for as long as their code may run, because its functions import and print too.
 
     Inside, prints go to stderr, and whatever is raised becomes one line with their line number.
@@ -102,7 +109,7 @@ def surroundings(program: Program, flags: Sequence[str] = ()) -> Iterator[None]:
     try:
         with (
             standing_in() as importer,
-            weights_within(machine.free_memory() / COPIES),
+            weights_within(memory / COPIES),
             their_saves.redirected(),
             patch.multiple(sys, path=[*map(str, folders), *sys.path], argv=[str(path), *flags]),
             patch.object(tinyres, "manual_seed", manual_seed),

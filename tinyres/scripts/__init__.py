@@ -1,0 +1,1 @@
+"""Run a person's own script or notebook, with tinyres standing in for PyTorch."""
