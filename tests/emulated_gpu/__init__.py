@@ -17,15 +17,17 @@ from .driver import counting
 
 __all__ = ["counting", "is_running", "start"]
 
-CUPY_VERSION = "14.3.0"  # exactly: private parts of CuPy are replaced
+# The oldest that tinyres allows, and the newest. No others: private parts of CuPy are replaced.
+CUPY_VERSIONS = ("14.0.1", "14.3.0")
 
 
 def start() -> None:
     """From now on, `import cupy` finds one GPU. Call it before anything imports CuPy."""
     if "cupy" in sys.modules:
         raise RuntimeError("start the emulated GPU before importing CuPy")
-    if [each.version for each in metadata.distributions(name="cupy-cuda12x")][:1] != [CUPY_VERSION]:
-        raise RuntimeError(f'the emulated GPU needs CuPy {CUPY_VERSION}: pip install ".[emulator]"')
+    if not any(it.version in CUPY_VERSIONS for it in metadata.distributions(name="cupy-cuda12x")):
+        versions = " or ".join(CUPY_VERSIONS)
+        raise RuntimeError(f'the emulated GPU needs CuPy {versions}: pip install ".[emulator]"')
     os.environ["CUPY_ACCELERATORS"] = ""  # CUB comes precompiled, for real GPUs
     driver.install(compiler.build_driver())
     compiler.install()
