@@ -37,11 +37,29 @@ def plot_path(text: str) -> Path:
     return path
 
 
-def grid(figure: Figure, title: str, panels: Sequence[Panel], **kind: str) -> None:
-    """In rows of up to three."""
-    count = 2 if len(panels) == 4 else 3
-    rows = [("", panels[start : start + count]) for start in range(0, len(panels), count)]
-    in_rows(figure, title, rows, 4.2, **kind)
+def grid(
+    figure: Figure,
+    title: str,
+    panels: Sequence[Panel],
+    sheets: Sequence[tuple[Callable[[Figure], object], float]] = (),
+    **kind: str,
+) -> None:
+    """The sheets, each with its height, and beneath them the panels in rows of up to three."""
+    if len(sheets) == 1 and not panels:
+        sheets[0][0](figure)
+        return
+    columns = 2 if len(panels) == 4 else min(len(panels), 3) or 3
+    rows = [panels[start : start + columns] for start in range(0, len(panels), columns)]
+    heights = [height for _, height in sheets] + [4.2] * len(rows)
+    figure.set_size_inches(max(9, 4.6 * columns), 0.6 + sum(heights))
+    figure.suptitle(title)
+    parts = iter(figure.subfigures(len(heights), squeeze=False, height_ratios=heights).flat)
+    for draw_sheet, _ in sheets:
+        draw_sheet(next(parts))
+    for row, part in zip(rows, parts, strict=True):
+        for place, draw in enumerate(row, 1):
+            draw(part.add_subplot(1, columns, place, **kind))
+        _add_legends(part)
 
 
 def in_rows(figure: Figure, title: str, rows: Sequence[Row], height: float, **kind: str) -> None:

@@ -1,7 +1,13 @@
 """One way to show a demo's result, in the terminal and in a plot.
 
-A demo's view is a function that yields parts: text and Tables are printed, and Charts and other
-functions that draw on axes become panels. The question comes first, and the claims last.
+A demo's `explain(result)` yields parts, in the order in which they are to be read:
+
+    a str, a Heading, a Table      printed
+    a Chart                        drawn, and with `points` also printed as a table
+    a function of axes, a Sheet    drawn
+
+The question comes first and then the answer, which is the result's "claims". The parts follow as
+the evidence, and the last lines say what to try next.
 """
 
 import math
@@ -16,10 +22,21 @@ from .terminal import heading, say
 from .training import Record
 
 LEAST_SPAN = math.log(4)  # of a sparkline's scale, so that a loss that hardly moves looks flat
-VERDICTS = {"held": "held", "failed": "failed", "not shown": "undecided"}
 
 Curve = dict[Any, float]  # y by x
 Parts = Iterator[Any]
+
+
+class Heading(str):
+    """A bold line, after an empty one."""
+
+
+@dataclass
+class Sheet:
+    """A drawing that lays out its own axes. Alone it gets the Figure, and else a SubFigure."""
+
+    draw: Callable[[plots.Figure], object]
+    height: float = 4.2  # in inches, if it shares the figure
 
 
 @dataclass
@@ -42,6 +59,8 @@ class Chart:
     bands: dict[str, dict[Any, Any]] = field(default_factory=dict)  # shaded: (low, high) by x
     log: float = math.inf  # a log scale shows at most 1/log to log; 0 is a plain axis
     top: float = 0  # a plain axis reaches at least this high
+    levels: dict[str, float] = field(default_factory=dict)  # named heights, such as a guess's loss
+    log_x: bool = False  # with a tick at each x of the curves
     points: int = 0  # the terminal gets a table of that many: the medians over the seeds
 
     def table(self) -> Table:
@@ -80,6 +99,12 @@ class Chart:
             axes.update_datalim([(0, 0), (0, self.top)], updatex=False)
             axes.autoscale_view()
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        if self.log_x:
+            axes.set_xscale("log")
+            axes.set_xticks(ticks := sorted({x for x, _ in places}), [f"{x:g}" for x in ticks])
+            axes.set_xticks([], minor=True)
+        for name, height in self.levels.items():
+            axes.axhline(height, color="gray", linestyle=":", label=name)
         axes.set(title=textwrap.fill(self.title, 46), xlabel=self.x_label, ylabel=self.y_label)
 
 
@@ -93,47 +118,43 @@ def groups(records: Sequence[Record], key: str = "group") -> dict[str, list[Reco
     return {title: [each for each in records if each[key] == title] for title in titles}
 
 
-def of(docstring: str | None, view: Callable[[Record], Parts]) -> tuple[Callable, Callable]:
+def of(docstring: str | None, explain: Callable[[Record], Parts]) -> tuple[Callable, Callable]:
     """A demo's `show` and `plot`."""
     question = str(docstring).splitlines()[0]
 
     def show(result: Record) -> None:
         heading(question)
-        for part in view(result):
+        conclude(result)
+        for part in explain(result):
             part = part.table() if isinstance(part, Chart) and part.points else part
-            if isinstance(part, str):
+            if isinstance(part, Heading):
+                heading(f"\n{part}")
+            elif isinstance(part, str):
                 say(part)
             elif isinstance(part, Table):
                 heading(f"\n{part.title}".rstrip())
                 terminal.table(part.headers, part.rows, part.align)
-        conclude(result)
+        if ideas := [claim["try"] for claim in result.get("claims", ()) if claim.get("try")]:
+            heading("\nTry next")
+            for idea in dict.fromkeys(ideas):
+                say(idea, lead="- ")
 
     def plot(result: Record, figure: plots.Figure) -> None:
+        parts = list(explain(result))
+        sheets = [(part.draw, part.height) for part in parts if isinstance(part, Sheet)]
         title = question + (f"  ({result['data']})" if "data" in result else "")
-        plots.grid(figure, title, [part for part in view(result) if callable(part)])
+        plots.grid(figure, title, [part for part in parts if callable(part)], sheets)
 
     return show, plot
 
 
 def conclude(result: Record) -> None:
-    if result.get("claims"):
-        heading("\nConclusion")
-    if "best" in result:
-        best = (each["name"] + "*" * each["at_an_end"] for each in result["best"])
-        say(f"Each network is judged at its best recipe: {'; '.join(dict.fromkeys(best))}.")
-        if any(each["at_an_end"] for each in result["best"]):
-            say("* The lowest or highest rate tried, so a better one may lie beyond.")
     for claim in result.get("claims", ()):
-        heading(f"{VERDICTS[claim['verdict']].upper()}  {claim['claim']}")
-        say(claim["evidence"], lead="  ")
-        if "by_recipe" in claim:
-            alike = (f"{VERDICTS[v]} at {label}" for label, v in claim["by_recipe"].items())
-            say(f"Just the rate? {claim['just_the_rate']}", lead="  ")
-            say(f"With one recipe for both: {', '.join(alike)}.", lead="  ")
-        terminal.advise(claim["why"], claim["try"])
+        heading(f"\n{claim.get('found', claim['claim'])}")
+        say(f"{claim['evidence']} {claim['why']}".strip(), lead="  ")
 
 
-# What every demo that trains shows
+# OLD: study_report.py takes the place of all below
 
 
 def training(result: Record, tables: bool = True) -> Parts:

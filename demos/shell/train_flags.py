@@ -95,11 +95,14 @@ def train(args: argparse.Namespace, experiment: Callable[..., None]) -> Record:
             loss, accuracy = terminal.number(last["train_loss"]), last["test_accuracy"]
             note(f"epoch {len(training.history)}: loss {loss}, test accuracy {accuracy:.2%}")
         elif saved:
-            checkpoint.load(path, training.model, training.optimizer, training.scheduler)
+            with training.own_stream():
+                checkpoint.load(path, training.model, training.optimizer, training.scheduler)
             training.history = saved["history"]
+            training.steps = len(training.history) * len(training.batches)
         if path and is_sound(training):
             state = training.model, training.optimizer, training.scheduler
-            checkpoint.save(path, *state, extra | {"history": training.history})
+            with training.own_stream():
+                checkpoint.save(path, *state, extra | {"history": training.history})
             run["saved_epochs"] = len(training.history)
 
     recipe = Recipe(**{field.name: settings[field.name] for field in fields(Recipe)})

@@ -1,19 +1,27 @@
-"""The training loop. Every demo that trains uses this one."""
+"""The training loop. Every demo that trains uses this one, and so does the explorer.
+
+It imports nothing but NumPy and tinyres, because it also runs in a browser.
+"""
 
 import argparse
 import math
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
+
+import numpy as np
 
 import tinyres
 from tinyres import Tensor, diagnostics, nn, optim
 from tinyres.nn import functional as F
 
-from . import options, parallel, terminal
+from . import options
 
 Record = dict[str, Any]  # plain data, ready for JSON
+Loss = Callable[[Tensor, Tensor], Tensor]  # of the output and the target
 
 OPTIMIZERS = {"sgd": optim.SGD, "adam": optim.Adam, "adamw": optim.AdamW}
 USUAL_RATES = {"sgd": 0.01, "adam": 0.001, "adamw": 0.001}
@@ -22,7 +30,7 @@ SCHEDULES = {  # the share of the full learning rate, by the share of the run th
     "step": lambda done: 0.1 ** ((done >= 0.5) + (done >= 0.75)),
     "cosine": lambda done: (1 + math.cos(math.pi * done)) / 2,
 }
-LOSS_LIMIT = 1e6  # guessing costs about 1, so an epoch that averages more than this has diverged
+LOSS_LIMIT = 1e6  # guessing costs about 1
 EVALUATION_BATCH = 128
 
 
@@ -60,7 +68,7 @@ def first_batch(args: argparse.Namespace, size: int) -> tuple[Tensor, Tensor, in
 class Recipe:
     """How to train."""
 
-    epochs: int
+    epochs: int = 1
     optimizer: str = "adam"
     lr: float = 1e-3
     batch_size: int = 64
@@ -95,18 +103,34 @@ def recipes(args: argparse.Namespace, usual: Recipe) -> list[Recipe]:
     return [replace(usual, optimizer=name, lr=lr) for name, lr in pairs]
 
 
-class Training:
-    """One model on its way through one recipe. `history` has a record for each finished epoch."""
+def usual_loss(output: Tensor, target: Tensor) -> Tensor:
+    """Cross-entropy for class numbers, and the mean squared error for floats."""
+    return (F.mse_loss if target.is_floating_point() else F.cross_entropy)(output, target)
 
-    def __init__(self, model: nn.Module, data: Data, recipe: Recipe) -> None:
+
+def has_diverged(loss: float, first_loss: float) -> bool:
+    """A run has diverged once its loss is NaN, or both huge and far above where it began."""
+    return not abs(loss) < max(LOSS_LIMIT, 10 * abs(first_loss))
+
+
+class Training:
+    """One model on its way through one recipe, a step or an epoch at a time.
+
+    Its batches and dropout masks come from a random stream of its own. So one seed gives all
+    networks the same batches, and whatever is drawn or measured between steps changes nothing.
+    """
+
+    def __init__(
+        self, model: nn.Module, data: Data, recipe: Recipe, seed: int = 0, loss: Loss = usual_loss
+    ) -> None:
         self.model, self.data, self.recipe = model.to(data.x_train.device), data, recipe
-        self.batches = batches(len(data.x_train), recipe.batch_size)
-        self.steps = recipe.epochs * len(self.batches)
+        self.loss, self.batches = loss, batches(len(data.x_train), recipe.batch_size)
         self.optimizer = optimizer_for(model, recipe)
         self.scheduler = optim.lr_scheduler.LambdaLR(self.optimizer, self.share_of_lr)
-        self.history: list[Record] = []
-        self.diverged = False
-        self.after_step: Callable[[], None] = lambda: None  # the gradients are still there
+        self.random_state = np.random.PCG64([seed, 1]).state  # not the stream of the weights
+        self.steps, self.diverged = 0, False  # `steps` counts the updates made so far
+        self.losses: list[float] = []  # on each step's batch, before its update
+        self.history: list[Record] = []  # a record for each call of `epoch`
 
     @property
     def finished(self) -> bool:
@@ -114,65 +138,82 @@ class Training:
 
     def share_of_lr(self, step: int) -> float:
         warm = min(1.0, (step + 1) / (self.recipe.warmup_steps + 1))
-        return warm * SCHEDULES[self.recipe.schedule](step / max(1, self.steps))
+        done = step / max(1, self.recipe.epochs * len(self.batches))
+        return warm * SCHEDULES[self.recipe.schedule](done)
 
-    def epoch(self, label: str = "") -> None:
-        """One pass in a fresh order. Its training figures are means over its batches.
-
-        With a label, it shows a progress bar of its own.
-        """
-        model, data, tally = self.model.train(), self.data, Tally()
-        order = tinyres.randperm(len(data.x_train)).to(data.x_train.device)
-        for batch in terminal.progress(self.batches, label) if label else self.batches:
-            parallel.report((len(self.history) + batch.start / len(order)) / self.recipe.epochs)
-            rows = order[batch]
-            loss = tally.loss(model(data.x_train[rows]), data.y_train[rows])
+    def step(self) -> None:
+        """One update, whose gradients stay in `.grad`. A run that has diverged takes no more."""
+        if self.diverged:
+            return
+        if not self.model.training:
+            self.model.train()
+        with self.own_stream():
+            x, y = self._next_batch()
+            output = self.model(x)
+            loss = self.loss(output, y)
+        self.losses.append(loss.item())
+        self._tally.add(self.losses[-1], output, y)
+        self.diverged = has_diverged(self.losses[-1], self.losses[0])
+        if not self.diverged:
             self.optimizer.zero_grad()
             loss.backward()
             if self.recipe.clip:
-                nn.utils.clip_grad_norm_(model.parameters(), self.recipe.clip)
+                nn.utils.clip_grad_norm_(self.model.parameters(), self.recipe.clip)
             self.optimizer.step()
-            self.after_step()
             self.scheduler.step()
-        record = tally.means("train") | evaluate(model, data)
-        self.history.append(record)
-        self.diverged = not (record["train_loss"] < LOSS_LIMIT and is_finite(model))
+            self.steps += 1
+
+    def run_to(self, step: int) -> None:
+        """Go on until that many updates are made in all, or the run diverges."""
+        while self.steps < step and not self.diverged:
+            self.step()
+
+    def epoch(self, _: str = "") -> None:
+        """Go on to the end of this pass over the data, and add its figures to `history`."""
+        self.run_to((len(self.history) + 1) * len(self.batches))
+        with self.own_stream():
+            self.history.append(self._tally.means("train") | evaluate(self.model, self.data))
+
+    @contextmanager
+    def own_stream(self) -> Iterator[None]:
+        with tinyres.fork_rng():
+            tinyres.set_rng_state(self.random_state)
+            yield
+            self.random_state = tinyres.get_rng_state()
+
+    def _next_batch(self) -> tuple[Tensor, Tensor]:
+        x, y, place = self.data.x_train, self.data.y_train, self.steps % len(self.batches)
+        if place == 0:  # each epoch goes through the data in a fresh order
+            self._order, self._tally = tinyres.randperm(len(x)).to(x.device), Tally()
+        rows = self._order[self.batches[place]]
+        return x[rows], y[rows]
 
 
 class Tally:
-    """Sums over batches. They stay on the device: reading a number would make a GPU wait."""
+    """The mean loss and accuracy over some batches."""
 
     def __init__(self) -> None:
-        self.samples = 0
-        self.total: Any = 0.0
-        self.correct: Any = None
+        self.samples, self.sums = 0, defaultdict[str, float](float)
 
-    def loss(self, output: Tensor, target: Tensor) -> Tensor:
-        """Cross-entropy for class numbers, and the mean squared error for floats."""
-        if target.is_floating_point():
-            loss = F.mse_loss(output, target)
-        else:
-            loss = F.cross_entropy(output, target)
-            hits = (output.argmax(1) == target).sum()
-            self.correct = hits if self.correct is None else self.correct + hits
+    def add(self, loss: float, output: Tensor, target: Tensor) -> None:
         self.samples += len(target)
-        self.total = self.total + loss.detach().double() * len(target)
-        return loss
+        self.sums["loss"] += loss * len(target)
+        if target.ndim == 1 and not target.is_floating_point() and output.ndim == 2:
+            self.sums["accuracy"] += (output.argmax(1) == target).sum().item()
 
     def means(self, part: str) -> Record:
-        means = {f"{part}_loss": self.total.item() / self.samples}
-        if self.correct is not None:
-            means[f"{part}_accuracy"] = self.correct.item() / self.samples
-        return means
+        return {f"{part}_{name}": total / self.samples for name, total in self.sums.items()}
 
 
 @tinyres.no_grad()
 def evaluate(model: nn.Module, data: Data) -> Record:
-    """The loss and accuracy on the held-out part. It leaves the model in evaluation mode."""
+    """The loss and accuracy on the held-out part, in evaluation mode."""
+    was_training, tally = model.training, Tally()
     model.eval()
-    tally = Tally()
     for batch in batches(len(data.x_test), EVALUATION_BATCH):
-        tally.loss(model(data.x_test[batch]), data.y_test[batch])
+        output, target = model(data.x_test[batch]), data.y_test[batch]
+        tally.add(usual_loss(output, target).item(), output, target)
+    model.train(was_training)
     return tally.means("test")
 
 

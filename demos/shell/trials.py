@@ -23,7 +23,7 @@ from typing import Any
 import tinyres
 from tinyres import Tensor, nn
 
-from . import network_flags, options, parallel, terminal, training
+from . import network_flags, options, parallel, training
 from .claims import Claims, finals
 from .networks import FOR_BRANCHES, Builder, Network
 from .training import Data, Recipe, Record, Training
@@ -90,11 +90,9 @@ class Trial:
         """The record of one run, and the network's number of parameters."""
         tinyres.manual_seed(seed)  # so twins start from the same weights, and see the same batches
         model = self.edit(self.build(), self.data) if self.edit else self.build()
-        progress, run = Training(model, self.data, self.recipe), {"seed": seed}
+        progress, run = Training(model, self.data, self.recipe, seed), {"seed": seed}
         watch = self.watch or (lambda *_: None)
         watch(progress, run)
-        if not (errors := terminal.console(stderr=True)).is_terminal:  # a terminal has the bar
-            errors.print(f"training {self.name}, seed {seed}")
         while not progress.finished:
             progress.epoch()
             watch(progress, run)

@@ -12,7 +12,7 @@ FLAGS = {
     "curvature": "--depths 4 --width 2 --seeds 1",
     "doctor": "--cases dead-units --epochs 1",
     "init": "--epochs 1 --depth 4",
-    "degradation": "--epochs 1 --depths 8 14 --width 2",
+    "degradation": "--epochs 1 --depth 8 14 --width 2",
     "transformer": "--epochs 1 --layers 1",
     "identity": "--epochs 1 --depth 8",
     "ablation": "shortcut --epochs 1 --depth 8",
