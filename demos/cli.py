@@ -105,7 +105,8 @@ def run(argv: list[str], demo: ModuleType | None) -> None:
         result = demo.run(args)
         try:
             if args.json:  # JSON has no inf and no NaN. They become null.
-                print(json.dumps(json.loads(json.dumps(result), parse_constant=lambda _: None)))
+                text = json.dumps(result, default=lambda value: value.as_dict())
+                print(json.dumps(json.loads(text, parse_constant=lambda _: None)))
             else:
                 demo.show(result)
         finally:

@@ -2,7 +2,7 @@
 
 A demo's `explain(result)` yields parts, in the order in which they are to be read:
 
-    a str, a Heading, a Table      printed
+    a str, Heading, Code or Table  printed
     a Chart                        drawn, and with `points` also printed as a table
     a function of axes, a Sheet    drawn
 
@@ -29,6 +29,10 @@ Parts = Iterator[Any]
 
 class Heading(str):
     """A bold line, after an empty one."""
+
+
+class Code(str):
+    """A command or some code. It is indented and never wrapped, so that it can be copied."""
 
 
 @dataclass
@@ -129,6 +133,8 @@ def of(docstring: str | None, explain: Callable[[Record], Parts]) -> tuple[Calla
             part = part.table() if isinstance(part, Chart) and part.points else part
             if isinstance(part, Heading):
                 heading(f"\n{part}")
+            elif isinstance(part, Code):
+                print(textwrap.indent(part, "    "))
             elif isinstance(part, str):
                 say(part)
             elif isinstance(part, Table):

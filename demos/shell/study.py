@@ -93,7 +93,7 @@ class Study(Claims):
                 tried.setdefault(name, []).append(about | {"guess": _loss_of_a_guess(data)})
         copies = 3 * (
             self.data.x_train.numel() + self.data.x_test.numel()
-        )  # on the way to a worker
+        )  # sent to a worker
         runs = iter(parallel.run(jobs, "training", self.floats + copies))
         for network in (network for own in tried.values() for network in own):
             network["runs"] = [next(runs) for _ in self.seeds]
@@ -107,9 +107,8 @@ class Study(Claims):
         if len(tried) > 1:
             rates = set(self.args.lr or ())
             at_an_end = len(rates) > 1 and best["recipe"]["lr"] in (min(rates), max(rates))
-            self.result.setdefault("best", []).append(
-                {"name": best["name"], "at_an_end": at_an_end}
-            )
+            about = {"name": best["name"], "at_an_end": at_an_end}
+            self.result.setdefault("best", []).append(about)
         return best
 
     def as_dict(self, **more: Any) -> Record:

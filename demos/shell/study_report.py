@@ -1,4 +1,4 @@
-"""What every demo that trains shows: for each group of networks, a table and a chart of its loss."""
+"""What every demo that trains shows: a table and a chart of each group of networks."""
 
 import math
 from collections.abc import Sequence

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from . import history, report
+from . import report
 from .claims import finals
 from .report import Chart, Parts, Table, curves, groups
 from .terminal import number, spread
@@ -39,44 +39,6 @@ def train(result: Record) -> Parts:
 def ablation(result: Record) -> Parts:
     yield from report.training(result)
     yield f"\n{result['note']}"
-
-
-def growth(network: Record, moment: int = 0) -> float:
-    """Of the gradient, from the last layer to the first: the median over the seeds."""
-    return median(history.gradient_change(run["training"], moment) for run in network["runs"])
-
-
-def update(network: Record, moment: int, layer: int = 0) -> float:
-    """Update ÷ weight, in step 1 or the last step. A run that overflowed at once took neither."""
-    ratios = [run["training"]["update_ratio"] for run in network["runs"]]
-    return median(by_step[min(moment, len(by_step) - 1)][layer] for by_step in ratios)
-
-
-def degradation(result: Record) -> Parts:
-    """The panels are about the first group: its errors and gradients, and three nets' updates."""
-
-    def draw_updates(network: Record, axes: Any) -> None:
-        history.draw(network["runs"][0]["training"], "update_ratio", axes)
-        ending = ", until it diverged" * network["runs"][0]["diverged"]
-        axes.set_title(f"{network['name']}: update ÷ weight{ending}")
-
-    def profile(past: Record) -> report.Curve:
-        return {layer + 1: past["gradient_rms"][0][layer] for layer in history.trunk_of(past)}
-
-    yield from report.training(result)
-    headers = ["network", "growth:\nat the start", "in the end", "update:\nstep 1", "last step"]
-    for title, nets in groups(result["networks"]).items():
-        rows = [[n["name"], growth(n), growth(n, -1), update(n, 1), update(n, -1)] for n in nets]
-        yield Table(f"The way back: {title}", headers, rows)
-    yield "Growth: the gradient at the first layer ÷ at the last."
-    yield "Update: one step's change of the first layer's weights ÷ their size."
-
-    (title, nets), *_ = groups(result["networks"]).items()
-    errors = curves(nets, lambda run: [100 - right for right in percent("train_accuracy", run)])
-    yield Chart(title, "epoch", "wrong answers on the training data, %", errors, log=0)
-    profiles = {net["name"]: [profile(net["runs"][0]["training"])] for net in nets}
-    yield Chart("At the start", "layer", "RMS of ∂loss/∂activation", profiles)
-    yield from (partial(draw_updates, nets[index]) for index in (0, len(nets) // 2 - 1, -1))
 
 
 def transformer(result: Record) -> Parts:
