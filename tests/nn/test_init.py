@@ -173,11 +173,18 @@ def test_orthogonal_prefers_no_direction():
 
 @given(shapes, st.sampled_from([None, 2]))
 def test_delta_orthogonal_is_orthogonal_at_the_centre_and_zero_elsewhere(shape, gain):
+    shape = (*sorted(shape[:2], reverse=len(shape) > 2), *shape[2:])
     weight = filled(init.delta_orthogonal_, shape, *[gain] if gain else [])
     centre = (..., *(size // 2 for size in shape[2:]))
     np.testing.assert_allclose(np.linalg.svd(weight[centre], compute_uv=False), gain or 1)
     weight[centre] = 0
     assert not weight.any()
+
+
+@given(st.integers(1, 40), st.integers(1, 9), st.floats(0, 1))
+def test_sparse_leaves_each_input_the_same_number_of_weights(outputs, inputs, sparsity):
+    zeros = (filled(init.sparse_, (outputs, inputs), sparsity) == 0).sum(axis=0)
+    assert zeros.tolist() == [math.ceil(sparsity * outputs)] * inputs
 
 
 @given(st.integers(1, 4), st.integers(0, 2), st.integers(1, 3), st.sampled_from([1, 3, 5]))
@@ -225,6 +232,9 @@ def test_a_rule_writes_in_place_and_one_seed_serves_both_dtypes(rule):
         (init.dirac_, (3, 3, 3), {"groups": 2}, "2 groups"),
         (init.dirac_, (3, 3, 3), {"groups": 0}, "0 groups"),
         (init.delta_orthogonal_, (3,), {}, "convolution kernel"),
+        (init.delta_orthogonal_, (2, 3, 3, 3), {}, "more inputs than outputs"),
+        (init.sparse_, (2, 3, 3), {"sparsity": 0.5}, "a matrix"),
+        (init.sparse_, (2, 3), {"sparsity": 90}, "from 0 to 1"),
     ],
 )
 def test_a_bad_request_is_refused_and_writes_nothing(rule, shape, options, message):

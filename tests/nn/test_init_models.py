@@ -1,4 +1,4 @@
-"""Fixup, ReZero, zero-gamma and LSUV."""
+"""Fixup, ReZero, zero-gamma and LSUV. test_init_branches.py has GPT-2's rule and DeepNorm."""
 
 import copy
 import math
@@ -139,16 +139,19 @@ def test_one_step_after_fixup_moves_the_output_equally_at_any_depth(blocks, laye
     assert moved.item() == pytest.approx(1, abs=3 * math.sqrt(5 * (layers - 1) / width / blocks))
 
 
-@pytest.mark.parametrize("rule", [init.fixup_, init.rezero_, init.zero_gamma_])
+@pytest.mark.parametrize(
+    "rule", [init.fixup_, init.rezero_, init.zero_gamma_, init.gpt2_, init.deepnorm_]
+)
 def test_a_model_without_skips_is_refused(rule):
-    with pytest.raises(ValueError, match="nn.Residual"):
-        rule(stack(2, residual=False))
+    for model in (stack(2, residual=False), models.RowTransformer(layers=1, residual=False)):
+        with pytest.raises(ValueError, match="nn.Residual"):
+            rule(model)
 
 
 def test_fixup_refuses_a_branch_without_weights_before_it_writes():
     model = nn.Sequential(nn.LinearBlock(4), nn.Residual(nn.ReLU()))
     before = snapshot(model)
-    with pytest.raises(ValueError, match="ReLU has no Linear or Conv2d"):
+    with pytest.raises(ValueError, match="ReLU has no Linear or convolution"):
         init.fixup_(model)
     assert snapshot(model) == before
 
@@ -193,3 +196,50 @@ def test_lsuv_changes_nothing_when_it_fails(x):
     with pytest.raises(ValueError, match="std (0.0|nan) on this batch|expects 8 features"):
         init.lsuv_(model, x)
     assert snapshot(model) == before
+
+
+class Tagger(nn.Module):
+    """One of each kind of layer with weights. The last one shares the embedding's."""
+
+    def __init__(self):
+        super().__init__()
+        self.embed, self.attend = nn.Embedding(9, 8, padding_idx=0), nn.MultiheadAttention(8, 2)
+        self.down, self.up = nn.Conv1d(8, 6, 3, groups=2), nn.ConvTranspose1d(6, 8, 2, stride=2)
+        self.head = nn.Linear(8, 9)
+        self.head.weight = self.embed.weight
+
+    def forward(self, tokens):
+        x = 7 * self.embed(tokens)
+        x = self.attend(x, x, value=x)[0].transpose(1, 2)
+        return self.head(self.up(self.down(x.relu())).transpose(1, 2))
+
+
+def test_lsuv_scales_every_kind_of_layer_and_a_shared_weight_once():
+    model, tokens, stds = Tagger(), tinyres.randint(9, (12, 10)), []
+    init.lsuv_(model, tokens)
+    for layer in (model.embed, model.attend, model.down, model.up):
+        layer.register_forward_hook(lambda _, args, y: stds.append(y[0] if type(y) is tuple else y))
+    model(tokens)
+    assert [y.std().item() for y in stds] == pytest.approx([1] * 4, rel=1e-4)
+
+
+@pytest.mark.parametrize("kind", [nn.LSTM, nn.GRUCell])
+@pytest.mark.parametrize(
+    "rule", [init.fixup_, init.gpt2_, init.deepnorm_, lambda model: init.lsuv_(model, None)]
+)
+def test_weights_that_have_no_formula_are_named_and_not_skipped(rule, kind):
+    model = nn.Sequential(
+        nn.LinearBlock(4), nn.Residual(nn.Sequential(nn.Linear(4, 4), kind(4, 4)))
+    )
+    before = snapshot(model)
+    with pytest.raises(ValueError, match=kind.__name__):
+        rule(model)
+    assert snapshot(model) == before
+
+
+def test_fixup_covers_other_convolutions():
+    branch = nn.Sequential(nn.Conv1d(96, 96, 1), nn.ReLU(), nn.Conv1d(96, 96, 1))
+    model = init.fixup_(nn.Sequential(nn.ConvTranspose1d(32, 96, 4, 2, 1), nn.Residual(branch)))
+    x = tinyres.randn(8, 32, 50)
+    assert tinyres.equal(model(x), model[0](x))
+    assert (model(x) ** 2).mean().item() == pytest.approx(2, rel=0.1)

@@ -147,6 +147,14 @@ def test_an_initializer_keeps_its_promise(promise, kind, module, through):
     check(promise, through, right_rule(module, promise), kind)
 
 
+@given(layers("dense"), st.floats(0, 0.8))
+def test_sparse_keeps_the_gradient_if_its_std_counts_the_weights_that_are_left(layer, sparsity):
+    left = layer.outputs - math.ceil(sparsity * layer.outputs)
+    std = math.sqrt(2 / (1 + layer.slope**2) / left)
+    forward, backward = factors(through_full, lambda w: init.sparse_(w, sparsity, std), layer)
+    assert backward == ONE and forward * layer.outputs / layer.inputs == ONE
+
+
 # Each mistake, as the factor by which it gets the variance v wrong.
 MISTAKES = {
     "σ for σ²": lambda layer, v: v,

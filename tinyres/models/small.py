@@ -1,6 +1,7 @@
 """Two small classifiers for digit-sized images."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from typing import Any
 
 from .. import nn
@@ -42,6 +43,7 @@ class RowTransformer(nn.Module):
     """Reads an image as a sequence of rows, and classifies the mean of the encoded tokens.
 
     Further options go to each nn.TransformerEncoderLayer; here it is pre-norm with no dropout.
+    nn.init's gpt2_ and rezero_ take it as it is, and deepnorm_ with `norm_first=False`.
     """
 
     def __init__(
@@ -58,12 +60,10 @@ class RowTransformer(nn.Module):
         options = {"dim_feedforward": 4 * width, "dropout": 0.0, "norm_first": True} | options
         self.embed = nn.Linear(channels * columns, width)
         self.position = nn.Parameter(0.02 * randn(rows, width))  # attention alone ignores order
-        self.layers = nn.Sequential(
-            *(
-                nn.TransformerEncoderLayer(width, heads, batch_first=True, **options)
-                for _ in range(layers)
-            )
-        )
+        self.layers = nn.Sequential()
+        for _ in range(layers):
+            own = deepcopy(options)  # an activation may be a module with weights
+            self.layers.append(nn.TransformerEncoderLayer(width, heads, batch_first=True, **own))
         self.norm = nn.LayerNorm(width)
         self.head = nn.Linear(width, classes)
 

@@ -150,6 +150,26 @@ def layer_default_(weight: Tensor, bias: Tensor | None = None) -> Tensor:
     return weight
 
 
+def sparse_(tensor: Tensor, sparsity: float, std: float = 0.01) -> Tensor:
+    """Each input feeds only k outputs, chosen at random. The share `sparsity` of its weights is 0.
+
+    The rules above make every weight of a wide layer tiny. Here the sum for an input's gradient has
+    k terms in place of fan_out, and an output's has k/fan_out of its fan_in, on average:
+
+        Var(w) = std²·k/fan_out        k = fan_out - ⌈sparsity·fan_out⌉
+
+    So std = √(2/k) keeps the gradient behind a ReLU, however wide the layer is. The default of 0.01
+    is PyTorch's, and ignores k.
+    """
+    if tensor.ndim != 2 or not 0 <= sparsity <= 1:
+        raise ValueError(
+            f"sparse_ needs a matrix and a sparsity from 0 to 1, not {tensor.shape} and {sparsity}"
+        )
+    values = generator().normal(0, std, tensor.shape)  # (out, in): a column for each input
+    values[: math.ceil(sparsity * len(tensor))] = 0
+    return _fill(tensor, generator().permuted(values, axis=0))
+
+
 # Rules that keep every vector's length, not only the average
 
 
@@ -167,8 +187,14 @@ def _orthogonal(rows: int, columns: int) -> np.ndarray:
 def delta_orthogonal_(tensor: Tensor, gain: float = 1.0) -> Tensor:
     """Orthogonal at the kernel's centre and zero elsewhere, so each pixel keeps its length.
 
-    That needs at least as many channels out as in, and one group. A matrix is all centre.
+    That needs one group, and at least as many channels out as in: with fewer, some pixels would
+    be mapped to 0. A matrix has no kernel, and is filled by orthogonal_, whatever its shape.
     """
+    if tensor.ndim > 2 and tensor.shape[1] > len(tensor):
+        raise ValueError(
+            f"delta_orthogonal_ is not defined for more inputs than outputs, and this kernel takes "
+            f"{tensor.shape[1]} channels to {len(tensor)}: use orthogonal_"
+        )
     orthogonal_(tensor if tensor.ndim == 2 else _centre_of_zeroed(tensor), gain)
     return tensor
 

@@ -12,7 +12,7 @@ from typing import Any
 from ..core.tensor import Tensor
 from .attention import MultiheadAttention
 from .blocks import ACTIVATIONS, check_choice
-from .containers import ModuleList
+from .containers import ModuleList, Sequential
 from .layers import Linear
 from .module import Module
 from .norms import LayerNorm
@@ -26,13 +26,36 @@ def as_activation(activation: str | Callable[[Tensor], Tensor]) -> Callable[[Ten
     return ACTIVATIONS[activation]()
 
 
-class TransformerEncoderLayer(Module):
+class TransformerLayer(Module):
+    """What the layers of an encoder and a decoder share: branches, each with a skip and a norm."""
+
+    linear1: Linear
+    linear2: Linear
+    residual = True
+    branch_scale: float | Tensor = 1.0
+
+    def branches(self) -> list[Module]:
+        """The weights of each F, for the initializers: every attention, then the MLP."""
+        attentions = [each for each in self.children() if isinstance(each, MultiheadAttention)]
+        return [*attentions, Sequential(self.linear1, self.linear2)]
+
+    def _sublayer(
+        self, x: Tensor, branch: Callable[[Tensor], Tensor], norm: Module, norm_first: bool
+    ) -> Tensor:
+        y = branch(norm(x) if norm_first else x)
+        if self.residual:
+            is_one = not isinstance(self.branch_scale, Tensor) and self.branch_scale == 1
+            y = x + (y if is_one else self.branch_scale * y)
+        return y if norm_first else norm(y)
+
+
+class TransformerEncoderLayer(TransformerLayer):
     """PyTorch's layer, with four more choices.
 
     norm_first          may be a pair, (attention, feed-forward), to mix the two orders
     residual            False takes the skips out
     residual_dropout    drops from each branch's output; `dropout`, inside, is its default
-    branch_scale        α
+    branch_scale        α. nn.init's rezero_ and deepnorm_ set it too
     """
 
     def __init__(
@@ -75,23 +98,17 @@ class TransformerEncoderLayer(Module):
     ) -> Tensor:
         def attend(x: Tensor) -> Tensor:
             masks = {"attn_mask": src_mask, "key_padding_mask": src_key_padding_mask}
-            return self.self_attn(x, x, x, need_weights=False, is_causal=is_causal, **masks)[0]
+            y, _ = self.self_attn(x, x, x, need_weights=False, is_causal=is_causal, **masks)
+            return self.residual_dropout(y)
 
         def feed_forward(x: Tensor) -> Tensor:
-            return self.linear2(self.dropout(self.activation(self.linear1(x))))
+            hidden = self.dropout(self.activation(self.linear1(x)))
+            return self.residual_dropout(self.linear2(hidden))
 
         order = self.norm_first
         first, second = order if isinstance(order, Sequence) else (order, order)
         x = self._sublayer(src, attend, self.norm1, first)
         return self._sublayer(x, feed_forward, self.norm2, second)
-
-    def _sublayer(
-        self, x: Tensor, branch: Callable[[Tensor], Tensor], norm: Module, norm_first: bool
-    ) -> Tensor:
-        y = self.residual_dropout(branch(norm(x) if norm_first else x))
-        if self.residual:
-            y = x + (y if self.branch_scale == 1 else self.branch_scale * y)
-        return y if norm_first else norm(y)
 
 
 class TransformerEncoder(Module):
