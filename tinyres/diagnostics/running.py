@@ -1,15 +1,17 @@
 """Run someone's model, whatever it takes and returns, without leaving a trace."""
 
+import copy
+import random
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
 from .. import nn
 from ..core.creation import as_tensor
 from ..core.modes import enable_grad, mode
-from ..core.random import fork_rng
+from ..core.random import Generator, fork_rng
 from ..core.tensor import Tensor
 from ..ops.losses import cross_entropy
 
@@ -18,30 +20,49 @@ Loss = Callable[[Any, Any], Tensor]
 LARGEST_WHOLE = 4096  # samples of a batch that can only be run in one piece
 
 
+@runtime_checkable
+class Batch(Protocol):
+    """A tensor, or an array of NumPy or CuPy."""
+
+    shape: tuple[int, ...]
+
+    def __len__(self) -> int: ...
+
+
 @contextmanager
 def untouched(model: nn.Module) -> Iterator[None]:
-    """Afterwards the model's attributes, its running statistics and the random state are as before.
+    """Afterwards the model's attributes, running statistics and all random states are as before.
 
     Inside, frozen weights get gradients too, and overflow is a result rather than a warning.
     """
     saved = [(module, dict(vars(module))) for module in model.modules()]
-    stand_ins: dict[Tensor, Tensor] = {
-        buffer: buffer.detach().clone() for buffer in model.buffers()
-    }
-    for p in model.parameters():
-        if not p.requires_grad and p.is_floating_point():
-            stand_ins[p] = nn.Parameter(p)
+    python_state, numpy_state = random.getstate(), np.random.get_state()
+    generators = Generator | random.Random | np.random.Generator | np.random.RandomState
+    stand_ins: dict[int, Any] = {}  # by id, so that what two modules share stays shared
     try:
         for module, attributes in saved:
             for name, value in attributes.items():
-                if isinstance(value, Tensor) and value in stand_ins:
-                    vars(module)[name] = stand_ins[value]
+                if isinstance(value, (Tensor, list, generators)):
+                    vars(module)[name] = stand_ins.setdefault(id(value), _stand_in(value))
         with fork_rng(), enable_grad(), np.errstate(all="ignore"):
             yield
     finally:
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)
         for module, attributes in saved:
             vars(module).clear()
             vars(module).update(attributes)
+
+
+def _stand_in(value: Any) -> Any:
+    """A copy of what a forward pass may change in place. A weight in training stays itself."""
+    if isinstance(value, nn.Parameter):
+        return (
+            value if value.requires_grad or not value.is_floating_point() else nn.Parameter(value)
+        )
+    if isinstance(value, Tensor):
+        return value if value.requires_grad else value.clone()
+    return copy.copy(value) if isinstance(value, list) else copy.deepcopy(value)
 
 
 @contextmanager
@@ -54,48 +75,49 @@ def observe_ops(observer: Callable[..., None]) -> Iterator[None]:
         mode.observer = previous
 
 
+def map_tensors(data: Any, change: Callable[[Any], Any], kind: Any = Tensor) -> Any:
+    """The same tuples, lists and dicts, however nested, with each thing of that kind changed.
+
+    >>> map_tensors({"sizes": (1, [2, 3]), "name": "a"}, str, kind=int)
+    {'sizes': ('1', ['2', '3']), 'name': 'a'}
+    """
+    if isinstance(data, kind):
+        return change(data)
+    if isinstance(data, Mapping):
+        return {key: map_tensors(part, change, kind) for key, part in data.items()}
+    if isinstance(data, tuple | list):
+        return getattr(data, "_make", type(data))([map_tensors(x, change, kind) for x in data])
+    return data
+
+
+def tensors_in(data: Any, kind: Any = Tensor) -> list[Any]:
+    found: list[Any] = []
+    map_tensors(data, found.append, kind)
+    return found
+
+
+def each_input(x: Any, change: Callable[[Any], Any]) -> Any:
+    return map_tensors(x, change)
+
+
 def on_device(model: nn.Module, data: Any) -> Any:
-    """Arrays become tensors on the model's device, also inside a tuple or a dict of inputs."""
-    if isinstance(data, Mapping) or _is_several(data):
-        return each_input(data, lambda part: _part_on_device(model, part))
-    if data is None or isinstance(data, Tensor):
-        return data
-    return as_tensor(data, device=next(model.parameters(), Tensor(0.0)).device)
-
-
-def _part_on_device(model: nn.Module, part: Any) -> Any:
-    """Options, such as a flag or a list of lengths, stay as they are."""
-    return on_device(model, part) if hasattr(part, "shape") and not np.isscalar(part) else part
+    """Arrays become tensors on the model's device. Options, such as a flag, stay as they are."""
+    device = next(model.parameters(), Tensor(0.0)).device
+    data = data if data is None or _is_several(data) else as_tensor(data)
+    return map_tensors(data, lambda x: as_tensor(x).to(device), Batch)
 
 
 def _is_several(data: Any) -> bool:
     """A list of numbers or of NumPy rows is one batch. A list of tensors is several inputs."""
     if isinstance(data, list):
-        shapes = {getattr(part, "shape", None) for part in data}
-        return len(shapes) > 1 or any(isinstance(part, Tensor) for part in data)
-    return isinstance(data, tuple) and any(hasattr(part, "shape") for part in data)
-
-
-def each_input(x: Any, change: Callable[[Any], Any]) -> Any:
-    """Apply a function to the one input, or to each in a tuple, a list or a dict."""
-    if isinstance(x, Mapping):
-        return {name: change(part) for name, part in x.items()}
-    return tuple(map(change, x)) if isinstance(x, tuple | list) else change(x)
-
-
-def tensors_in(data: Any) -> list[Tensor]:
-    """The one tensor, or those in a tuple, a list or a dict."""
-    parts = data.values() if isinstance(data, Mapping) else data
-    parts = parts if isinstance(data, Mapping | tuple | list) else [data]
-    return [part for part in parts if isinstance(part, Tensor)]
+        return len({getattr(part, "shape", None) for part in data}) > 1 or bool(tensors_in(data))
+    return isinstance(data, Mapping | tuple) and bool(tensors_in(data, Batch))
 
 
 def batch_size(x: Any) -> int:
     """The length of the input, or of the first of several."""
-    if isinstance(x, Mapping) or _is_several(x):
-        parts = x.values() if isinstance(x, Mapping) else x
-        x = next((part for part in parts if getattr(part, "shape", ())), ())
-    return len(x)
+    parts = tensors_in(x, Batch) if _is_several(x) else [x]
+    return next((len(part) for part in parts if getattr(part, "ndim", 1)), 0)
 
 
 def sample_batch(
@@ -118,17 +140,17 @@ def sample_batch(
     rows = np.random.default_rng(seed).permutation(total)[:size].tolist()
 
     def pick(part: Any) -> Any:
-        if isinstance(part, Mapping) or _is_several(part):
-            return each_input(part, pick)
-        if isinstance(part, list) and len(part) == total:
-            return [part[row] for row in rows]
-        return part[rows] if getattr(part, "shape", ())[:1] == (total,) else part
+        if _is_several(part):
+            return [map_tensors(each, pick, (Batch, list)) for each in part]
+        if isinstance(part, list):  # of lengths or texts, say
+            return [part[row] for row in rows] if len(part) == total else part
+        return part[rows] if part.shape[:1] == (total,) else part
 
-    few_x, few_y = pick(x), pick(y)
+    few_x, few_y = map_tensors((x, y), pick, (Batch, list))
     if model is not None and total <= LARGEST_WHOLE:
         try:
             with untouched(model):
-                call_model(model, on_device(model, pick(x)))  # a copy, which it may write to
+                call_model(model, map_tensors(on_device(model, few_x), Tensor.clone))
         except (ValueError, RuntimeError, IndexError):
             return x, y
     return few_x, few_y
@@ -143,11 +165,9 @@ def call_model(model: nn.Module, x: Any) -> Any:
 
 def first_tensor(output: Any) -> Any:
     """The logits, if a model returns (logits, loss), (logits, state) or the like."""
-    if isinstance(output, Tensor):
-        return output
-    if not isinstance(output, Mapping | tuple | list):
+    if not isinstance(output, Tensor | Mapping | tuple | list):
         output = getattr(output, "__dict__", {})
-    tensors = tensors_in(output)
+    tensors = tensors_in(output.get("logits", output) if isinstance(output, Mapping) else output)
     if not tensors:
         raise TypeError("the model must return a Tensor, or a tuple or a dict that holds one")
     return next((tensor for tensor in tensors if tensor.ndim), tensors[0])
