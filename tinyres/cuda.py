@@ -2,10 +2,11 @@
 
 from typing import TYPE_CHECKING
 
-from .compat import names as _names
 from .core import backend, random
+from .missing import refuse_with_advice
 
 __all__ = ["device_count", "is_available", "manual_seed", "manual_seed_all", "synchronize"]
+__all__ += ["empty_cache", "memory_allocated"]
 
 
 def is_available() -> bool:
@@ -14,7 +15,7 @@ def is_available() -> bool:
         backend.cupy_with_gpu()
     except RuntimeError:
         return False
-    return True
+    return not backend.cuda_means_cpu
 
 
 def device_count() -> int:
@@ -37,5 +38,17 @@ def synchronize() -> None:
         backend.module_for("cuda").cuda.Device().synchronize()
 
 
+def empty_cache() -> None:
+    if is_available():
+        backend.module_for("cuda").get_default_memory_pool().free_all_blocks()
+
+
+def memory_allocated() -> int:
+    """The bytes that arrays take up on the GPU."""
+    if not is_available():
+        return 0
+    return backend.module_for("cuda").get_default_memory_pool().used_bytes()
+
+
 if not TYPE_CHECKING:
-    __all__, __getattr__, __dir__ = _names.extend(__name__)
+    __getattr__ = refuse_with_advice(__name__)

@@ -5,9 +5,9 @@ import warnings
 import pytest
 
 import tinyres
-from tests.compat.method_cases import METHODS, call_of
-from tests.compat.test_methods import WITHOUT_GRADIENTS, plain
 from tests.cuda.test_same_answer_or_error import assert_alike
+from tests.extra.method_cases import METHODS, call_of
+from tests.extra.test_methods import WITHOUT_GRADIENTS, plain
 from tests.support import op_checks
 
 

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tinyres
-from tests.compat.layer_cases import LAYERS
+from tests.extra.layer_cases import LAYERS
 from tinyres import nn
 
 sizes, flags = st.integers(1, 3), st.booleans()

@@ -7,8 +7,8 @@ import sys
 from pathlib import Path
 
 import tinyres
-from tests.compat import method_cases
-from tests.compat.layer_cases import FUNCTIONS, call_of
+from tests.extra import method_cases
+from tests.extra.layer_cases import FUNCTIONS, call_of
 from tests.support import op_checks
 from tests.support.op_cases import CASES, sample
 from tinyres.core.modes import mode

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import tinyres
-from tests.compat import layer_cases, method_cases
+from tests.extra import layer_cases, method_cases
 from tests.support import op_checks
 from tests.support.op_cases import CASES, sample
 from tinyres.core.facts import KINDS

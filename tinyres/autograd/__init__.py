@@ -2,15 +2,14 @@
 
 from typing import TYPE_CHECKING
 
-from ..compat import names as _names
+from ..missing import refuse_with_advice
 from . import functional
 from .checks import gradcheck, gradgradcheck
 from .custom import record
+from .extra.function import Function, backward
 from .gradients import grad
 
-__all__ = ["functional", "grad", "gradcheck", "gradgradcheck", "record"]
+__all__ = ["Function", "backward", "functional", "grad", "gradcheck", "gradgradcheck", "record"]
 
-if TYPE_CHECKING:
-    from ..compat.function import Function, Variable, backward  # noqa: F401
-else:
-    __all__, __getattr__, __dir__ = _names.extend(__name__)
+if not TYPE_CHECKING:
+    __getattr__ = refuse_with_advice(__name__)

@@ -17,7 +17,6 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from ..compat.tensor import PyTorchMethods
 from ..ops import (
     activations,
     arithmetic,
@@ -31,6 +30,7 @@ from ..ops import (
     shapes,
     writes,
 )
+from ..ops.extra.methods import PyTorchMethods
 from ..ops.writes import in_place
 from . import backend, dtypes, graph
 from .axes import Shape, Size, more_keywords, one_axis

@@ -1,48 +1,43 @@
-"""Layers, blocks and initializers, under PyTorch's names. compat/names.py lists the others."""
+"""Layers, blocks and initializers, under PyTorch's names."""
 
-# ruff: noqa: F401 (its imports are the public names)
+# ruff: noqa: F401, I001 (its imports are the public names, grouped by kind)
 from typing import TYPE_CHECKING
 
-from ..compat import names as _names
+from ..missing import refuse_with_advice
 from . import functional, init, utils
 from .attention import MultiheadAttention
 from .blocks import ConvBlock, LinearBlock
 from .containers import ModuleDict, ModuleList, Sequential
 from .layers import Conv2d, Embedding, Linear
-from .module import Module, Parameter
+from .module import Module
 from .norms import BatchNorm1d, BatchNorm2d, GroupNorm, LayerNorm
+from .parameter import Parameter
 from .residual import Plain, Residual, ZeroPadShortcut
-from .stateless import (
-    ELU,
-    GELU,
-    AdaptiveAvgPool2d,
-    AvgPool2d,
-    BCELoss,
-    BCEWithLogitsLoss,
-    CrossEntropyLoss,
-    Dropout,
-    Flatten,
-    Identity,
-    LeakyReLU,
-    LogSoftmax,
-    MaxPool2d,
-    MSELoss,
-    NLLLoss,
-    ReLU,
-    Sigmoid,
-    SiLU,
-    Softmax,
-    Softplus,
-    Tanh,
-)
+from .stateless import ELU, GELU, LeakyReLU, ReLU, Sigmoid, SiLU, Softplus, Tanh
+from .stateless import AdaptiveAvgPool2d, AvgPool2d, MaxPool2d
+from .stateless import Dropout, Flatten, Identity, LogSoftmax, Softmax
+from .stateless import BCELoss, BCEWithLogitsLoss, CrossEntropyLoss, MSELoss, NLLLoss
 from .transformer import TransformerEncoder, TransformerEncoderLayer
 
-if TYPE_CHECKING:
-    from ..compat.layers.containers import *  # noqa: F403
-    from ..compat.layers.padding import *  # noqa: F403
-    from ..compat.layers.recurrent import *  # noqa: F403
-    from ..compat.layers.stateless import *  # noqa: F403
-    from ..compat.layers.transformer import *  # noqa: F403
-    from ..compat.layers.weighted import *  # noqa: F403
-else:
-    __all__, __getattr__, __dir__ = _names.extend(__name__)
+# PyTorch's rarer layers
+from .extra.containers import DataParallel, ParameterDict, ParameterList
+from .extra.padding import CircularPad1d, CircularPad2d, ConstantPad1d, ConstantPad2d, ZeroPad1d
+from .extra.padding import ReflectionPad1d, ReflectionPad2d, ReplicationPad1d, ReplicationPad2d
+from .extra.padding import ZeroPad2d
+from .extra.recurrent import GRU, LSTM, RNN, GRUCell, LSTMCell, RNNBase, RNNCell, RNNCellBase
+from .extra.stateless import CELU, GLU, SELU, Hardsigmoid, Hardswish, Hardtanh, LogSigmoid, Mish
+from .extra.stateless import Dropout1d, Dropout2d, LocalResponseNorm, ReLU6, Softsign
+from .extra.stateless import AdaptiveAvgPool1d, AdaptiveMaxPool1d, AdaptiveMaxPool2d, AvgPool1d
+from .extra.stateless import Fold, MaxPool1d, MaxUnpool2d, PixelShuffle, PixelUnshuffle, Unfold
+from .extra.stateless import Unflatten, Upsample, UpsamplingBilinear2d, UpsamplingNearest2d
+from .extra.stateless import HuberLoss, KLDivLoss, L1Loss, SmoothL1Loss
+from .extra.stateless import CosineSimilarity, PairwiseDistance
+from .extra.transformer import Transformer, TransformerDecoder, TransformerDecoderLayer
+from .extra.weighted import Conv1d, ConvTranspose1d, ConvTranspose2d
+from .extra.weighted import InstanceNorm1d, InstanceNorm2d, PReLU, RMSNorm
+
+__all__ = [name for name, value in list(globals().items()) if isinstance(value, type)]
+__all__ += ["functional", "init", "utils"]
+
+if not TYPE_CHECKING:
+    __getattr__ = refuse_with_advice(__name__)

@@ -12,7 +12,8 @@ from ..ops.linear import linear
 from ..ops.padding import pad
 from .initializers import xavier_normal_, xavier_uniform_, zeros_
 from .layers import Linear, check_sizes
-from .module import Module, new_parameter
+from .module import Module
+from .parameter import new_parameter
 
 
 class MultiheadAttention(Module):

@@ -1,23 +1,30 @@
-"""The function form of each layer. The maths is in ops/; compat/names.py lists the rarer ones."""
+"""The function form of each layer. The maths is in ops/."""
 
-# ruff: noqa: F401 (its imports are the public names)
-from typing import TYPE_CHECKING, Any
+# ruff: noqa: F401, I001 (its imports are the public names, grouped by kind)
+from typing import Any
 
-from ..compat import names as _names
 from ..core.tensor import Tensor
 from ..ops.activations import dropout, elu, gelu, leaky_relu, relu, sigmoid, silu, softplus, tanh
 from ..ops.attention import scaled_dot_product_attention
 from ..ops.conv import conv2d
-from ..ops.elementwise_losses import (
-    binary_cross_entropy,
-    binary_cross_entropy_with_logits,
-    mse_loss,
-)
+from ..ops.elementwise_losses import binary_cross_entropy, binary_cross_entropy_with_logits
+from ..ops.elementwise_losses import mse_loss
 from ..ops.linear import embedding, linear
 from ..ops.losses import cross_entropy, nll_loss, one_hot
 from ..ops.normalize import batch_norm, group_norm, layer_norm
 from ..ops.padding import pad
 from ..ops.pool import adaptive_avg_pool2d, avg_pool2d, max_pool2d
+
+# PyTorch's rarer functions
+from ..ops.extra.activations import celu, glu, hardsigmoid, hardswish, hardtanh, logsigmoid, mish
+from ..ops.extra.activations import dropout1d, dropout2d, prelu, relu6, selu, softsign
+from ..ops.extra.conv import conv1d, conv_transpose1d, conv_transpose2d, fold, unfold
+from ..ops.extra.losses import huber_loss, kl_div, l1_loss, smooth_l1_loss
+from ..ops.extra.norms import instance_norm, local_response_norm, rms_norm
+from ..ops.extra.norms import cosine_similarity, normalize, pairwise_distance
+from ..ops.extra.pooling import adaptive_avg_pool1d, adaptive_max_pool1d, adaptive_max_pool2d
+from ..ops.extra.pooling import avg_pool1d, max_pool1d, max_unpool2d
+from ..ops.extra.resize import interpolate, pixel_shuffle, pixel_unshuffle
 
 
 def softmax(input: Tensor, dim: int | None = None, *, dtype: Any = None) -> Tensor:
@@ -33,12 +40,4 @@ def _given_or_guessed(dim: int | None, x: Tensor) -> int:
     return int(x.ndim not in (0, 1, 3)) if dim is None else dim
 
 
-if TYPE_CHECKING:
-    from ..compat.functional.activations import *  # noqa: F403
-    from ..compat.functional.conv import *  # noqa: F403
-    from ..compat.functional.losses import *  # noqa: F403
-    from ..compat.functional.norms import *  # noqa: F403
-    from ..compat.functional.pooling import *  # noqa: F403
-    from ..compat.functional.resize import *  # noqa: F403
-else:
-    __all__, __getattr__, __dir__ = _names.extend(__name__)
+__all__ = [name for name in dir() if name[0].islower()]

@@ -1,7 +1,7 @@
 """The initializers' public names. Read them in initializers.py and model_initializers.py."""
 
 # ruff: noqa: F403, F405 (its imports are the public names)
-from ..compat.init import taking_a_generator
+from .extra.init import taking_a_generator
 from .initializers import *
 from .model_initializers import fixup_, lsuv_, rezero_, zero_gamma_  # noqa: F401
 

@@ -10,7 +10,8 @@ from ..ops.conv import conv2d
 from ..ops.linear import embedding, linear
 from ..ops.padding import pad
 from .initializers import layer_default_, normal_
-from .module import Module, Parameter, new_parameter
+from .module import Module
+from .parameter import Parameter, new_parameter
 
 
 def check_sizes(**sizes: int) -> None:

@@ -7,37 +7,15 @@ a Parameter or a Module, and their names are the paths of attributes, such as "l
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, Self
 
-from ..compat.module import PyTorchMethods
-from ..core.creation import as_tensor, empty
-from ..core.dtypes import DType, float32, float64
+from ..core.creation import as_tensor
+from ..core.dtypes import float32, float64
 from ..core.hooks import HookHandle, Hooks, run_hooks
-from ..core.layout import reorder
 from ..core.modes import no_grad, watchable
 from ..core.tensor import Tensor
+from .extra.module import PyTorchMethods
+from .parameter import Parameter
 
 _PLAIN = (list, tuple, set, dict)
-
-
-class Parameter(Tensor):
-    """A tensor that a module trains."""
-
-    @watchable
-    def __init__(self, data: Tensor, requires_grad: bool = True) -> None:
-        if not isinstance(data, Tensor):
-            raise TypeError(f"Parameter takes a Tensor, not {type(data).__name__}: use tensor()")
-        reorder(data)
-        self.array, self._version, self._node = data.array, data._version, None
-        self.requires_grad = requires_grad
-
-    def __getstate__(self) -> tuple[Any, ...]:
-        """A copy of a model, such as a teacher or a running average, starts without gradients."""
-        array, requires_grad, _, attributes = super().__getstate__()
-        return array, requires_grad, None, attributes
-
-
-def new_parameter(*shape: int, device: str | None = None, dtype: DType = None) -> Parameter:
-    """Zeros for an initializer to fill. A layer passes on its `device=` and `dtype=`: placement."""
-    return Parameter(empty(shape, device=device, dtype=dtype))
 
 
 class UnmatchedKeys(NamedTuple):
@@ -105,8 +83,6 @@ class Module(PyTorchMethods):
             raise TypeError(f"expected a Module, such as nn.ReLU(), and got {module!r}")
         self._check_name(name, holds=Module)
         setattr(self, name, module)
-
-    register_module = add_module
 
     def register_parameter(self, name: str, param: Parameter | None) -> None:
         if not isinstance(param, Parameter | None):

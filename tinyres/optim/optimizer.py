@@ -18,7 +18,6 @@ from ..kernels.updates import State, update_all
 from ..nn.module import clear_grads
 
 Group = dict[str, Any]  # "params", and the settings that apply to them
-required = object()  # in PyTorch code, the default of a setting that has none
 
 
 class Optimizer:

@@ -1,11 +1,5 @@
 """Batching, where PyTorch programs look for it."""
 
-from typing import TYPE_CHECKING
+from . import checkpoint, data
 
-from ..compat import names as _names
-from . import data
-
-__all__ = ["data"]
-
-if not TYPE_CHECKING:
-    __all__, __getattr__, __dir__ = _names.extend(__name__)
+__all__ = ["checkpoint", "data"]

@@ -1,127 +1,21 @@
 """Cut a data set into batches."""
 
+# ruff: noqa: I001 (the names are grouped by kind, several to a line)
 import copy
 import itertools
 import math
-from collections.abc import Callable, Iterator, MutableMapping, Sequence, Sized
-from types import GenericAlias
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator, MutableMapping
+from typing import Any
 
-from ..compat import names as _names
-from ..core.creation import as_tensor, randint, randperm
-from ..core.tensor import Tensor
+from ..core.creation import as_tensor
 from ..ops.combine import stack
+from .datasets import ConcatDataset, Dataset, IterableDataset, Subset, TensorDataset, random_split
+from .samplers import RandomSampler, Sampler, SequentialSampler
+from .samplers import SubsetRandomSampler, WeightedRandomSampler
 
-__all__ = [
-    "DataLoader",
-    "Dataset",
-    "IterableDataset",
-    "Subset",
-    "TensorDataset",
-    "default_collate",
-    "random_split",
-]
-
-
-class Dataset:
-    """Anything with `__len__` and `__getitem__` will do. This base class only says so."""
-
-    __class_getitem__: Any = classmethod(GenericAlias)
-
-
-class IterableDataset(Dataset):
-    """A stream of samples: it has `__iter__` in place of `__getitem__`."""
-
-
-class TensorDataset(Dataset):
-    """Sample i is row i of each tensor."""
-
-    def __init__(self, *tensors: Tensor) -> None:
-        if len({len(tensor) for tensor in tensors}) != 1:
-            raise ValueError(f"the tensors' lengths differ: {[len(tensor) for tensor in tensors]}")
-        self.tensors = tensors
-
-    def __len__(self) -> int:
-        return len(self.tensors[0])
-
-    def __getitem__(self, index: Any) -> tuple[Tensor, ...]:
-        return tuple(tensor[index] for tensor in self.tensors)
-
-
-class Subset(Dataset):
-    """The samples at those indices."""
-
-    def __init__(self, dataset: Any, indices: Sequence[int]) -> None:
-        self.dataset, self.indices = dataset, indices
-
-    def __len__(self) -> int:
-        return len(self.indices)
-
-    def __getitem__(self, index: int) -> Any:
-        return self.dataset[self.indices[index]]
-
-
-def random_split(dataset: Any, lengths: Sequence[float], generator: Any = None) -> list[Subset]:
-    """Deal the samples into parts. The lengths are counts, or fractions that add up to 1."""
-    total, counts = len(dataset), [int(length) for length in lengths]
-    if math.isclose(sum(lengths), 1):
-        counts = [int(total * fraction) for fraction in lengths]
-        spare = total - sum(counts)
-        counts = [count + (part < spare) for part, count in enumerate(counts)]
-    if sum(counts) != total or min(lengths) < 0:
-        raise ValueError(f"the lengths {list(lengths)} must add up to {total}, or to 1")
-    order = iter(randperm(total, generator=generator).tolist())
-    return [Subset(dataset, list(itertools.islice(order, count))) for count in counts]
-
-
-class Sampler:
-    """Any iterable of indices will do. This base class only says so."""
-
-    __class_getitem__: Any = classmethod(GenericAlias)
-    num_samples: int
-
-    def __len__(self) -> int:
-        if not hasattr(self, "num_samples"):
-            raise TypeError(f"{type(self).__name__} has no length")  # which list() puts up with
-        return self.num_samples
-
-
-class _DataSampler(Sampler):
-    """Unless it is set, num_samples is the data's length at this moment: the data may grow."""
-
-    def __init__(self, data_source: Sized) -> None:
-        self.data_source = data_source
-
-    def __getattr__(self, name: str) -> Any:
-        return len(self.data_source) if name == "num_samples" else super().__getattribute__(name)
-
-
-class SequentialSampler(_DataSampler):
-    def __iter__(self) -> Iterator[int]:
-        return iter(range(self.num_samples))
-
-
-class RandomSampler(_DataSampler):
-    """Without replacement, more samples than there are take one shuffle after another."""
-
-    def __init__(
-        self,
-        data_source: Sized,
-        replacement: bool = False,
-        num_samples: int | None = None,
-        generator: Any = None,
-    ) -> None:
-        self.data_source, self.replacement, self.generator = data_source, replacement, generator
-        if num_samples is not None:
-            self.num_samples = num_samples
-        if min(self.num_samples, len(data_source)) < 1:
-            raise ValueError(f"cannot draw {self.num_samples} of {len(data_source)} samples")
-
-    def __iter__(self) -> Iterator[int]:
-        count, total, own = len(self.data_source), self.num_samples, {"generator": self.generator}
-        for done in range(0, total, count):  # in rounds: the total may be 10¹⁰
-            draws = randint(count, (count,), **own) if self.replacement else randperm(count, **own)
-            yield from draws[: total - done].tolist()
+__all__ = ["DataLoader", "RandomSampler", "Sampler", "SequentialSampler", "default_collate"]
+__all__ += ["SubsetRandomSampler", "WeightedRandomSampler", "random_split"]
+__all__ += ["ConcatDataset", "Dataset", "IterableDataset", "Subset", "TensorDataset"]
 
 
 class DataLoader:
@@ -203,9 +97,3 @@ def default_collate(batch: list[Any]) -> Any:
     if isinstance(first, str | bytes):
         return batch
     return stack([as_tensor(sample) for sample in batch])
-
-
-if TYPE_CHECKING:
-    from ..compat.samplers import *  # noqa: F403
-else:
-    __all__, __getattr__, __dir__ = _names.extend(__name__)

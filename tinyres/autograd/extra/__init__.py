@@ -1,0 +1,1 @@
+"""PyTorch's longer ways into autograd. A reader can skip this folder."""

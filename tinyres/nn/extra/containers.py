@@ -1,0 +1,77 @@
+"""Modules that only hold parameters, and one that only holds a model."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Self
+
+from ...core.tensor import Tensor
+from ..containers import Keyed
+from ..module import Module, Parameter
+
+
+def _as_parameter(value: Tensor) -> Parameter:
+    return value if isinstance(value, Parameter) else Parameter(value)
+
+
+class ParameterList(Module):
+    """A list whose parameters are found, trained and saved, as "0", "1" and so on."""
+
+    def __init__(self, values: Iterable[Tensor] | None = None) -> None:
+        super().__init__()
+        self._length = 0
+        self.extend(() if values is None else values)
+
+    def append(self, value: Tensor) -> Self:
+        self.register_parameter(str(self._length), _as_parameter(value))
+        self._length += 1
+        return self
+
+    def extend(self, values: Iterable[Tensor]) -> Self:
+        for value in list(values):
+            self.append(value)
+        return self
+
+    __iadd__ = extend
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __iter__(self) -> Iterator[Parameter]:
+        return (self[index] for index in range(len(self)))
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return ParameterList(list(self)[index])
+        return getattr(self, str(range(len(self))[index]))
+
+    def __setitem__(self, index: int, value: Tensor) -> None:
+        self.register_parameter(str(range(len(self))[index]), _as_parameter(value))
+
+
+class ParameterDict(Keyed):
+    """A dict whose parameters are found, trained and saved."""
+
+    _holds = Parameter
+
+    def __init__(self, parameters: Mapping[str, Tensor] | None = None) -> None:
+        super().__init__()
+        self.update(parameters or {})
+
+    def update(self, entries: Any) -> None:
+        """As in PyTorch, the keys of a plain dict are sorted."""
+        super().update(sorted(entries.items()) if type(entries) is dict else entries)
+
+    def __setitem__(self, name: str, value: Tensor) -> None:
+        self.register_parameter(name, _as_parameter(value))
+
+
+class DataParallel(Module):
+    """tinyres uses one device, where PyTorch too just calls the model. Keys start "module."."""
+
+    def __init__(self, module: Module, device_ids: Iterable[int] | None = None) -> None:
+        super().__init__()
+        if device_ids is not None and len(list(device_ids)) > 1:
+            raise ValueError("tinyres runs on one device: leave out device_ids")
+        self.module = module
+
+    def forward(self, *inputs: Any, **named: Any) -> Any:
+        return self.module(*inputs, **named)

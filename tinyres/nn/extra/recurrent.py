@@ -1,0 +1,232 @@
+"""RNN, GRU and LSTM, and their cells. The formulas are in ops/extra/recurrent.py."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+from ...core.creation import zeros
+from ...core.tensor import Tensor
+from ...ops.activations import check_probability, dropout
+from ...ops.combine import cat, stack
+from ...ops.extra.recurrent import State, gru_step, lstm_step, relu_step, scan, tanh_step
+from ...ops.linear import linear
+from ..initializers import uniform_
+from ..layers import check_sizes
+from ..module import Module
+from ..parameter import Parameter, new_parameter
+from ..utils.rnn import PackedSequence
+
+# For each mode: its step, and its number of gates.
+_CELLS: dict[str, tuple[Callable[..., State], int]] = {
+    "RNN_TANH": (tanh_step, 1),
+    "RNN_RELU": (relu_step, 1),
+    "GRU": (gru_step, 3),
+    "LSTM": (lstm_step, 4),
+}
+
+
+def _mode_of(nonlinearity: str) -> str:
+    if nonlinearity not in ("tanh", "relu"):
+        raise ValueError(f"nonlinearity must be 'tanh' or 'relu', not {nonlinearity!r}")
+    return f"RNN_{nonlinearity.upper()}"
+
+
+class _Recurrent(Module):
+    """Holds sets of weights, each with a suffix: "" in a cell, "_l0" or "_l1_reverse" in layers."""
+
+    mode: str
+    proj_size = 0
+
+    def __init__(self, input_size: int, hidden_size: int, bias: bool) -> None:
+        super().__init__()
+        check_sizes(input_size=input_size, hidden_size=hidden_size)
+        self.input_size, self.hidden_size, self.bias = input_size, hidden_size, bias
+
+    def _add_weights(self, suffix: str, input_size: int, placement: dict[str, Any]) -> None:
+        gates = _CELLS[self.mode][1] * self.hidden_size
+        shapes: dict[str, tuple[int, ...]] = {"weight_ih": (gates, input_size)}
+        shapes["weight_hh"] = (gates, self.proj_size or self.hidden_size)
+        if self.bias:
+            shapes["bias_ih"] = shapes["bias_hh"] = (gates,)
+        if self.proj_size:
+            shapes["weight_hr"] = (self.proj_size, self.hidden_size)
+        for name, shape in shapes.items():
+            setattr(self, name + suffix, new_parameter(*shape, **placement))
+
+    def reset_parameters(self) -> None:
+        bound = 1 / math.sqrt(self.hidden_size)
+        for parameter in self.parameters():
+            uniform_(parameter, -bound, bound)
+
+    def _linear(self, x: Tensor, name: str) -> Tensor:
+        return linear(x, getattr(self, f"weight_{name}"), getattr(self, f"bias_{name}", None))
+
+    def _step(self, from_input: Tensor, state: State, suffix: str = "") -> State:
+        h, *rest = _CELLS[self.mode][0](from_input, self._linear(state[0], "hh" + suffix), *state)
+        return (self._linear(h, "hr" + suffix) if self.proj_size else h, *rest)
+
+    def _first_state(self, hx: Any, x: Tensor, *leading: int) -> State:
+        """The caller's state, checked, or zeros. Each part has the shape (*leading, width)."""
+        shapes = [(*leading, self.proj_size or self.hidden_size)]
+        if self.mode == "LSTM":
+            shapes.append((*leading, self.hidden_size))
+        if hx is None:
+            return tuple(zeros(shape, dtype=x.dtype, device=x.device) for shape in shapes)
+        state = (hx,) if isinstance(hx, Tensor) else tuple(hx)
+        if (given := [part.shape for part in state]) != shapes:
+            wanted, got = (" and ".join(map(str, each)) for each in (shapes, given))
+            raise ValueError(f"{type(self).__name__} needs a state of shape {wanted}, not {got}")
+        return state
+
+    def _as_returned(self, state: State) -> Any:
+        return state if self.mode == "LSTM" else state[0]
+
+
+class RNNCellBase(_Recurrent):
+    """One step: input (N, input_size) and state (N, hidden_size) give the next state."""
+
+    def __init__(
+        self, input_size: int, hidden_size: int, bias: bool = True, **placement: Any
+    ) -> None:
+        super().__init__(input_size, hidden_size, bias)
+        self._add_weights("", input_size, placement)
+        if not bias:
+            self.bias_ih = self.bias_hh = None
+        self.reset_parameters()
+
+    def forward(self, input: Tensor, hx: Any = None) -> Any:
+        if input.ndim not in (1, 2):
+            raise ValueError(f"a cell takes one step, (batch, features), not shape {input.shape}")
+        state = self._first_state(hx, input, *input.shape[:-1])
+        return self._as_returned(self._step(self._linear(input, "ih"), state))
+
+
+class RNNCell(RNNCellBase):
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        bias: bool = True,
+        nonlinearity: str = "tanh",
+        **placement: Any,
+    ) -> None:
+        self.mode, self.nonlinearity = _mode_of(nonlinearity), nonlinearity
+        super().__init__(input_size, hidden_size, bias, **placement)
+
+
+class GRUCell(RNNCellBase):
+    mode = "GRU"
+
+
+class LSTMCell(RNNCellBase):
+    mode = "LSTM"
+
+
+class RNNBase(_Recurrent):
+    """Takes (T, N, input_size), (N, T, …) with `batch_first`, (T, …) or a PackedSequence.
+
+    Returns the top layer's h at every time, and each layer's last state, (layers·directions, N, …).
+    """
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        bias: bool = True,
+        batch_first: bool = False,
+        dropout: float = 0.0,
+        bidirectional: bool = False,
+        proj_size: int = 0,
+        **placement: Any,
+    ) -> None:
+        super().__init__(input_size, hidden_size, bias)
+        check_sizes(num_layers=num_layers)
+        check_probability(dropout)
+        if proj_size and not (self.mode == "LSTM" and 0 < proj_size < hidden_size):
+            raise ValueError("proj_size is for an LSTM, and must be below its hidden_size")
+        self.num_layers, self.batch_first, self.dropout = num_layers, batch_first, dropout
+        self.bidirectional, self.proj_size = bidirectional, proj_size
+        for layer in range(num_layers):
+            suffixes = self._suffixes(layer)
+            width = len(suffixes) * (proj_size or hidden_size) if layer else input_size
+            for suffix in suffixes:
+                self._add_weights(suffix, width, placement)
+        self.reset_parameters()
+
+    def _suffixes(self, layer: int) -> list[str]:
+        return [f"_l{layer}", f"_l{layer}_reverse"] if self.bidirectional else [f"_l{layer}"]
+
+    @property
+    def all_weights(self) -> list[list[Parameter]]:
+        suffixes = [suffix for layer in range(self.num_layers) for suffix in self._suffixes(layer)]
+        return [[p for name, p in self.named_parameters() if name.endswith(s)] for s in suffixes]
+
+    def flatten_parameters(self) -> None:
+        """In PyTorch this arranges memory for cuDNN. Here there is nothing to arrange."""
+
+    def forward(self, input: Any, hx: Any = None) -> tuple[Any, Any]:
+        count = self.num_layers * len(self._suffixes(0))
+        if isinstance(input, PackedSequence):
+            sizes = input.batch_sizes.tolist()
+            state = self._first_state(hx, input.data, count, sizes[0])
+            rows, state = self._run(input.data, sizes, _reorder(state, input.sorted_indices))
+            state = _reorder(state, input.unsorted_indices)
+            return input._replace(data=rows), self._as_returned(state)
+        if input.ndim not in (2, 3) or 0 in input.shape:
+            raise ValueError(f"{type(self).__name__} takes sequences of vectors, not {input.shape}")
+        swap = self.batch_first and input.ndim == 3
+        x = input.transpose(0, 1) if swap else input
+        batch = x.shape[1:-1]  # (N,), or () for one sequence
+        state = self._first_state(hx, x, count, *batch)
+        state = tuple(part.reshape(count, -1, part.shape[-1]) for part in state)
+        rows, state = self._run(x.flatten(0, -2), [math.prod(batch)] * len(x), state)
+        output = rows.reshape(len(x), *batch, -1)
+        state = tuple(part.reshape(count, *batch, -1) for part in state)
+        return output.transpose(0, 1) if swap else output, self._as_returned(state)
+
+    def _run(self, rows: Tensor, batch_sizes: list[int], first: State) -> tuple[Tensor, State]:
+        last: list[State] = []
+        for layer in range(self.num_layers):
+            if layer:
+                rows = dropout(rows, self.dropout, self.training)
+            outputs = []
+            for suffix in self._suffixes(layer):
+                output, state = scan(
+                    functools.partial(self._step, suffix=suffix),
+                    self._linear(rows, "ih" + suffix),
+                    batch_sizes,
+                    tuple(part[len(last)] for part in first),
+                    reverse=suffix.endswith("reverse"),
+                )
+                outputs.append(output)
+                last.append(state)
+            rows = cat(outputs, -1) if self.bidirectional else output
+        return rows, tuple(stack(parts) for parts in zip(*last, strict=True))
+
+
+def _reorder(state: State, order: Tensor | None) -> State:
+    return state if order is None else tuple(part[:, order] for part in state)
+
+
+class RNN(RNNBase):
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        nonlinearity: str = "tanh",
+        *args: Any,
+        **options: Any,
+    ) -> None:
+        self.mode, self.nonlinearity = _mode_of(nonlinearity), nonlinearity
+        super().__init__(input_size, hidden_size, num_layers, *args, **options)
+
+
+class GRU(RNNBase):
+    mode = "GRU"
+
+
+class LSTM(RNNBase):
+    mode = "LSTM"

@@ -1,0 +1,161 @@
+"""The Transformer's decoder, and the whole model. The encoder is in nn/transformer.py."""
+
+import copy
+import math
+from collections.abc import Callable
+from typing import Any
+
+from ...core.creation import full
+from ...core.tensor import Tensor
+from ..attention import MultiheadAttention
+from ..containers import ModuleList
+from ..initializers import xavier_uniform_
+from ..layers import Linear
+from ..module import Module
+from ..norms import LayerNorm
+from ..stateless import Dropout
+from ..transformer import TransformerEncoder, TransformerEncoderLayer, as_activation
+
+
+class TransformerDecoderLayer(Module):
+    """Three residual branches: attend to itself, attend to the encoder's output, feed forward."""
+
+    def __init__(
+        self,
+        d_model: int,
+        nhead: int,
+        dim_feedforward: int = 2048,
+        dropout: float = 0.1,
+        activation: str | Callable[[Tensor], Tensor] = "relu",
+        layer_norm_eps: float = 1e-5,
+        batch_first: bool = False,
+        norm_first: bool = False,
+        bias: bool = True,
+        **placement: Any,
+    ) -> None:
+        super().__init__()
+        self.self_attn, self.multihead_attn = (
+            MultiheadAttention(d_model, nhead, dropout, bias, batch_first=batch_first, **placement)
+            for _ in range(2)
+        )
+        self.linear1 = Linear(d_model, dim_feedforward, bias, **placement)
+        self.linear2 = Linear(dim_feedforward, d_model, bias, **placement)
+        self.norm1, self.norm2, self.norm3 = (
+            LayerNorm(d_model, layer_norm_eps, bias=bias, **placement) for _ in range(3)
+        )
+        self.dropout, self.dropout1, self.dropout2, self.dropout3 = map(Dropout, [dropout] * 4)
+        self.activation, self.norm_first = as_activation(activation), norm_first
+
+    def forward(
+        self,
+        tgt: Tensor,
+        memory: Tensor,
+        tgt_mask: Tensor | None = None,
+        memory_mask: Tensor | None = None,
+        tgt_key_padding_mask: Tensor | None = None,
+        memory_key_padding_mask: Tensor | None = None,
+        tgt_is_causal: bool = False,
+        memory_is_causal: bool = False,
+    ) -> Tensor:
+        def attend(x: Tensor) -> Tensor:
+            masks = tgt_key_padding_mask, False, tgt_mask
+            return self.dropout1(self.self_attn(x, x, x, *masks, is_causal=tgt_is_causal)[0])
+
+        def consult(x: Tensor) -> Tensor:
+            masks = memory_key_padding_mask, False, memory_mask
+            found, _ = self.multihead_attn(x, memory, memory, *masks, is_causal=memory_is_causal)
+            return self.dropout2(found)
+
+        def feed_forward(x: Tensor) -> Tensor:
+            return self.dropout3(self.linear2(self.dropout(self.activation(self.linear1(x)))))
+
+        x = tgt
+        for branch, norm in (attend, self.norm1), (consult, self.norm2), (feed_forward, self.norm3):
+            x = x + branch(norm(x)) if self.norm_first else norm(x + branch(x))
+        return x
+
+
+class TransformerDecoder(Module):
+    """Copies of one layer, and an optional last norm. Masks are passed on to each layer."""
+
+    def __init__(self, decoder_layer: Module, num_layers: int, norm: Module | None = None) -> None:
+        super().__init__()
+        self.layers = ModuleList(copy.deepcopy(decoder_layer) for _ in range(num_layers))
+        self.num_layers, self.norm = num_layers, norm
+
+    def forward(self, tgt: Tensor, memory: Tensor, *masks: Any, **named_masks: Any) -> Tensor:
+        for layer in self.layers:
+            tgt = layer(tgt, memory, *masks, **named_masks)
+        return tgt if self.norm is None else self.norm(tgt)
+
+
+class Transformer(Module):
+    """An encoder, and a decoder that reads its output. Matrices start as Glorot's."""
+
+    def __init__(
+        self,
+        d_model: int = 512,
+        nhead: int = 8,
+        num_encoder_layers: int = 6,
+        num_decoder_layers: int = 6,
+        dim_feedforward: int = 2048,
+        dropout: float = 0.1,
+        activation: str | Callable[[Tensor], Tensor] = "relu",
+        custom_encoder: Module | None = None,
+        custom_decoder: Module | None = None,
+        layer_norm_eps: float = 1e-5,
+        batch_first: bool = False,
+        norm_first: bool = False,
+        bias: bool = True,
+        **placement: Any,
+    ) -> None:
+        super().__init__()
+
+        def build(stack: Callable[..., Module], layer: Callable[..., Module], count: int) -> Module:
+            sizes = d_model, nhead, dim_feedforward
+            settings = dropout, activation, layer_norm_eps, batch_first, norm_first, bias
+            norm = LayerNorm(d_model, layer_norm_eps, bias=bias, **placement)
+            return stack(layer(*sizes, *settings, **placement), count, norm)
+
+        if custom_encoder is None:
+            custom_encoder = build(TransformerEncoder, TransformerEncoderLayer, num_encoder_layers)
+        if custom_decoder is None:
+            custom_decoder = build(TransformerDecoder, TransformerDecoderLayer, num_decoder_layers)
+        self.encoder, self.decoder = custom_encoder, custom_decoder
+        self.d_model, self.nhead, self.batch_first = d_model, nhead, batch_first
+        for parameter in self.parameters():
+            if parameter.ndim > 1:
+                xavier_uniform_(parameter)
+
+    def forward(
+        self,
+        src: Tensor,
+        tgt: Tensor,
+        src_mask: Tensor | None = None,
+        tgt_mask: Tensor | None = None,
+        memory_mask: Tensor | None = None,
+        src_key_padding_mask: Tensor | None = None,
+        tgt_key_padding_mask: Tensor | None = None,
+        memory_key_padding_mask: Tensor | None = None,
+        src_is_causal: bool | None = None,
+        tgt_is_causal: bool | None = None,
+        memory_is_causal: bool = False,
+    ) -> Tensor:
+        memory = self.encoder(
+            src, mask=src_mask, src_key_padding_mask=src_key_padding_mask, is_causal=src_is_causal
+        )
+        return self.decoder(
+            tgt,
+            memory,
+            tgt_mask=tgt_mask,
+            memory_mask=memory_mask,
+            tgt_key_padding_mask=tgt_key_padding_mask,
+            memory_key_padding_mask=memory_key_padding_mask,
+            tgt_is_causal=tgt_is_causal,
+            memory_is_causal=memory_is_causal,
+        )
+
+    @staticmethod
+    def generate_square_subsequent_mask(sz: int, device: Any = None, dtype: Any = None) -> Tensor:
+        """The causal mask: -∞ where the key comes after the query."""
+        return full((sz, sz), -math.inf, device=device, dtype=dtype).triu(1)

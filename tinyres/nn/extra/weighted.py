@@ -1,0 +1,143 @@
+"""More convolutions and norms, and PReLU."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ...core.axes import Shape, unpack
+from ...core.tensor import Tensor
+from ...kernels.windows import Ints, per_axis
+from ...ops.extra.activations import prelu
+from ...ops.extra.conv import conv1d, conv_transpose1d, conv_transpose2d, painted_size
+from ...ops.extra.norms import instance_norm, rms_norm
+from ..initializers import constant_
+from ..layers import Conv, check_sizes
+from ..module import Module
+from ..norms import Norm, RunningNorm
+from ..parameter import new_parameter
+
+
+class Conv1d(Conv):
+    """(N, in_channels, L) → (N, out_channels, positions)."""
+
+    _ndim, _convolve = 1, staticmethod(conv1d)
+
+
+class _ConvTranspose(Conv):
+    """Convolution run backwards: with a stride, the output is larger than the input.
+
+    The weight is (in_channels, out_channels/groups, …), so what PyTorch's initializers take for its
+    fan-in is really its fan-out.
+    """
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Ints,
+        stride: Ints = 1,
+        padding: Ints = 0,
+        output_padding: Ints = 0,
+        groups: int = 1,
+        bias: bool = True,
+        dilation: Ints = 1,
+        padding_mode: str = "zeros",
+        **placement: Any,
+    ) -> None:
+        if padding_mode != "zeros" or isinstance(padding, str):
+            raise ValueError("a transposed convolution's padding is a number of pixels to crop")
+        sizes = in_channels, out_channels, kernel_size
+        super().__init__(*sizes, stride, padding, dilation, groups, bias, **placement)
+        self.output_padding = per_axis("output_padding", output_padding, self._ndim, least=0)
+
+    def _weight_shape(self) -> Shape:
+        return self.in_channels, self.out_channels // self.groups, *self.kernel_size
+
+    def forward(self, input: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
+        extra: Sequence[int] = self.output_padding
+        if output_size is not None:
+            window = self.kernel_size, self.stride, self.padding, self.dilation
+            smallest = painted_size(input.shape[-self._ndim :], *window)
+            extra = [a - b for a, b in zip(output_size[-self._ndim :], smallest, strict=True)]
+            if not all(0 <= n < step for n, step in zip(extra, self.stride, strict=True)):
+                raise ValueError(f"output_size must be {smallest}, or less than a stride more")
+        settings = self.stride, self.padding, extra, self.groups, self.dilation
+        return self._convolve(input, self.weight, self.bias, *settings)
+
+
+class ConvTranspose1d(_ConvTranspose):
+    _ndim, _convolve = 1, staticmethod(conv_transpose1d)
+
+
+class ConvTranspose2d(_ConvTranspose):
+    _ndim, _convolve = 2, staticmethod(conv_transpose2d)
+
+
+class InstanceNorm(RunningNorm):
+    """Standardizes each channel of each sample by itself."""
+
+    _ndim: int
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = False,
+        track_running_stats: bool = False,
+        **options: Any,
+    ) -> None:
+        super().__init__(num_features, eps, momentum, affine, track_running_stats, **options)
+
+    def forward(self, input: Tensor) -> Tensor:
+        if input.ndim - self._ndim not in (1, 2):
+            raise ValueError(
+                f"{type(self).__name__} takes channels with {self._ndim} axes, with or without a "
+                f"batch, not shape {input.shape}"
+            )
+        is_single = input.ndim - self._ndim == 1
+        tensors = self.running_mean, self.running_var, self.weight, self.bias
+        settings = self.training or not self.track_running_stats, self.momentum or 0.0, self.eps
+        y = instance_norm(input.unsqueeze(0) if is_single else input, *tensors, *settings)
+        return y.squeeze(0) if is_single else y
+
+
+class InstanceNorm1d(InstanceNorm):
+    _ndim = 1
+
+
+class InstanceNorm2d(InstanceNorm):
+    _ndim = 2
+
+
+class RMSNorm(Norm):
+    """Scales each sample to an RMS of 1 over its last axes. It has no shift."""
+
+    def __init__(
+        self,
+        normalized_shape: int | Sequence[int],
+        eps: Any = None,
+        elementwise_affine: bool = True,
+        **placement: Any,
+    ) -> None:
+        shape = unpack((normalized_shape,))
+        super().__init__(shape, eps, elementwise_affine, False, placement)
+        self.normalized_shape, self.elementwise_affine = shape, elementwise_affine
+
+    def forward(self, x: Tensor) -> Tensor:
+        return rms_norm(x, self.normalized_shape, self.weight, self.eps)
+
+
+class PReLU(Module):
+    """A leaky ReLU whose slope is learned: one in all, or one for each channel."""
+
+    def __init__(self, num_parameters: int = 1, init: float = 0.25, **placement: Any) -> None:
+        super().__init__()
+        check_sizes(num_parameters=num_parameters)
+        self.num_parameters, self.init = num_parameters, init
+        self.weight = constant_(new_parameter(num_parameters, **placement), init)
+
+    def reset_parameters(self) -> None:
+        constant_(self.weight, self.init)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return prelu(input, self.weight)

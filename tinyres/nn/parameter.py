@@ -1,0 +1,31 @@
+"""Parameter: a tensor that a module trains."""
+
+from typing import Any
+
+from ..core.creation import empty
+from ..core.dtypes import DType
+from ..core.layout import reorder
+from ..core.modes import watchable
+from ..core.tensor import Tensor
+
+
+class Parameter(Tensor):
+    """A tensor that a module trains."""
+
+    @watchable
+    def __init__(self, data: Tensor, requires_grad: bool = True) -> None:
+        if not isinstance(data, Tensor):
+            raise TypeError(f"Parameter takes a Tensor, not {type(data).__name__}: use tensor()")
+        reorder(data)
+        self.array, self._version, self._node = data.array, data._version, None
+        self.requires_grad = requires_grad
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        """A copy of a model, such as a teacher or a running average, starts without gradients."""
+        array, requires_grad, _, attributes = super().__getstate__()
+        return array, requires_grad, None, attributes
+
+
+def new_parameter(*shape: int, device: str | None = None, dtype: DType = None) -> Parameter:
+    """Zeros for an initializer to fill. A layer passes on its `device=` and `dtype=`: placement."""
+    return Parameter(empty(shape, device=device, dtype=dtype))

@@ -1,0 +1,141 @@
+"""Convolution of sequences, and convolution run backwards."""
+
+from ...core.tensor import Tensor
+from ...kernels.windows import Ints, Window, pair
+from ..combine import stack
+from ..conv import conv2d, conv2d_input_gradient
+from ..indexing import scatter
+from ..operands import check_match
+from ..padding import pad
+from .rows import as_row, in_a_row
+
+
+def conv1d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Ints = 1,
+    padding: Ints | str = 0,
+    dilation: Ints = 1,
+    groups: int = 1,
+) -> Tensor:
+    """Input (N, C, L), weight (O, C/groups, k) and bias (O,) give (N, O, positions)."""
+    if weight.ndim != 3 or input.shape[-2:-1] != (weight.shape[1] * groups,):
+        raise ValueError(
+            f"conv1d with a weight of shape {weight.shape} does not take shape {input.shape}: "
+            "it expects (batch, in_channels, length), so move the channels with .transpose(1, 2)"
+        )
+    border = padding if isinstance(padding, str) else in_a_row("padding", padding, least=0)
+    settings = in_a_row("stride", stride), border, in_a_row("dilation", dilation), groups
+    return conv2d(as_row(input), as_row(weight), bias, *settings).squeeze(-2)
+
+
+def conv_transpose2d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Ints = 1,
+    padding: Ints = 0,
+    output_padding: Ints = 0,
+    groups: int = 1,
+    dilation: Ints = 1,
+) -> Tensor:
+    """Each pixel of (N, C, H, W) paints a window, with a weight (C, O/groups, kh, kw).
+
+    That is how conv2d's gradient flows to its input. With a stride, inputs of several sizes give
+    conv2d the same output size, and output_padding says which of them is meant.
+    """
+    check_match("conv_transpose2d", input, weight)
+    fits = weight.ndim == 4 and groups >= 1 and len(weight) % groups == 0
+    if not fits or input.ndim not in (3, 4) or input.shape[-3] != len(weight):
+        raise ValueError(
+            f"a transposed convolution with {groups} group(s) and a weight of shape {weight.shape} "
+            f"expects (batch, {len(weight)}, height, width), and got shape {input.shape}"
+        )
+    x = input if input.ndim == 4 else input.unsqueeze(0)
+    window = _window(weight.shape[2:], stride, padding, dilation)
+    extra = pair("output_padding", output_padding, least=0)
+    if any(
+        n >= max(steps) for n, *steps in zip(extra, window.stride, window.dilation, strict=True)
+    ):
+        raise ValueError(
+            f"output_padding {output_padding} must be below the stride or the dilation"
+        )
+    sizes = [n + more for n, more in zip(painted_size(x.shape[2:], *window), extra, strict=True)]
+    if min(sizes) < 1:
+        raise ValueError(f"padding {padding} crops away all that shape {input.shape} paints")
+    shape = (len(x), weight.shape[1] * groups, *sizes)
+    rows, columns = window.positions(shape)
+    if (rows, columns) != x.shape[2:]:  # the output padding has room for whole further windows
+        x = pad(x, (0, columns - x.shape[3], 0, rows - x.shape[2]))
+    y = conv2d_input_gradient(x, weight, window, groups, shape)
+    if bias is not None:
+        check_match("conv_transpose2d", x, bias)
+        if bias.shape != shape[1:2]:
+            raise ValueError(f"a bias of shape {bias.shape} does not fit {shape[1]} channels")
+        y = y + bias.reshape(-1, 1, 1)
+    return y if input.ndim == 4 else y.squeeze(0)
+
+
+def painted_size(*settings: tuple[int, ...]) -> list[int]:
+    """From the sizes, kernel, stride, padding and dilation: the size before output_padding."""
+    return [
+        (size - 1) * stride - 2 * padding + dilation * (kernel - 1) + 1
+        for size, kernel, stride, padding, dilation in zip(*settings, strict=True)
+    ]
+
+
+def conv_transpose1d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Ints = 1,
+    padding: Ints = 0,
+    output_padding: Ints = 0,
+    groups: int = 1,
+    dilation: Ints = 1,
+) -> Tensor:
+    borders = in_a_row("padding", padding, 0), in_a_row("output_padding", output_padding, 0)
+    settings = in_a_row("stride", stride), *borders, groups, in_a_row("dilation", dilation)
+    return conv_transpose2d(as_row(input), as_row(weight), bias, *settings).squeeze(-2)
+
+
+def unfold(
+    input: Tensor, kernel_size: Ints, dilation: Ints = 1, padding: Ints = 0, stride: Ints = 1
+) -> Tensor:
+    """Each window as a column: (N, C, H, W) → (N, C·kh·kw, positions)."""
+    if input.ndim not in (3, 4):
+        raise ValueError(f"unfold expects (batch, channels, height, width), not {input.shape}")
+    window = _window(kernel_size, stride, padding, dilation)
+    top, left = window.padding
+    padded = pad(input, (left, left, top, top))
+    cells = stack([padded[tap] for tap in window.taps(window.positions(input.shape))], -3)
+    return cells.flatten(-2).flatten(-3, -2)
+
+
+def fold(
+    input: Tensor,
+    output_size: Ints,
+    kernel_size: Ints,
+    dilation: Ints = 1,
+    padding: Ints = 0,
+    stride: Ints = 1,
+) -> Tensor:
+    """Put unfold's columns back into an image, adding up where windows overlap."""
+    window = _window(kernel_size, stride, padding, dilation)
+    (height, width), (top, left) = pair("output_size", output_size), window.padding
+    rows, columns = window.positions((height, width))
+    taps = window.taps((rows, columns))
+    if input.ndim not in (2, 3) or input.shape[-2] % len(taps) or input.shape[-1] != rows * columns:
+        raise ValueError(
+            f"fold expects (batch, channels·{len(taps)}, {rows * columns}), not shape {input.shape}"
+        )
+    leading = (*input.shape[:-2], input.shape[-2] // len(taps))
+    cells = input.reshape(*leading, len(taps), rows, columns).unbind(-3)
+    shape = (*leading, height + 2 * top, width + 2 * left)
+    return pad(scatter(shape, list(zip(taps, cells, strict=True))), (-left, -left, -top, -top))
+
+
+def _window(kernel_size: Ints, stride: Ints, padding: Ints, dilation: Ints) -> Window:
+    kernel, step = pair("kernel_size", kernel_size), pair("stride", stride)
+    return Window(kernel, step, pair("padding", padding, least=0), pair("dilation", dilation))

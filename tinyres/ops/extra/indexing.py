@@ -1,0 +1,116 @@
+"""PyTorch's named ways to index and to sort, composed of picking and putting."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from ...core import axes
+from ...core.axes import Key, along, check_indices, one_axis
+from .. import indexing
+from ..extremes import Extremes
+from ..operands import Operand, as_operand
+
+if TYPE_CHECKING:
+    from ...core.tensor import Tensor
+
+
+def index_select(x: Tensor, dim: int, index: Tensor) -> Tensor:
+    if x.ndim == 0:
+        return index_select(x[None], dim, index).reshape(())
+    return indexing.index(x, _slices(x, dim, index))
+
+
+def index_add(x: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: float = 1) -> Tensor:
+    if x.ndim == 0:
+        return index_add(x[None], dim, index, source.flatten(), alpha=alpha)[0]
+    return x + indexing.scatter(x.shape, [(_slices(x, dim, index), alpha * source)])
+
+
+def index_fill(x: Tensor, dim: int, index: Tensor, value: Operand) -> Tensor:
+    return x.masked_fill(index_copy(x.new_zeros(x.shape), dim, index, x.new_ones(())) != 0, value)
+
+
+def index_copy(x: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
+    if x.ndim == 0:
+        return index_copy(x[None], dim, index, source)[0]
+    return indexing.put(x, _slices(x, dim, index), source)
+
+
+def _slices(x: Tensor, dim: int, index: Tensor) -> Key:
+    check_indices("index", index, x.size(dim))
+    if index.ndim > 1:
+        raise IndexError(f"the index must be a vector, not of shape {index.shape}")
+    return along(one_axis(dim, x.ndim), index.array.reshape(-1).copy())
+
+
+def scatter(x: Tensor, dim: int, index: Tensor, src: Any = None, *, value: Any = None) -> Tensor:
+    """The reverse of gather. For dim = 1: result[i, index[i, j]] = src[i, j]."""
+    if x.ndim == 0:
+        return scatter(x[None], dim, index.flatten(), src, value=value)[0]
+    return indexing.put(x, *_scattered(x, dim, index, value if src is None else src))
+
+
+def scatter_add(x: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
+    if x.ndim == 0:
+        return scatter_add(x[None], dim, index.flatten(), src)[0]
+    return x + indexing.scatter(x.shape, [_scattered(x, dim, index, src)])
+
+
+def _scattered(x: Tensor, dim: int, index: Tensor, src: Operand) -> tuple[Key, Tensor]:
+    """Where the values go, and the part of `src` that goes there."""
+    check_indices("scatter index", index, x.size(dim))
+    axis = one_axis(dim, x.ndim)
+    if index.ndim != x.ndim or any(n > x.shape[i] for i, n in enumerate(index.shape) if i != axis):
+        raise ValueError(f"scatter's index has shape {index.shape}, the tensor {x.shape}")
+    src = as_operand(x, src)
+    if src.ndim and (src := src[tuple(map(slice, index.shape))]).shape != index.shape:
+        raise ValueError(f"scatter's source must be as large as its index, {index.shape}")
+    return indexing.key_along(axis, index), src
+
+
+def take_along_dim(x: Tensor, indices: Tensor, dim: int | None = None) -> Tensor:
+    if dim is None:
+        return x.flatten().gather(0, indices.flatten())
+    axis, shape = one_axis(dim, x.ndim), tuple(map(max, x.shape, indices.shape))
+    sizes = [-1 if i == axis else size for i, size in enumerate(shape)]
+    return x.expand(sizes).gather(dim, indices.expand(sizes))
+
+
+def masked_select(x: Tensor, mask: Tensor) -> Tensor:
+    if mask.dtype != bool:
+        raise TypeError(f"the mask must be a bool Tensor, not {mask.dtype}")
+    x = x.where(mask, x)  # which broadcasts the two
+    return x[mask.expand(x.shape)]
+
+
+def nonzero(x: Tensor, *, as_tuple: bool = False) -> Any:
+    if as_tuple and x.ndim == 0:
+        return nonzero(x[None], as_tuple=True)
+    places = x._of(x.xp.argwhere(x.array))
+    return places.unbind(1) if as_tuple else places
+
+
+def argsort(x: Tensor, dim: int = -1, descending: bool = False, *, stable: bool = False) -> Tensor:
+    return sort(x, dim, descending).indices
+
+
+def sort(x: Tensor, dim: int = -1, descending: bool = False, *, stable: bool = False) -> Extremes:
+    """Always stable: ties keep their order. topk turns a stable order around, so turn x first."""
+    length = axes.count(x.shape, dim)
+    if not descending:
+        return x.topk(length, dim, largest=False)
+    values, indices = x.flip(dim).topk(length, dim)
+    return Extremes(values, length - 1 - indices)
+
+
+def median(x: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
+    """The lower of two middles, or NaN if there is one. Without `dim`, ties share the gradient."""
+    if dim is None:
+        middle = median(x.detach().flatten(), 0).values
+        return x[(x == middle) | x.isnan()].amax()
+    if x.ndim == 0:
+        return sort(x)
+    last, order = axes.count(x.shape, dim) - 1, sort(x, dim)
+    place = x.isnan().any(dim, keepdim=True).long() * (last - last // 2) + last // 2
+    found = [part.gather(dim, place) for part in order]
+    return Extremes(*(part if keepdim else part.squeeze(dim) for part in found))

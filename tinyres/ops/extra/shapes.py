@@ -1,0 +1,169 @@
+"""PyTorch's further ways to rearrange a tensor, composed of views and indexing."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from ...core import axes
+from ...core.axes import along, one_axis
+from ..indexing import index, scatter
+from ..operands import is_tensor
+
+if TYPE_CHECKING:
+    from ...core.tensor import Tensor
+
+Ints = int | Sequence[int]
+
+
+def _several(values: Any) -> tuple[int, ...]:
+    return tuple(values) if isinstance(values, Sequence) else (values,)
+
+
+def t(x: Tensor) -> Tensor:
+    if x.ndim > 2:
+        raise ValueError(f"t() is for matrices, not shape {x.shape}: use .transpose(i, j)")
+    return x.T
+
+
+def view_as(x: Tensor, other: Tensor) -> Tensor:
+    return x.view(other.shape)
+
+
+def reshape_as(x: Tensor, other: Tensor) -> Tensor:
+    return x.reshape(other.shape)
+
+
+def expand_as(x: Tensor, other: Tensor) -> Tensor:
+    return x.expand(other.shape)
+
+
+def unflatten(x: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
+    axis = one_axis(dim, x.ndim)
+    return x.reshape(*x.shape[:axis], *sizes, *x.shape[axis + 1 :])
+
+
+def movedim(x: Tensor, source: Ints, destination: Ints) -> Tensor:
+    moved, places = ([one_axis(dim, x.ndim) for dim in _several(d)] for d in (source, destination))
+    order = [axis for axis in range(x.ndim) if axis not in moved]
+    for place, axis in sorted(zip(places, moved, strict=True)):
+        order.insert(place, axis)
+    return x.permute(order if x.ndim else ())
+
+
+def select(x: Tensor, dim: int, index: int) -> Tensor:
+    return x[along(one_axis(dim, x.ndim), index)]
+
+
+def narrow(x: Tensor, dim: int, start: int, length: int) -> Tensor:
+    first = int(start) + (x.size(dim) if start < 0 else 0)
+    if not 0 <= first <= first + length <= x.size(dim):
+        raise IndexError(f"{length} values from {start} do not lie within {x.size(dim)}")
+    return x[along(one_axis(dim, x.ndim), slice(first, first + length))]
+
+
+def unbind(x: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
+    return tuple(select(x, dim, position) for position in range(x.size(dim)))
+
+
+def flip(x: Tensor, *positional: Any, dims: Ints = ()) -> Tensor:
+    dims = axes.unpack(positional) or _several(dims)
+    flipped = axes.many_axes(dims, x.ndim) if dims else ()
+    steps = [-1 if axis in flipped else 1 for axis in range(x.ndim)]
+    return x[tuple(slice(None, None, step) for step in steps)].clone()
+
+
+def roll(x: Tensor, shifts: Ints, dims: Ints = ()) -> Tensor:
+    if not _several(dims):
+        return roll(x.flatten(), shifts, 0).reshape(x.shape)
+    for shift, dim in zip(_several(shifts), _several(dims), strict=True):
+        length = x.size(dim)
+        x = index(x, along(one_axis(dim, x.ndim), (x.xp.arange(length) - shift) % max(length, 1)))
+    return x
+
+
+def repeat(x: Tensor, *positional: Any, repeats: Sequence[int] = ()) -> Tensor:
+    """Copies side by side: each axis gets a new one before it, which is expanded and merged."""
+    times = axes.unpack(positional) or tuple(repeats)
+    if len(times) < x.ndim:
+        raise ValueError(f"repeat needs a count for each axis of {x.shape}, and got {times}")
+    pairs = list(zip(times, (1,) * (len(times) - x.ndim) + x.shape, strict=True))
+    spaced = x.reshape([n for _, size in pairs for n in (1, size)])
+    copies = spaced.expand([n for pair in pairs for n in pair]).clone()
+    return copies.reshape([count * size for count, size in pairs])
+
+
+def tile(x: Tensor, *positional: Any, dims: Sequence[int] = ()) -> Tensor:
+    times = axes.unpack(positional) or tuple(dims)
+    return repeat(x, (1,) * (x.ndim - len(times)) + times)
+
+
+def repeat_interleave(
+    x: Tensor, repeats: Any, dim: int | None = None, *, output_size: int | None = None
+) -> Tensor:
+    if dim is None:
+        return repeat_interleave(x.flatten(), repeats, 0)
+    counts = repeats.expand(x.size(dim)).tolist() if is_tensor(repeats) else int(repeats)
+    return index(x, along(one_axis(dim, x.ndim), x.xp.arange(x.size(dim)).repeat(counts)))
+
+
+def unfold(x: Tensor, dimension: int, size: int, step: int) -> Tensor:
+    """Windows along an axis, with their contents in a new last axis. It is not to be written to."""
+    if x.ndim == 0:
+        return x.reshape(1)[:size]
+    axis = one_axis(dimension, x.ndim)
+    if not 0 <= size <= x.shape[axis] or step < 1:
+        raise ValueError(f"windows of {size}, {step} apart, do not fit a length of {x.shape[axis]}")
+    starts = x.xp.arange(0, x.shape[axis] - size + 1, step)
+    windows = index(x, along(axis, starts[:, None] + x.xp.arange(size)))
+    return _copy_for_a_view(movedim(windows, axis + 1, -1))
+
+
+def _copy_for_a_view(x: Tensor) -> Tensor:
+    """PyTorch gives a view here. A write to this copy would be lost, so it raises."""
+    x._version.is_writable = False
+    return x
+
+
+# Matrices
+
+
+def tril(input: Tensor, diagonal: int = 0) -> Tensor:
+    """Each matrix with zeros above the given diagonal."""
+    if input.ndim < 2:
+        raise ValueError(f"tril needs a matrix, not shape {input.shape}")
+    lower = input.xp.tri(*input.shape[-2:], diagonal, dtype=bool)
+    return input.masked_fill(input._of(~lower), 0)
+
+
+def triu(input: Tensor, diagonal: int = 0) -> Tensor:
+    """Each matrix with zeros below the given diagonal."""
+    return input.masked_fill(tril(input.new_ones(input.shape[-2:]), diagonal - 1).bool(), 0)
+
+
+def diagonal(x: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
+    matrices = movedim(x, (dim1, dim2), (-2, -1))[..., max(-offset, 0) :, max(offset, 0) :]
+    steps = x.xp.arange(min(matrices.shape[-2:]))
+    return _copy_for_a_view(index(matrices, (..., steps, steps)))
+
+
+def diag_embed(x: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
+    steps, side = x.xp.arange(x.shape[-1]), x.shape[-1] + abs(offset)
+    key = (..., steps + max(-offset, 0), steps + max(offset, 0))
+    return movedim(scatter((*x.shape[:-1], side, side), [(key, x)]), (-2, -1), (dim1, dim2))
+
+
+def diag(x: Tensor, diagonal: int = 0) -> Tensor:
+    if x.ndim not in (1, 2):
+        raise ValueError(f"diag takes a vector or a matrix, not shape {x.shape}")
+    return diag_embed(x, diagonal) if x.ndim == 1 else x.diagonal(diagonal).clone()
+
+
+def trace(x: Tensor) -> Tensor:
+    return diagonal(x).sum(-1)
+
+
+def fill_diagonal_(x: Tensor, fill_value: float) -> Tensor:
+    steps = x.xp.arange(min(x.shape))
+    x[(steps,) * x.ndim] = fill_value
+    return x

@@ -1,0 +1,1 @@
+"""PyTorch's rarer optimizers and schedules. A reader can skip this folder."""

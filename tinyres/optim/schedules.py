@@ -1,0 +1,199 @@
+"""Learning-rate schedules. Call `step()` after the optimizer's, once per batch or once per epoch.
+
+All but LambdaLR multiply the current rate, so several can act on one optimizer. That is
+`_rate`. `_closed_form` is the same schedule acting alone, which `step(epoch)` can jump along.
+"""
+
+import math
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import Any
+
+from .optimizer import Optimizer
+
+
+def per_group(name: str, setting: Any, optimizer: Optimizer) -> list[Any]:
+    """One setting stands for each of the optimizer's groups."""
+    count = len(optimizer.param_groups)
+    listed = list(setting) if isinstance(setting, list | tuple) else [setting] * count
+    if len(listed) != count:
+        raise ValueError(f"{name} has {len(listed)} entries, and the optimizer {count} groups")
+    return listed
+
+
+class LRScheduler:
+    """To resume, load a state_dict, or pass the step that was reached as `last_epoch`."""
+
+    _resumes_without_a_step = False  # as in PyTorch, some take the saved rate as it is
+
+    def __init__(self, optimizer: Optimizer, last_epoch: int = -1) -> None:
+        self.optimizer = optimizer
+        if last_epoch != -1 and any("initial_lr" not in g for g in optimizer.param_groups):
+            raise ValueError("to resume with last_epoch, load the optimizer's state first")
+        self.base_lrs = self._initial_rates()
+        self.last_epoch: Any = last_epoch  # the steps so far, whether they are epochs or batches
+        self._step_count = 0
+        if last_epoch != -1 and self._resumes_without_a_step:
+            self.last_epoch, self._step_count = last_epoch + 1, 1
+        else:
+            self.step()
+
+    @cached_property
+    def _step_count(self) -> int:
+        """The calls of `step`, with the constructor's. This is for files saved without a count."""
+        return self.last_epoch + 1
+
+    def _initial_rates(self) -> list[Any]:
+        return [g.setdefault("initial_lr", g["lr"]) for g in self.optimizer.param_groups]
+
+    def _rate(self, t: int, current: float, base: float) -> float:
+        raise NotImplementedError
+
+    def get_lr(self) -> list[float]:
+        """Each group's rate at step `last_epoch`. A schedule of your own defines this."""
+        rates = zip(self.get_last_lr(), self.base_lrs, strict=False)
+        return [self._rate(self.last_epoch, current, base) for current, base in rates]
+
+    def step(self, epoch: float | None = None) -> None:
+        """One step on, or straight to that one."""
+        self._step_count += 1
+        self._update_lr(epoch)
+
+    def _update_lr(self, epoch: float | None) -> None:
+        # A group that was added later joins in here, or keeps its rate if `get_lr` leaves it out.
+        self.base_lrs = [*self.base_lrs, *self._initial_rates()[len(self.base_lrs) :]]
+        self.last_epoch = self.last_epoch + 1 if epoch is None else epoch
+        if epoch is not None and hasattr(self, "_closed_form"):
+            rates = [self._closed_form(epoch, base) for base in self.base_lrs]
+        else:
+            rates = self.get_lr()
+        for group, rate in zip(self.optimizer.param_groups, rates, strict=False):
+            group["lr"] = float(rate)
+
+    def get_last_lr(self) -> list[float]:
+        return [group["lr"] for group in self.optimizer.param_groups]
+
+    def state_dict(self) -> dict[str, Any]:
+        """Its position and settings. The current rate is the optimizer's to save."""
+        return {k: v for k, v in vars(self).items() if k != "optimizer" and not callable(v)}
+
+    def _fits(self, state_dict: Mapping[str, Any]) -> bool:
+        return state_dict.keys() ^ self.state_dict().keys() <= {"_step_count"}
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        if not self._fits(state_dict):
+            raise ValueError(f"the saved schedule is not a {type(self).__name__}")
+        vars(self).pop("_step_count", None)
+        vars(self).update(state_dict)
+
+
+class LambdaLR(LRScheduler):
+    """lr = base·lr_lambda(t), with one function for all groups or a list of one for each."""
+
+    def __init__(self, optimizer: Optimizer, lr_lambda: Any, last_epoch: int = -1) -> None:
+        functions = per_group("lr_lambda", lr_lambda, optimizer)
+        if not all(map(callable, functions)):
+            raise TypeError("lr_lambda must be a function of the step")
+        self.lr_lambda = lr_lambda
+        super().__init__(optimizer, last_epoch)
+
+    def get_lr(self) -> list[float]:
+        given = self.lr_lambda
+        functions = [given] * len(self.base_lrs) if callable(given) else given
+        return [lr * f(self.last_epoch) for lr, f in zip(self.base_lrs, functions, strict=False)]
+
+    def state_dict(self) -> dict[str, Any]:
+        return {name: value for name, value in super().state_dict().items() if name != "lr_lambda"}
+
+
+class LinearLR(LRScheduler):
+    """Warm-up: the rate goes in a straight line from start_factor to end_factor of its base.
+
+    The first steps are the riskiest: the loss is steep and Adam's averages rest on few batches.
+    """
+
+    _resumes_without_a_step = True
+
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        start_factor: float = 1 / 3,
+        end_factor: float = 1.0,
+        total_iters: int = 5,
+        last_epoch: int = -1,
+    ) -> None:
+        if not (0 < start_factor <= 1 and 0 <= end_factor <= 1 and total_iters >= 1):
+            raise ValueError("need 0 < start_factor ≤ 1, 0 ≤ end_factor ≤ 1 and total_iters ≥ 1")
+        self.start_factor, self.end_factor, self.total_iters = start_factor, end_factor, total_iters
+        super().__init__(optimizer, last_epoch)
+
+    def _closed_form(self, t: float, base: float) -> float:
+        progress = min(t / self.total_iters, 1)
+        return base * (self.start_factor + (self.end_factor - self.start_factor) * progress)
+
+    def _rate(self, t: int, current: float, base: float) -> float:
+        before = self._closed_form(t - 1, 1) if t else 1
+        return current if t > self.total_iters else self._closed_form(t, current) / before
+
+
+class StepLR(LRScheduler):
+    """Multiply the rate by gamma every step_size steps."""
+
+    def __init__(
+        self, optimizer: Optimizer, step_size: int, gamma: float = 0.1, last_epoch: int = -1
+    ) -> None:
+        if step_size < 1:
+            raise ValueError(f"step_size must be 1 or more, not {step_size}")
+        self.step_size, self.gamma = step_size, gamma
+        super().__init__(optimizer, last_epoch)
+
+    def _closed_form(self, t: float, base: float) -> float:
+        return base * self.gamma ** (t // self.step_size)
+
+    def _rate(self, t: int, current: float, base: float) -> float:
+        return current * self.gamma if t and t % self.step_size == 0 else current
+
+
+class MultiStepLR(LRScheduler):
+    """Multiply the rate by gamma at each milestone."""
+
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        milestones: Iterable[int],
+        gamma: float = 0.1,
+        last_epoch: int = -1,
+    ) -> None:
+        self.milestones, self.gamma = list(milestones), gamma
+        super().__init__(optimizer, last_epoch)
+
+    def _closed_form(self, t: float, base: float) -> float:
+        return base * self.gamma ** sum(milestone <= t for milestone in self.milestones)
+
+    def _rate(self, t: int, current: float, base: float) -> float:
+        return current * self.gamma ** self.milestones.count(t)
+
+
+class CosineAnnealingLR(LRScheduler):
+    """Half a cosine wave, from the base rate down to eta_min in T_max steps."""
+
+    _resumes_without_a_step = True
+
+    def __init__(
+        self, optimizer: Optimizer, T_max: int, eta_min: float = 0.0, last_epoch: int = -1
+    ) -> None:
+        if T_max < 1:
+            raise ValueError(f"T_max must be 1 or more, not {T_max}")
+        self.T_max, self.eta_min = T_max, eta_min
+        super().__init__(optimizer, last_epoch)
+
+    def _closed_form(self, t: float, base: float) -> float:
+        return self.eta_min + (base - self.eta_min) * (1 + math.cos(math.pi * t / self.T_max)) / 2
+
+    def _rate(self, t: int, current: float, base: float) -> float:
+        if t == 0 and self._step_count == 1:
+            return current
+        before, now = ((1 + math.cos(math.pi * step / self.T_max)) / 2 for step in (t - 1, t))
+        if before == 0:  # past the bottom, where there is nothing left to multiply
+            return current + (base - self.eta_min) * now
+        return self.eta_min + (current - self.eta_min) * now / before
