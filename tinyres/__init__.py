@@ -74,9 +74,8 @@ _RARER = """
 globals().update({name: _of_numbers_too(getattr(Tensor, name)) for name in _RARER.split()})
 
 # A model is built and run without these, so they wait for their first use.
-_LATER = (
-    "accelerator autograd backends checkpoint data diagnostics distributions models optim utils"
-)
+_LATER = ["accelerator", "autograd", "backends", "checkpoint", "data", "diagnostics"]
+_LATER += ["distributions", "models", "optim", "utils"]
 
 if TYPE_CHECKING:
     from . import accelerator, autograd, backends, checkpoint, data, diagnostics, distributions
@@ -84,6 +83,6 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
-        if name in _LATER.split():
+        if name in _LATER:
             return _import_module(f".{name}", __name__)
         return missing.refuse_with_advice(__name__)(name)

@@ -130,6 +130,6 @@ def test_a_hook_must_keep_the_shape():
 
 
 def test_variable_and_backward_from_several_tensors():
-    x = autograd.Variable(tensor([1.0, 2.0]), requires_grad=True)
+    x = tensor([1.0, 2.0], requires_grad=True)
     autograd.backward([x.sum(), x * x], [None, tensor([1.0, 10.0])])
-    assert isinstance(x, autograd.Variable) and x.grad.tolist() == [3, 41]
+    assert x.grad.tolist() == [3, 41]

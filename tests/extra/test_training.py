@@ -136,7 +136,7 @@ def test_a_schedule_goes_on_from_a_checkpoint(text, stop, tmp_path):
 
 
 def test_a_schedule_of_one_s_own_and_a_step_to_part_of_an_epoch():
-    class WarmUp(tinyres.optim.lr_scheduler._LRScheduler):
+    class WarmUp(tinyres.optim.lr_scheduler.LRScheduler):
         def get_lr(self):
             return [base * self.last_epoch / 4 for base in self.base_lrs]
 

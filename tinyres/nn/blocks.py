@@ -20,6 +20,7 @@ from .norms import BatchNorm1d, BatchNorm2d, GroupNorm, LayerNorm
 from .residual import Plain, Residual, ZeroPadShortcut
 from .stateless import GELU, Identity, LeakyReLU, ReLU, Sigmoid, Tanh
 
+Activation = str | Callable[[], Module]  # a name below, or what makes the layer
 Initializer = Callable[[Tensor], object]
 
 ORDERS = ("post-activation", "pre-activation", "pre-norm", "post-norm")
@@ -43,11 +44,15 @@ def check_choice(name: str, value: str, choices: Collection[str]) -> None:
 class LayerMaker:
     """Makes W, N and f, for images or for vectors. `init=None` keeps each layer's default."""
 
-    def __init__(self, images: bool, activation: str, norm: str, init: Initializer | None) -> None:
-        check_choice("activation", activation, ACTIVATIONS)
+    def __init__(
+        self, images: bool, activation: Activation, norm: str, init: Initializer | None
+    ) -> None:
+        if isinstance(activation, str):
+            check_choice("activation", activation, ACTIVATIONS)
+            activation = ACTIVATIONS[activation]
         check_choice("norm", norm, NORMS)
         self.images, self.norm_kind, self.init = images, norm, init
-        self.activation = ACTIVATIONS[activation]
+        self.activation = activation
 
     def norm(self, width: int) -> list[Module]:
         """One norm or none, to be spliced in with *."""
@@ -104,7 +109,7 @@ class _Block(Sequential):
         *,
         residual: bool = True,
         order: str = "pre-activation",
-        activation: str = "relu",
+        activation: Activation = "relu",
         norm: str = "batch",
         shortcut: str = "zero-pad",
         scale: float = 1.0,
@@ -147,7 +152,7 @@ class LinearBlock(_Block):
     residual      False gives the plain twin: the same weights from the same seed, and no sum, so
                   no shortcut or scale either
     order         "pre-activation", "post-activation", "pre-norm" or "post-norm"
-    activation    "relu", "leaky_relu", "gelu", "tanh", "sigmoid" or "linear"
+    activation    "relu", "leaky_relu", "gelu", "tanh", "sigmoid", "linear", or a layer's class
     norm          "batch", "layer" or "none"
     shortcut      "zero-pad" (the identity while the shape stays), "identity" or "projection"
     scale         the branch's factor in the sum, 1; `learn_scale=True` trains it

@@ -3,7 +3,7 @@
 # ruff: noqa: F403, F405 (its imports are the public names)
 from .extra.init import taking_a_generator
 from .initializers import *
-from .model_initializers import fixup_, lsuv_, rezero_, zero_gamma_  # noqa: F401
+from .model_initializers import deepnorm_, fixup_, gpt2_, lsuv_, rezero_, zero_gamma_  # noqa: F401
 
 # An initializer's name ends in _, as that of anything that works in place.
 __all__ = [name for name in dir() if name.endswith("_") and not name.startswith("_")]
@@ -13,6 +13,7 @@ normal_, uniform_ = taking_a_generator(normal_), taking_a_generator(uniform_)
 trunc_normal_, orthogonal_ = taking_a_generator(trunc_normal_), taking_a_generator(orthogonal_)
 xavier_normal_, xavier_uniform_ = map(taking_a_generator, (xavier_normal_, xavier_uniform_))
 kaiming_normal_, kaiming_uniform_ = map(taking_a_generator, (kaiming_normal_, kaiming_uniform_))
+sparse_ = taking_a_generator(sparse_)
 
 # The names in older PyTorch programs.
 constant, normal, uniform, orthogonal = constant_, normal_, uniform_, orthogonal_

@@ -14,10 +14,15 @@ from ..layers import Linear
 from ..module import Module
 from ..norms import LayerNorm
 from ..stateless import Dropout
-from ..transformer import TransformerEncoder, TransformerEncoderLayer, as_activation
+from ..transformer import (
+    TransformerEncoder,
+    TransformerEncoderLayer,
+    TransformerLayer,
+    as_activation,
+)
 
 
-class TransformerDecoderLayer(Module):
+class TransformerDecoderLayer(TransformerLayer):
     """Three residual branches: attend to itself, attend to the encoder's output, feed forward."""
 
     def __init__(
@@ -71,7 +76,7 @@ class TransformerDecoderLayer(Module):
 
         x = tgt
         for branch, norm in (attend, self.norm1), (consult, self.norm2), (feed_forward, self.norm3):
-            x = x + branch(norm(x)) if self.norm_first else norm(x + branch(x))
+            x = self._sublayer(x, branch, norm, self.norm_first)
         return x
 
 
