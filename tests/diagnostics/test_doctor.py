@@ -7,13 +7,12 @@ import numpy as np
 import pytest
 
 import tinyres
+from tests.patients import generated as patients
+from tests.patients.generated import Apply, Handwritten
 from tinyres import models, nn, optim
 from tinyres.diagnostics import diagnose
 from tinyres.nn import functional as F
 from tinyres.nn import init
-from tools.doctor import judge as benchmark
-from tools.doctor import planted as patients
-from tools.doctor.planted import Apply, Handwritten
 
 X, Y = (part[:64] for part in patients.digits())
 
@@ -356,12 +355,3 @@ def test_misuse_is_explained():
         diagnose(model, X, Y, loss=nn.CrossEntropyLoss(reduction="none"))
     with pytest.raises(ValueError, match="no layer"):
         diagnose(nn.Flatten(), X, Y)
-
-
-def test_the_benchmark_lets_training_judge(capsys):
-    outcome = benchmark.examine(0)  # a planted non-finite value
-    assert outcome.sick and outcome.right
-    trains_anyway = outcome._replace(loss=0.1)
-    assert not trains_anyway.sick and not trains_anyway.right
-    benchmark.summarize([outcome, trains_anyway])
-    assert "comes first  1 of 1" in capsys.readouterr().out

@@ -1,4 +1,4 @@
-"""The quick ones among the patients of tools/doctor, and what the doctor says about them."""
+"""The quick ones among the patients of tests/patients, and what the doctor says about them."""
 
 import copy
 import html
@@ -6,16 +6,13 @@ import html
 import pytest
 
 import tinyres
+from tests import patients
+from tests.patients import SOUND, kit
 from tinyres import nn, optim
 from tinyres.diagnostics import Finding, Report, diagnose
 from tinyres.nn import functional as F
-from tools.doctor import kit
-from tools.doctor.collected import COLLECTED
-from tools.doctor.relatives import RELATIVES
-from tools.doctor.reported import REPORTED
-from tools.doctor.sound import SOUND
 
-PATIENTS = REPORTED | COLLECTED | RELATIVES
+PATIENTS = {name: patient for name, patient in patients.PATIENTS.items() if not patient.held_out}
 SLOW = {"rnn_forgets", "gru_forgets", "order_without_positions"}
 TWINS = [
     *("nll_loss_of_raw_logits", "loss_broadcasts", "view_mixes_samples", "causal_mask_leaks"),
@@ -201,7 +198,7 @@ def test_a_notebook_shows_a_table_in_which_names_stay_text():
 )
 def test_the_experiments_run_on_cupy(name, cuda, monkeypatch):
     future = kit.future
-    monkeypatch.setattr("tools.doctor.relatives.wiring.future", lambda *a: future(*a).to(cuda))
+    monkeypatch.setattr("tests.patients.leaks.future", lambda *a: future(*a).to(cuda))
     setup = sick(name)
     x, y = setup.x[:16].to(cuda), setup.y[:16].to(cuda)
     report = diagnose(setup.model.to(cuda), x, y, loss=setup.loss)

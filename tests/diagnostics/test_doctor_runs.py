@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 
 import tinyres
+from tests.patients import kit
 from tinyres import models, nn, optim
 from tinyres.diagnostics import diagnose
 from tinyres.diagnostics.doctor import CHECKS, training
 from tinyres.nn import functional as F
-from tools.doctor import kit
 
 X, Y = (part[:64] for part in kit.digits())
 long = pytest.mark.long

@@ -3,10 +3,10 @@ import inspect
 import pytest
 
 import tinyres
+from tests.patients import loops
+from tests.patients.loops.kit import batches, mlp, step
 from tinyres import diagnostics, nn, optim
 from tinyres.nn import functional as F
-from tools import training_loops as loops
-from tools.training_loops import batches, mlp, step
 
 QUICK = ("cleared_once_an_epoch", "cleared_before_the_step", "loss_wrapped_anew")
 
@@ -42,22 +42,22 @@ def test_a_sound_loop_has_no_finding(name):
 @pytest.mark.parametrize(
     "loop, step_number, op, text",
     [
-        (loops.distance_of_a_sample_from_itself, 51, "derivative of 'sqrt'", ".sqrt()"),
-        (loops.one_sample_holds_nan, 71, "data that holds NaN", "model(x)"),
-        (loops.missing_targets_masked_too_late, 4, "data that holds NaN", "model(x)"),
+        (loops.non_finite.distance_of_a_sample_from_itself, 51, "derivative of 'sqrt'", ".sqrt()"),
+        (loops.non_finite.one_sample_holds_nan, 71, "data that holds NaN", "model(x)"),
+        (loops.non_finite.missing_targets_masked_too_late, 4, "data that holds NaN", "model(x)"),
     ],
 )
 def test_a_nan_has_its_step_its_op_and_their_line(loop, step_number, op, text):
     run = watched(loop, True)
     evidence = run.report().findings[0].evidence
     assert f"step {step_number}," in evidence and op in evidence
-    assert f"training_loops.py, line {line_of(loop, text)}" in evidence
+    assert f"non_finite.py, line {line_of(loop, text)}" in evidence
     assert not run.has_ended  # the weights are ruined, so there is nothing more to see
 
 
 @pytest.mark.long
 def test_the_schedule_is_named_with_the_rates_that_it_gave():
-    run = watched(loops.warm_up_stepped_each_epoch, True)
+    run = watched(loops.rates.warm_up_stepped_each_epoch, True)
     assert run.rates[39:41] == pytest.approx([1e-4, 2e-4])
     assert "0.0001 → 0.0003 (LambdaLR)" in run.report().findings[0].evidence
 
@@ -121,7 +121,7 @@ def test_bare_tensors_get_the_scripts_names_and_a_measured_rate():
 
 
 def test_summed_batches_are_one_update():
-    run = watched(loops.summed_batches_cleared_each_time, False, steps=5)
+    run = watched(loops.updates.summed_batches_cleared_each_time, False, steps=5)
     assert (run.updates, len(run.losses)) == (5, 20)
 
 

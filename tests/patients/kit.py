@@ -31,15 +31,17 @@ class Setup(NamedTuple):
 Build = Callable[[bool], Setup]
 
 
-class Ward(dict[str, tuple[str, Build]]):
-    """Patients by name, each with the code that has to come first."""
+class Patient(NamedTuple):
+    code: str  # that has to come first
+    build: Build
+    held_out: bool  # no check or threshold was tuned on it. Keep it so: add such, but do not tune
 
-    def admit(self, code: str) -> Callable[[Build], Build]:
-        def register(build: Build) -> Build:
-            self[build.__name__] = code, build
-            return build
 
-        return register
+PATIENTS: dict[str, Patient] = {}
+
+
+def patient(code: str, held_out: bool = False) -> Callable[[Build], Build]:
+    return lambda build: PATIENTS.setdefault(build.__name__, Patient(code, build, held_out)).build
 
 
 class Net(nn.Module):
@@ -157,3 +159,28 @@ def first_step_tells(steps: int) -> tuple[Tensor, Tensor]:
     y = tinyres.randint(4, (1024,))
     noise = 0.3 * tinyres.randn(1024, steps - 1, 4)
     return tinyres.cat([3 * tinyres.eye(4)[y][:, None], noise], 1), y
+
+
+def segmenter() -> tuple[Any, Tensor, Tensor]:
+    """A model, images, and masks of 0 and 1."""
+    x, _ = digits(1, 8, 8)
+    model = nn.Sequential(nn.Conv2d(1, 8, 3, padding=1), nn.ReLU(), nn.Conv2d(8, 1, 1))
+    return model, x, (x > 0.5).float()
+
+
+def small_convnet() -> Any:
+    body = [nn.Conv2d(1, 8, 3), nn.ReLU(), nn.Conv2d(8, 16, 3), nn.ReLU(), nn.MaxPool2d(2)]
+    return nn.Sequential(*body, nn.Flatten(), nn.Linear(64, 10))
+
+
+def one_attention(attend: Any) -> Setup:
+    """A language model around `attend(q, k, v)`, each (N, T, 32)."""
+    model = language_model(
+        20, lambda m, x: x + attend(*m.qkv(x).chunk(3, -1)), qkv=nn.Linear(32, 96)
+    )
+    return Setup(model, *text(20), adam(model, 1e-2))
+
+
+def convnet(*end: nn.Module) -> Any:
+    body = [nn.Conv2d(1, 8, 3, padding=1), nn.BatchNorm2d(8), nn.ReLU(), nn.MaxPool2d(2)]
+    return nn.Sequential(*body, nn.Flatten(), nn.Linear(128, 10), *end)

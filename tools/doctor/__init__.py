@@ -1,1 +1,0 @@
-"""The networks on which the doctor is measured, and the measurement."""
