@@ -34,7 +34,6 @@ def show(result: Record) -> None:
     for net in filter(histograms.has, nets):
         histograms.show(net)
 
-    say(f"\n{Flow.RULE}")
     for net in nets:
         _show_verdict(net, alone=len(nets) == 1)
     history.show_runs(result["networks"])

@@ -26,7 +26,7 @@ def of(model: nn.Module, x: Any, y: Any, loss: Any) -> list[dict[str, Any]]:
     rows = [dict.fromkeys(f"{kind}_histogram" for kind in KINDS) for _ in layers]
     for kind in KINDS:
         arrays = [getattr(layer, f"{kind}s") for layer in layers]
-        sizes = [getattr(layer.measurement, f"{kind}_rms") for layer in layers]
+        sizes = [getattr(layer, f"{kind}_rms") for layer in layers]
         limits = [min(float(abs(a).max()), 4 * s) for a, s in zip(arrays, sizes, strict=True)]
         if np.max(limits) < 30 * np.min(limits):
             limits = [max(limits)] * len(limits)

@@ -95,7 +95,7 @@ def show(result: Record) -> None:
     table(["", *headers], lines, "lrrrllr")
     if any(net["activation_verdict"] == "collapses" for net in result["networks"]):
         say("Collapses: the size holds, but next to nothing of the input is left in it.")
-    say(f"{flow_views.ABOUT_COSINE}\n\n{Flow.RULE}")
+    say(f"{flow_views.ABOUT_COSINE}")
     say('"Holds, but" is not steady, or its units are saturated, or its inputs collapse.')
     for activation, nets in by_activation(result).items():
         good = [label for label, net in nets.items() if net["suits"]]

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import tinyres
+from benchmarks import healthy
 from tinyres import diagnostics, models, nn
 from tinyres.nn import functional as F
-from tools import healthy
 
 
 class Apply(nn.Module):
@@ -25,7 +25,7 @@ class Apply(nn.Module):
 
 def flow_of(model, *shape, offset=0, predict=False):
     x, y = tinyres.randn(32, *(shape or (32,))) + offset, tinyres.randint(10, (32,))
-    return diagnostics.measure_flow(model, x, y, predict=predict)
+    return diagnostics.measure_flow(model, x, y, predict=predict, advise=False)
 
 
 def mlp(depth, width=32, **options):
@@ -61,7 +61,7 @@ def test_each_kind_has_the_factor_that_theory_gives_it():
         "ReLU": near(math.sqrt(1 / 2), 10),
     }
     assert flow.equation.startswith("weights ×1.4") and flow.equation.endswith(" a layer")
-    assert all(word in flow.why for word in ("square root", "BatchNorm", "ReLU"))
+    assert "BatchNorm" in flow.why and "grows to 1.2" in flow.why
 
 
 @pytest.mark.parametrize(
@@ -129,7 +129,7 @@ def test_a_stretch_is_judged_though_the_ends_agree():
     assert flow.layers[0].gradient_rms == pytest.approx(flow.layers[-1].gradient_rms / 2)
     assert flow.verdict == "explodes" and not flow.healthy
     assert (flow.worst.name, flow.worst.start_name) == ("0", "3")
-    assert flow.worst.change == pytest.approx(1000) and "From 3 back to 0" in flow.why
+    assert flow.worst.change == pytest.approx(1000) and "From layer 4 back to layer 1" in flow.why
 
 
 def test_one_odd_layer_does_not_hide_the_trend():
@@ -181,7 +181,7 @@ def test_steps_over_padding_that_the_loss_does_not_read_are_no_collapse():
         return head(rnn(tinyres.cat([x, x.new_zeros(32, 20, 4)], 1))[0][:, 2])
 
     flow = flow_of(Apply(read_early, nn.RNN(4, 8, batch_first=True), nn.Linear(8, 10)), 3, 4)
-    assert flow.layers[-1].cosine > 0.9999 and flow.healthy and "does not read" in flow.why
+    assert flow.layers[-1].cosine > 0.9999 and flow.healthy and "no way" in flow.why
 
 
 def test_the_reason_comes_from_the_ops_and_not_from_class_names():
@@ -202,7 +202,7 @@ def test_the_reason_comes_from_the_ops_and_not_from_class_names():
 def test_beyond_float32_the_signal_gives_the_reason(gain, verdict):
     flow = flow_of(net(*(part for _ in range(10) for part in (orthogonal(gain), nn.ReLU()))))
     assert (flow.verdict, flow.dead, flow.remedy) == (verdict, False, "initializer")
-    assert "leaves float32" in flow.why and f"weights ×{gain:.3g}" in flow.equation
+    assert "flow at layer 9" in flow.why and f"weights ×{gain:.3g}" in flow.equation
 
 
 def test_a_nan_is_not_blamed_on_the_weights():
@@ -240,8 +240,8 @@ def stuck(activation, biases):
         (lambda x: x.clamp(min=0), 0, 0.5),
         (lambda x: x * (x > 0), 0, 0.5),
         (lambda x: (x.mean(), x.relu())[1], 0, 0.5),
-        (F.relu6, 0.25, 0.5),
-        (lambda x: F.relu6(x, inplace=True), 0.25, 0.5),
+        (F.relu6, 0.5, 0.5),
+        (lambda x: F.relu6(x, inplace=True), 0.5, 0.5),
         (lambda x: x * (x > 0).float(), 0, 0.5),
         (OwnReLU.apply, 0, 0.5),
         (lambda x: (x > 0).float() - (x < 0).float(), 0, 0),
@@ -328,7 +328,7 @@ def test_no_gradient_is_predicted_for_a_layer_that_a_second_output_shows_to_the_
     model = Apply(lambda x, f, g: (g(h := f(x)), h), nn.Linear(32, 32), net())
     flow = diagnostics.measure_flow(model, tinyres.randn(32, 32), tinyres.randint(10, (32,)), loss)
     first, second = flow.layers
-    assert first.predicted_gradient_rms is None and "first output" in first.no_prediction_reason
+    assert first.predicted_gradient_rms is None and "first output" in first.reason
     assert second.predicted_gradient_rms == pytest.approx(second.gradient_rms, rel=0.3)
 
 

@@ -66,7 +66,8 @@ def test_a_hand_written_branch_hands_on_its_sum():
     [
         diagnostics.probe,
         diagnostics.distributions,
-        lambda model, x, y: diagnostics.Monitor(model, x=x),
+        lambda model, x, y: diagnostics.Monitor(model, batch=(x, y, F.cross_entropy)),
+        diagnostics.measure_flow,
         diagnostics.gradient_paths,
         diagnostics.top_hessian_eigenvalue,
         lambda model, x, y: diagnostics.predict(model, x),
@@ -119,12 +120,10 @@ def test_distributions_hold_the_values_and_the_stuck_shares():
     model[3].bias.data.copy_(tinyres.tensor([-1.9, -1.7, 0, 1.7, 1.9]))
     x, y = batch(1, 2, 2)
     rows = diagnostics.distributions(model, x, y)
-    assert [(row.saturated, row.dead) for row in rows] == [(0, 0.25), (0.4, 0), (0, 0)]
+    assert [(row.saturated_share, row.dead_share) for row in rows] == [(0, 0.25), (0.4, 0), (0, 0)]
     assert [row.activations.shape for row in rows] == [(32, 4), (8, 5), (8, 3)]
-    assert [row.measurement for row in rows] == diagnostics.probe(model, x, y)
-    assert np.sqrt((rows[1].gradients ** 2).mean()) == pytest.approx(
-        rows[1].measurement.gradient_rms
-    )
+    assert rows == diagnostics.probe(model, x, y)
+    assert np.sqrt((rows[1].gradients ** 2).mean()) == pytest.approx(rows[1].gradient_rms)
 
 
 def test_a_notebook_gets_tables_in_which_names_stay_text():
@@ -135,6 +134,6 @@ def test_a_notebook_gets_tables_in_which_names_stay_text():
     measured = diagnostics.probe(model, x, y)
     for result in (measured, monitor):
         assert "<td>&lt;b&gt;&amp;" in result._repr_html_() and "<b>" not in result._repr_html_()
-    assert isinstance(measured, list) and repr(measured) == repr(list(measured))
+    assert isinstance(measured, list)
     paths = diagnostics.gradient_paths(model, x, y)
     assert f"<td>{paths.skip_rms[0]:.3g}</td>" in paths._repr_html_()

@@ -141,9 +141,3 @@ def test_the_work_of_gradient_paths_is_linear_in_the_depth():
         return len(seen)
 
     assert ops(30) - ops(20) == ops(20) - ops(10)
-
-
-def test_the_monitor_lists_the_layers_as_they_run():
-    model = Wired(lambda m, x: m.a(m.c(x)))
-    names = diagnostics.Monitor(model, x=tinyres.ones(2, 6)).history
-    assert list(names) == ["first.weight", "c.weight", "a.weight", "last.weight"]

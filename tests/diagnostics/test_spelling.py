@@ -62,9 +62,16 @@ class Loop(nn.Module):
         return next(parts)(x)
 
 
+def sizes(row):
+    return row.activation_rms, row.gradient_rms
+
+
 def answers(model, x, y, has_skips):
-    found = [astuple(row)[1:] for row in diagnostics.probe(model, x, y)]
-    found += [astuple(row)[1:3] for row in diagnostics.predict(model, x)]
+    found = [
+        (*sizes(row), row.weight_gradient_rms, row.in_branch, row.cosine)
+        for row in diagnostics.probe(model, x, y)
+    ]
+    found += [sizes(row) for row in diagnostics.predict(model, x)]
     if has_skips:
         found += astuple(diagnostics.gradient_paths(model, x, y))[:4]
     return [value for row in found for value in row]
@@ -106,13 +113,13 @@ def test_attention_is_the_same_as_a_module_as_one_call_and_written_out():
         return (q @ k.mT / 4).softmax(-1) @ v
 
     x, y = tinyres.randn(8, 5, WIDTH), tinyres.randint(WIDTH, (8, 5))
-    sizes = []
+    found = []
     for how in (None, F.scaled_dot_product_attention, written_out):
         model = nn.Sequential(Attend(how), Attend(how))
         model[1].attention.in_proj_weight.data.normal_(0, 0.2)
         model[1].attention.out_proj.weight.data.normal_(0, 0.2)
         rows = diagnostics.probe(model, x, y), diagnostics.predict(model, x)
         ends = [0, 1] if how is None else [1, 3]  # the module is one row
-        sizes.append([size for each in rows for n in ends for size in astuple(each[n])[1:3]])
-    assert sizes[1] == pytest.approx(sizes[2], rel=1e-5)
-    assert sizes[0] == pytest.approx(sizes[1], rel=0.05)  # three variances, rather than one
+        found.append([size for each in rows for n in ends for size in sizes(each[n])])
+    assert found[1] == pytest.approx(found[2], rel=1e-5)
+    assert found[0] == pytest.approx(found[1], rel=0.05)  # three variances, rather than one

@@ -214,7 +214,7 @@ def test_only_the_variance_of_the_weights_counts():
         weight.data.copy_(weight.data.flatten()[tinyres.randperm(32 * 32)].view(32, 32))
     after = diagnostics.predict(model, x)
     assert [r.gradient_rms for r in after] == pytest.approx([r.gradient_rms for r in before])
-    assert "<td>2.0</td>" in after._repr_html_()
+    assert "<td>2</td>" in after._repr_html_()
 
 
 def trained():
@@ -295,7 +295,7 @@ def test_flow_measures_a_model_whose_shapes_depend_on_values():
         model, tinyres.randn(32, 16), tinyres.randint(4, (32,))
     ).layers
     assert [layer.predicted_gradient_rms for layer in layers] == [None, None]
-    assert all(layer.gradient_rms > 0 and layer.no_prediction_reason for layer in layers)
+    assert all(layer.gradient_rms > 0 and layer.reason for layer in layers)
 
 
 def test_a_fault_of_the_model_or_the_gradient_still_raises():

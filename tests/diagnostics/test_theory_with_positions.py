@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 import tinyres
+from benchmarks.theory.__main__ import compare, digits
+from benchmarks.theory.networks import GPT, Encoder, ResNet, ViT, vgg
 from tests.support.marks import mostly_long
 from tinyres import autograd, diagnostics, models, nn
 from tinyres.nn import functional as F
-from tools.theory.__main__ import compare, digits
-from tools.theory.networks import GPT, Encoder, ResNet, ViT, vgg
 
 
 def worst_factor(build, batch, seeds=2):

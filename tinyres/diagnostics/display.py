@@ -1,35 +1,51 @@
-"""Results as tables, for a notebook. Names are the user's text, so they are escaped."""
+"""Results as short tables, in a terminal and in a notebook. Names are the user's text."""
 
-import dataclasses
 import html
-from collections.abc import Iterable
+import textwrap
+from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
+import numpy as np
+
 Item = TypeVar("Item")
+Table = tuple[list[str], list[list[Any]], str]  # headings, rows and caption
+
+MOST_ROWS = 12
 
 
-class Rows(list[Item]):
-    """A list of dataclasses, which a notebook shows with a column for each field."""
+class Shown:
+    """A result that prints as its `table()`, and that a notebook shows as one."""
+
+    def table(self) -> Table:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        headings, rows, caption = self.table()
+        lines = [[text(cell) for cell in row] for row in (headings, *rows)]
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        grid = ("  ".join(map(str.rjust, line, widths)) for line in lines)
+        return "\n".join([*grid, *(textwrap.fill(line, 80) for line in caption.splitlines())])
 
     def _repr_html_(self) -> str:
-        names = [field.name for field in dataclasses.fields(self[0])] if self else []  # type: ignore[arg-type]
-        return html_table(names, ([getattr(row, name) for name in names] for row in self))
+        return html_table(*self.table())
 
 
 def html_table(headings: Iterable[str], rows: Iterable[Iterable[Any]], caption: str = "") -> str:
     def line(tag: str, cells: Iterable[Any]) -> str:
-        return "<tr>" + "".join(f"<{tag}>{_text(cell)}</{tag}>" for cell in cells) + "</tr>"
+        return "<tr>" + "".join(f"<{tag}>{html.escape(text(c))}</{tag}>" for c in cells) + "</tr>"
 
     # The classes keep Jupyter from reading a$b$ as a formula.
-    lines = ['<table class="tex2jax_ignore mathjax_ignore">']
-    lines += [f"<caption>{_text(caption)}</caption>"] if caption else []
-    lines += [line("th", (heading.replace("_", " ") for heading in headings))]
-    return "\n".join([*lines, *(line("td", row) for row in rows), "</table>"])
+    lines = ['<div class="tex2jax_ignore mathjax_ignore">']
+    lines += [f'<p style="white-space: pre-wrap">{html.escape(caption)}</p>', "<table>"]
+    lines += [line("th", headings), *(line("td", row) for row in rows)]
+    return "\n".join([*lines, "</table></div>"])
 
 
-def _text(value: Any) -> str:
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    if isinstance(value, float):
-        return f"{value:.3g}"
-    return "" if value is None else html.escape(str(value))
+def text(value: Any) -> str:
+    """Three digits are enough. A dash stands for no value."""
+    return "-" if value is None else f"{value:.3g}" if isinstance(value, float) else str(value)
+
+
+def some(items: Sequence[Item], most: int = MOST_ROWS) -> list[Item]:
+    """At most that many, evenly spaced, the first and the last among them."""
+    return [items[round(at)] for at in np.linspace(0, len(items) - 1, min(len(items), most))]

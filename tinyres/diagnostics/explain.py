@@ -12,6 +12,7 @@ from ..core.backend import move
 from ..core.graph import Node, backpropagate, newest_first
 from ..core.modes import no_grad
 from ..core.tensor import Tensor
+from .display import Shown, Table, some
 
 
 @dataclass(frozen=True)
@@ -27,9 +28,20 @@ class TraceStep:
     shares: list[tuple[str, np.ndarray]]  # what it sends to each input that needs a gradient
 
 
+class Trace(Shown, list[TraceStep]):
+    """A list of them, from the output back."""
+
+    def table(self) -> Table:
+        def brief(x: np.ndarray) -> float | str:
+            return float(x.item()) if x.size == 1 else f"shape {x.shape}"
+
+        rows = [[step.name, brief(step.gradient), step.rule * bool(step.shares)] for step in self]
+        return ["tensor", "its gradient g", "what it sends back"], some(rows), ""
+
+
 def trace(
     output: Tensor, names: Mapping[str, Tensor] | None = None, gradient: Tensor | None = None
-) -> list[TraceStep]:
+) -> Trace:
     """The steps of output.backward(gradient), in order. No `.grad` changes and nothing is freed.
 
     >>> x = Tensor(3.0, requires_grad=True)
@@ -39,7 +51,7 @@ def trace(
     label = _labels(output, names)
     grads = backpropagate([output._seed(gradient)], label, retain_graph=True)
     arrivals = Counter(parent for node in label for parent in node.parents)
-    steps = []
+    steps = Trace()
     for node, name in label.items():
         if node not in grads:  # a user's Function may send nothing to an input
             continue

@@ -1,179 +1,62 @@
-"""`Flow`: the signal and its gradient at every hidden layer, and the one judge of them.
+"""The one judge of a Flow. Its rules are for fresh weights.
 
-Depth fails in two ways. The gradient can vanish or explode on its way back, over any stretch of
-the main path or inside a branch. Or it keeps its size while the inputs *collapse*: they come to
-look alike, and the last layers have nothing left to tell them apart by.
+Depth brings two separate problems. The gradient can vanish or explode on its way back, over any
+stretch of the main path or inside a branch. The right variance of the weights answers that. Then
+the inputs can still *collapse*: they come to look alike, which makes learning slow.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import replace
 from itertools import pairwise, takewhile
 from statistics import median
-from typing import Any, NamedTuple
 
-from . import reasons
-from .display import Rows
-from .factors import Factor, count, grouped, is_in_range, is_residual, product, strain
+from .factors import count, grouped, is_in_range, is_residual, strain
+from .flow import Flow, Leg, Stretch
+from .layers import Layer
 
-HOLDS_WITHIN = 100  # a change by less than this, over any stretch, is no obstacle by itself
+HOLDS_WITHIN = Flow.HOLDS_WITHIN
 STEADY = 1.1  # a layer's factor: any more, and 50 layers would not hold
 SATURATED, DEAD = 0.5, 0.9  # shares of a layer. Half of a deep, sound ReLU layer may be dead
 
-# These were set by training a family of networks: see tools/healthy.py.
+# These were set by training a family of networks: see benchmarks/healthy.py.
 DRIFTS_WITHIN = 15  # the change along the main path beyond which no one rate suits all layers
 ALIKE, ALIKE_LAYERS = 0.9, 10  # a cosine, and how many layers without skips may lie above it
 
 
-@dataclass(frozen=True)
-class Layer:
-    """One hidden weight layer: `probe`'s row beside `predict`'s.
+def judged(flow: Flow) -> Flow:
+    """The measurements, with their verdicts."""
+    layers, trunk, legs = flow.layers, flow.trunk, flow.legs
+    growth = _growth(trunk, "gradient_rms")
+    if flow.trained:
+        return replace(flow, growth_per_layer=growth)
 
-    A status is "ok", "zero", or the "underflow" or "overflow" of float32.
-    """
+    rise, fall = (_steepest(layers, legs, sign) for sign in (1, -1))
+    verdict = _verdict(trunk, rise, fall)
+    trend = {"vanishes": "shrinks", "explodes": "grows"}.get(verdict) or _trend(growth)
+    leaning = rise.strain * fall.strain if rise and fall and trend == "steady" else 0
+    holds = verdict == "holds" and not any(_drifts(layers, each, trend) for each in (rise, fall))
 
-    layer: int  # its number, from 1
-    name: str
-    in_branch: bool
-    values: int  # how many numbers it hands on
-    fan_in_variance: float  # fan_in·Var(w)
-    activation_rms: float
-    gradient_rms: float
-    weight_gradient_rms: float
-    cosine: float | None  # between two examples
-    token_cosine: float | None  # between two tokens of one example, if it has tokens
-    saturated_share: float
-    dead_share: float
-    activation_status: str = "ok"
-    gradient_status: str = "ok"
-    weight_gradient_status: str = "ok"
-    predicted_activation_rms: float | None = None
-    predicted_gradient_rms: float | None = None
-    predicted_cosine: float | None = None
-    activation_scatter: float | None = None
-    gradient_scatter: float | None = None
-    activation_band: tuple[float, float] | None = None
-    gradient_band: tuple[float, float] | None = None
-    no_prediction_reason: str | None = None
-
-
-class Leg(NamedTuple):
-    """The gradient's way back to a layer, from the next one that all of its paths go through."""
-
-    start: int  # that one's number
-    factors: list[Factor]
-    may_shrink: bool  # by design: it enters a branch, which may well start small or at 0
-    has_skip: bool
-
-
-class Route(NamedTuple):
-    """What was measured between the layers."""
-
-    factors: list[Factor]  # from the last hidden layer back to the first
-    legs: dict[int, Leg]  # by the number of the layer where each ends
-    signal_factors: list[Factor]  # forward, and only if the signal leaves float32
-    head_wakes: bool  # the output layer's weights are 0, but get a gradient
-
-
-@dataclass(frozen=True)
-class Stretch:
-    """The gradient's way back from the layer `start_name` to the layer `name`."""
-
-    name: str
-    layer: int
-    start_name: str
-    start_layer: int
-    factors: list[Factor]
-
-    @property
-    def change(self) -> float:
-        return product(self.factors)
-
-    @property
-    def strain(self) -> float:
-        return strain(self.factors)
-
-
-class Flow:
-    """What `measure_flow` found, and what follows from it.
-
-    layers              the hidden layers, from input to output. `trunk`: those on the main path
-    factors             their product is the first layer's gradient RMS over the last's
-    verdict             of the gradient: "holds", "vanishes", "explodes" or "is zero"
-    trend               what one layer does to it: "grows", "shrinks", "steady" or None
-    worst               the stretch over which it changes most, in the direction of that trend
-    activation_verdict  of the signal. It "collapses" if only its size holds
-    collapsed, saturated, dead    whether it is so, and with `_at` the first layer that is
-    healthy             whether it should train
-    equation, why, advice         that in words. `remedy` is the advice in one word, for a program
-    """
-
-    HOLDS_WITHIN = HOLDS_WITHIN
-    RULE = f"The rule: under {HOLDS_WITHIN}× over any stretch holds; under 10% a layer is steady."
-
-    def __init__(self, layers: list[Layer], route: Route) -> None:
-        self.layers, self.route, self.factors = layers, route, route.factors
-        # Inside a branch flows only a part of the signal, which says nothing about the whole.
-        # Where paths go around nearly everything, as in a recurrent network, the parts have to do.
-        trunk = [layer for layer in layers if not layer.in_branch]
-        self.trunk = trunk = trunk if len(trunk) > 1 else layers
-
-        rise, fall = (_steepest(layers, route.legs, sign) for sign in (1, -1))
-        self.verdict = _verdict(trunk, rise, fall)
-        self.growth_per_layer = _growth(trunk, "gradient_rms")
-        self.predicted_growth_per_layer = _growth(trunk, "predicted_gradient_rms")
-        decided = {"vanishes": "shrinks", "explodes": "grows"}.get(self.verdict)
-        self.trend = decided or _trend(self.growth_per_layer)
-        leaning = rise.strain * fall.strain if rise and fall and self.trend == "steady" else 0
-        self.worst = rise if self.trend == "grows" or leaning > 1 else fall
-        will_wake = self.verdict == "is zero" and route.head_wakes  # as Fixup's zero head does
-        holds = self.verdict == "holds" and not (self._drifts(rise) or self._drifts(fall))
-        self.gradient_is_sound = holds or will_wake
-
-        self.collapsed_at = _collapse(trunk, route.legs, "cosine")
-        self.collapsed_at = self.collapsed_at or _collapse(trunk, route.legs, "token_cosine")
-        self.saturated_at = _stuck(layers, [layer.saturated_share for layer in layers], SATURATED)
-        self.dead_at = _stuck(layers, [layer.dead_share for layer in layers], DEAD)
-        faults = self.collapsed_at, self.saturated_at, self.dead_at
-        self.collapsed, self.saturated, self.dead = map(bool, faults)
-        self.activation_verdict = _activation_verdict(trunk, self.collapsed)
-
-        self.healthy = self.gradient_is_sound and not any(faults)
-        self.equation, self.why, self.advice, self.remedy = reasons.explain(self)
-        self.weight_gradient_note = reasons.weight_gradient_note(self)
-
-    def _drifts(self, stretch: Stretch | None) -> bool:
-        """Whether a gradient that holds still changes too much along the main path.
-
-        Blocks may change it more: slowly, or while the signal stays in check, as norms keep it.
-        """
-        if stretch is None or 1 / DRIFTS_WITHIN < stretch.strain < DRIFTS_WITHIN:
-            return False
-        end, start = self.layers[stretch.layer - 1], self.layers[stretch.start_layer - 1]
-        is_checked = stretch.strain > 1 and start.activation_rms < DRIFTS_WITHIN
-        is_carried = is_residual(stretch.factors) and (self.trend == "steady" or is_checked)
-        return not (is_carried or end.in_branch)
-
-    def as_dict(self) -> dict[str, Any]:
-        """Plain data, as `tinyres flow --json` gives it."""
-
-        def plain(factors: list[Factor]) -> list[dict[str, Any]]:
-            return [{"kind": f.kind, "factor": f.factor, "count": f.count} for f in factors]
-
-        found = {name: getattr(self, name) for name in _IN_JSON.split()} | {"try": self.advice}
-        found |= {"factors": plain(self.factors), "worst": None}
-        if worst := self.worst:
-            found["worst"] = vars(worst) | {"change": worst.change, "factors": plain(worst.factors)}
-        return found | {"layers": [dict(vars(layer)) for layer in self.layers]}
-
-    def __repr__(self) -> str:
-        return f"Flow(verdict={self.verdict!r}, healthy={self.healthy}, why={self.why!r})"
-
-    def _repr_html_(self) -> str:
-        return Rows(self.layers)._repr_html_()
-
-
-_IN_JSON = "verdict trend saturated dead collapsed healthy activation_verdict growth_per_layer "
-_IN_JSON += "predicted_growth_per_layer equation why remedy weight_gradient_note"
+    collapsed_at = _collapse(trunk, legs, "cosine") or _collapse(trunk, legs, "token_cosine")
+    saturated_at = _stuck(layers, [layer.saturated_share for layer in layers], SATURATED)
+    dead_at = _stuck(layers, [layer.dead_share for layer in layers], DEAD)
+    activation_verdict = _activation_verdict(trunk, collapsed_at is not None)
+    # An output layer of zeros, as Fixup's, blocks the gradient only until its own first update.
+    wakes = verdict == "is zero" and flow.output.weight_gradient_rms > 0 == flow.output.weight_rms
+    is_sound = holds or (wakes and activation_verdict in ("holds", "collapses"))
+    return replace(
+        flow,
+        verdict=verdict,
+        activation_verdict=activation_verdict,
+        trend=trend,
+        growth_per_layer=growth,
+        predicted_growth_per_layer=_growth(trunk, "predicted_gradient_rms"),
+        worst=rise if trend == "grows" or leaning > 1 else fall,
+        gradient_is_sound=is_sound,
+        collapsed_at=collapsed_at,
+        saturated_at=saturated_at,
+        dead_at=dead_at,
+        healthy=is_sound and not (collapsed_at or saturated_at or dead_at),
+    )
 
 
 # The gradient
@@ -209,6 +92,19 @@ def _verdict(trunk: list[Layer], rise: Stretch | None, fall: Stretch | None) -> 
     if "underflow" in statuses or (fall and fall.strain < 1 / HOLDS_WITHIN):
         return "vanishes"
     return "is zero" if trunk and not any(layer.gradient_rms for layer in trunk) else "holds"
+
+
+def _drifts(layers: list[Layer], stretch: Stretch | None, trend: str | None) -> bool:
+    """Whether a gradient that holds still changes too much along the main path.
+
+    Blocks may change it more: slowly, or while the signal stays in check, as norms keep it.
+    """
+    if stretch is None or 1 / DRIFTS_WITHIN < stretch.strain < DRIFTS_WITHIN:
+        return False
+    end, start = layers[stretch.layer - 1], layers[stretch.start_layer - 1]
+    is_checked = stretch.strain > 1 and start.activation_rms < DRIFTS_WITHIN
+    is_carried = is_residual(stretch.factors) and (trend == "steady" or is_checked)
+    return not (is_carried or end.in_branch)
 
 
 def _growth(trunk: list[Layer], size: str) -> float | None:

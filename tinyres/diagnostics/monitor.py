@@ -2,15 +2,17 @@
 
 import math
 import os
+from collections.abc import Container
 from typing import Any
 
 import numpy as np
 
 from .. import nn
 from ..core.tensor import Tensor, constant
-from .display import html_table
-from .recording import Recording
-from .running import untouched
+from .display import Shown, Table, some
+from .layers import Layers
+from .measure import measured, measuring
+from .running import Loss
 from .steps import rms
 
 _TITLES = {
@@ -18,19 +20,19 @@ _TITLES = {
     "gradient_rms": "Gradient size (RMS)",
     "update_ratio": "Update ÷ weight",
 }
-_LEGEND_ENTRIES = 10
 
 
-class Monitor:
+class Monitor(Shown):
     """Call `record()` after each `optimizer.step()`, before the gradients are cleared.
 
     `history[name][quantity]` is a list with one number for each of `steps`, for every weight
     matrix or kernel. The quantities are "weight_std", "gradient_rms" and "update_ratio", which is
     ‖one step's change‖/‖the weights before it‖. About 1e-3 is a healthy ratio. NaN stands for
-    no value: no gradient, or weights that were all zero. `every` records only each n-th step.
+    no value: no gradient, or weights that were all zero. `every` records only each n-th step, or
+    only the steps in a collection.
 
-    The weights are listed as the model lists them. Given a batch `x`, they are instead those of
-    the weight layers that it goes through, in the order in which they run.
+    Given a `batch` (x, y, loss), it also measures that one batch, before the first step and at each
+    of `steps`. By step, `losses` then has its loss, and `layers` has what `probe` gives.
 
     >>> from tinyres import ones, optim
     >>> model = nn.Sequential(nn.Linear(2, 2))
@@ -42,33 +44,43 @@ class Monitor:
     ([1], [1.0])
     """
 
-    def __init__(self, model: nn.Module, every: int = 1, x: Any = None) -> None:
-        if not isinstance(every, int) or every < 1:
-            raise ValueError(f"every must be a positive integer, not {every!r}")
+    def __init__(
+        self,
+        model: nn.Module,
+        every: int | Container[int] = 1,
+        batch: tuple[Any, Any, Loss] | None = None,
+    ) -> None:
+        if not (isinstance(every, Container) or (isinstance(every, int) and every > 0)):
+            raise ValueError(f"every must be a positive integer or a set of steps, not {every!r}")
         self._weights = {name: p for name, p in model.named_parameters() if p.ndim > 1}
-        if x is not None:
-            with untouched(model):
-                names = [step.parameter for step in Recording(model, x).layers]
-            self._weights = {name: self._weights[name] for name in names if name in self._weights}
         if not self._weights:
             raise ValueError("the model has no weight matrix to monitor")
         self.steps: list[int] = []
         self.history: dict[str, dict[str, list[float]]] = {
             name: {quantity: [] for quantity in _TITLES} for name in self._weights
         }
-        self._every, self._step = every, 0
-        self._before = self._copies()
+        self.losses: dict[int, float] = {}
+        self.layers: dict[int, Layers] = {}
+        self._due = range(0, 2**62, every) if isinstance(every, int) else every
+        self._model, self._batch, self._step, self._before = model, batch, 0, self._copies()
+        self._probe()
 
     def record(self) -> None:
         """Count one step, and measure it if it is due."""
         self._step += 1
-        if self._step % self._every == 0:
+        if self._step in self._due:
             self.steps.append(self._step)
             with np.errstate(all="ignore"):  # a run that diverges is worth recording
                 for name, weight in self._weights.items():
                     self._measure(self.history[name], weight, self._before[name].to(weight))
-        if (self._step + 1) % self._every == 0:
+            self._probe()
+        if self._step + 1 in self._due:
             self._before = self._copies()
+
+    def _probe(self) -> None:
+        if self._batch:
+            with measuring(self._model, *self._batch) as run:
+                self.losses[self._step], self.layers[self._step] = run.loss.item(), measured(run)
 
     def _copies(self) -> dict[str, Tensor]:
         return {name: weight.detach().clone() for name, weight in self._weights.items()}
@@ -80,42 +92,23 @@ class Monitor:
         series["gradient_rms"].append(math.nan if weight.grad is None else rms(weight.grad))
         series["update_ratio"].append(change / size if size else math.nan)
 
-    def _repr_html_(self) -> str:
-        latest = (
-            [name, *(each[-1] for each in series.values())] for name, series in self.history.items()
-        )
-        caption = f"At step {self.steps[-1]}" if self.steps else "Nothing is recorded yet"
-        return html_table(["weight", *_TITLES.values()], latest if self.steps else [], caption)
+    def table(self) -> Table:
+        if not self.steps:
+            return [], [], "Nothing is recorded yet."
+        rows = [[name, *(each[-1] for each in own.values())] for name, own in self.history.items()]
+        caption = f"At step {self.steps[-1]}. An update ÷ weight near 0.001 is usual."
+        return ["weight", *_TITLES.values()], some(rows), caption
 
     def plot(self, path: str | os.PathLike[str] | None = None) -> Any:
         """Draw the three quantities over time, dark at the input and light at the output.
 
         Returns the matplotlib Figure, and writes it to `path` if one is given.
         """
-        from matplotlib import colormaps
-        from matplotlib.figure import Figure
+        from . import figures  # which imports matplotlib
 
         if not self.steps:
             raise ValueError("nothing is recorded yet: call record() after each optimizer.step()")
-        figure = Figure(figsize=(12, 3.8), layout="constrained")
-        names, marker = list(self.history), "o" if len(self.steps) == 1 else None
-        for axes, (quantity, title) in zip(figure.subplots(1, 3), _TITLES.items(), strict=True):
-            axes.set(title=title, xlabel="step", yscale="log", ylim=(0.1, 1))
-            for index, name in enumerate(names):
-                values = [v if 0 < v < math.inf else math.nan for v in self.history[name][quantity]]
-                color = colormaps["viridis"](0.9 * index / max(1, len(names) - 1))
-                axes.plot(self.steps, values, color=color, linewidth=1, marker=marker)
-                if not all(map(math.isnan, values)):  # a log axis cannot fit itself to nothing
-                    axes.autoscale(axis="y")
-            axes.grid(alpha=0.25)
-
-        shown = np.unique(np.linspace(0, len(names) - 1, _LEGEND_ENTRIES).round().astype(int))
-        legend = figure.legend(
-            [axes.lines[i] for i in shown], ["name"] * len(shown), loc="outside right center"
-        )
-        # Set afterwards, or matplotlib would drop a name like _fc and read a$b$ as a formula.
-        for text, index in zip(legend.get_texts(), shown, strict=True):
-            text.set(text=names[index], parse_math=False, fontsize="small")
+        figure = figures.through_time(self.steps, self.history, _TITLES)
         if path is not None:
             figure.savefig(path, dpi=110)
         return figure

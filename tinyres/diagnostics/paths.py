@@ -15,7 +15,7 @@ from ..core.creation import zeros_like
 from ..core.modes import no_grad
 from ..core.tensor import Tensor
 from ..ops.losses import cross_entropy
-from .display import html_table
+from .display import Shown, Table, some
 from .recording import Recording
 from .running import Loss, untouched
 from .steps import Step, rms
@@ -23,8 +23,8 @@ from .steps import Step, rms
 Parts = dict[int, Tensor]  # a gradient, kept apart by how many branches it has gone through
 
 
-@dataclass(frozen=True)
-class GradientPaths:
+@dataclass(frozen=True, repr=False)
+class GradientPaths(Shown):
     """Sizes are RMS. The lists by block run from the input to the output."""
 
     skip_rms: list[float]  # what reaches each block's input through its skip
@@ -33,17 +33,13 @@ class GradientPaths:
     rms_by_length: list[float]  # at the first block's input, from paths through 0, 1, 2, … branches
     largest_error: float  # RMS of (sum of the parts - whole) ÷ RMS of the whole
 
-    def _repr_html_(self) -> str:
+    def table(self) -> Table:
         sizes = zip(self.skip_rms, self.branch_rms, self.whole_rms, strict=True)
-        by_block = html_table(
-            ["block", "through the skip", "through the branch", "whole"],
-            ((number, *row) for number, row in enumerate(sizes, 1)),
-            "The gradient's RMS at each block's input",
-        )
-        by_length = html_table(
-            ["branches on the path", "RMS"], enumerate(self.rms_by_length), "At the first block"
-        )
-        return f"{by_block}\n{by_length}"
+        rows = some([[number, *row] for number, row in enumerate(sizes, 1)])
+        length = self.rms_by_length.index(max(self.rms_by_length))
+        caption = "The gradient's size at each block's input. The largest part of it reaches the "
+        caption += f"first block by paths that take the branch in {length} of the blocks."
+        return ["block", "through the skip", "through the branch", "whole"], rows, caption
 
 
 def gradient_paths(

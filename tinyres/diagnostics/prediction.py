@@ -6,40 +6,24 @@ the formulas of theory/. Those read the input's moments, the shapes, and each we
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
 from .. import nn
 from ..core.tensor import Tensor
-from .display import Rows
 from .interpreter.blank import blank_run, forget_values, may_leak, own_activations
 from .interpreter.layout import SAMPLE, UNIT, AcrossSamples
 from .interpreter.replay import replay
 from .interpreter.signals import Context, Link, RandomTensor, host
 from .interpreter.weights import copies_in
+from .layers import Layer, Layers
 from .recording import Recording
 from .rows import rows_of
 from .running import first_tensor, on_device, untouched
 from .steps import Step
 from .theory.moments import NoTheory, gradient_of
 from .theory.softmax import cross_entropy, through_log_softmax
-
-
-@dataclass(frozen=True)
-class Prediction:
-    """The row of `probe` with the same name. Where a size is None, `reason` says why.
-
-    A scatter is the standard deviation of ln(RMS) over draws of the weights: see `band`.
-    """
-
-    name: str
-    activation_rms: float | None
-    gradient_rms: float | None
-    activation_scatter: float | None
-    gradient_scatter: float | None
-    reason: str | None
-    cosine: float | None = None  # between two different examples, on average: 1 if all look alike
 
 
 def band(rms: float, scatter: float, seeds: int = 1) -> tuple[float, float]:
@@ -53,11 +37,11 @@ def band(rms: float, scatter: float, seeds: int = 1) -> tuple[float, float]:
     return rms * math.exp(typical - reach), rms * math.exp(max(typical + reach, 0))
 
 
-def predict(model: nn.Module, x: Any, output_gradient: Any = None) -> list[Prediction]:
+def predict(model: nn.Module, x: Any, output_gradient: Any = None) -> Layers:
     """What `probe` should measure on a batch like x, if the weights are freshly drawn.
 
     x may be a tuple or a dict of several inputs. The gradient is that of the mean cross-entropy,
-    unless ∂loss/∂output is given.
+    unless ∂loss/∂output is given. Where a size is None, the row's `reason` says why.
 
     >>> from tinyres import manual_seed, models, randn
     >>> manual_seed(0)
@@ -69,47 +53,51 @@ def predict(model: nn.Module, x: Any, output_gradient: Any = None) -> list[Predi
         return _predictions(model, blank_run(model, x), x, on_device(model, output_gradient))
 
 
-def predict_from(run: Recording, x: Any, top: Tensor | None) -> list[Prediction]:
+def predict_from(run: Recording, x: Any, top: Tensor | None) -> Layers:
     """`predict`, for a caller that has finished measuring a run. Its wiring saves a second one."""
     forget_values(run)
     return _predictions(run.model, blank_run(run.model, x) if may_leak(run) else run, x, top)
 
 
-def _predictions(model: nn.Module, run: Any, x: Any, top: Tensor | None) -> list[Prediction]:
+def _predictions(model: nn.Module, run: Any, x: Any, top: Tensor | None) -> Layers:
     if run is None or (top is not None and top.shape != first_tensor(run.output).shape):
         return _without_numbers(Recording(model, x), top)
     forget_values(run)
     first = run.inputs[0].output
     if not first.ndim or len(first) < 2:
-        raise ValueError(f"predict needs a batch of two samples or more, not shape {first.shape}")
+        return _unknown(run, "it needs a batch of two samples or more")
     context = partial(Context, own_ops=own_activations(run, x), copies=copies_in(run))
     predictions, failure = _interpret(context(0), run, top)
     if isinstance(failure, AcrossSamples):  # tokens before the batch, or one graph's nodes
         has_tokens = first.ndim > (2 if first.is_floating_point() else 1)
         predictions, _ = _interpret(context(1 if has_tokens else None), run, top)
-    return Rows(predictions)
+    return predictions
 
 
-def _without_numbers(real: Recording, top: Tensor | None) -> list[Prediction]:
+def _without_numbers(real: Recording, top: Tensor | None) -> Layers:
     """A real run names the rows. If the fault was not the blanks', it shows here too."""
     if top is not None and top.shape != (shape := first_tensor(real.output).shape):
         raise ValueError(f"output_gradient has shape {top.shape}, the output {shape}")
-    reason = NoTheory("the model's shapes or course depend on its values, as in x[x > 0]")
-    return Rows(_row(row.name, reason, {}, reason) for row in rows_of(real, real.model))
+    return _unknown(real, "the model's shapes or course depend on its values, as in x[x > 0]")
+
+
+def _unknown(run: Recording, reason: str) -> Layers:
+    return Layers(replace(row, reason=reason) for row in rows_of(run))
 
 
 def _interpret(
     context: Context, run: Recording, top: Tensor | None
-) -> tuple[list[Prediction], NoTheory | None]:
+) -> tuple[Layers, NoTheory | None]:
     """The rows, and why they have no gradients if they have none."""
-    rows, last = rows_of(run, run.model), run.made_by.get(first_tensor(run.output), run.inputs[0])
+    rows = {row: runs[0][1] for row, runs in rows_of(run).items()}
+    last = run.made_by.get(first_tensor(run.output), run.inputs[0])
     # Cross-entropy may come in two parts, the first of which ends the model.
     classes = last.settings["dim"] if last.op == "log_softmax" else None
     last = last if classes is None else last.source
 
     forward: dict[Step, _Summary | NoTheory] = {}
     failure: NoTheory | None = NoTheory("the output does not come from a weight layer")
-    for step, x in replay(context, run.steps, {last, *(row.activation for row in rows)}):
+    for step, x in replay(context, run.steps, {last, *rows.values()}):
         forward[step] = x if isinstance(x, NoTheory) else _summary(step, x)
         if step is last:
             failure = x if isinstance(x, NoTheory) else _start_backward(x, top, classes)
@@ -121,8 +109,8 @@ def _interpret(
     except NoTheory as reason:
         backward, failure = {}, reason
     no_input = NoTheory("the layer does not read the input")
-    found = [forward.get(row.activation, no_input) for row in rows]
-    return [_row(r.name, f, backward, failure) for r, f in zip(rows, found, strict=True)], failure
+    found = (_row(row, forward.get(end, no_input), backward, failure) for row, end in rows.items())
+    return Layers(found), failure
 
 
 class _Summary(NamedTuple):
@@ -160,14 +148,15 @@ def _start_backward(x: RandomTensor, top: Tensor | None, classes: int | None) ->
 
 
 def _row(
-    name: str, found: Any, backward: dict[Link, tuple[float, float]], failure: NoTheory | None
-) -> Prediction:
+    row: Layer, found: Any, backward: dict[Link, tuple[float, float]], failure: NoTheory | None
+) -> Layer:
     if isinstance(found, NoTheory):
-        return Prediction(name, None, None, None, None, str(found))
+        return replace(row, reason=str(found))
+    row = replace(
+        row, activation_rms=found.rms, activation_scatter=found.scatter, cosine=found.cosine
+    )
     parts = [backward[link] for link in found.links if link in backward]
     g, variance = sum(g for g, _ in parts) / found.units, max((v for _, v in parts), default=0)
     if failure or not 0 <= g < math.inf:
-        reason = str(failure or "the gradient's size is beyond even float64")
-        return Prediction(name, found.rms, None, found.scatter, None, reason, found.cosine)
-    scatters = found.scatter, math.sqrt(variance) / 2
-    return Prediction(name, found.rms, math.sqrt(g), *scatters, None, found.cosine)
+        return replace(row, reason=str(failure or "the gradient's size is beyond even float64"))
+    return replace(row, gradient_rms=math.sqrt(g), gradient_scatter=math.sqrt(variance) / 2)

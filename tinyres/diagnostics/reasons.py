@@ -1,140 +1,209 @@
-"""A Flow's verdict in words: a sentence for each kind of op that matters, and what to try."""
-
-from __future__ import annotations
+"""A Flow's verdict in plain words: what was found, why, what to expect, and what to change."""
 
 import math
+from dataclasses import replace
 from statistics import median
-from typing import TYPE_CHECKING
 
 from .factors import Factor, count, is_residual, product, strain
+from .flow import Flow
+from .layers import Layer
 
-if TYPE_CHECKING:
-    from .judge import Flow, Layer
+NOTICEABLE = 3  # a change by less than this over the whole way is not worth a sentence
+NEARLY = 1.05  # a factor a layer that chance alone can give
 
-MATTERS = 0.1  # of what the strongest kind does, on a log scale
-
-# By kind, or else by role. `square` is the factor on the mean square.
-SENTENCES = {
-    "weights": "With fan_in·Var(w) = {variance}, the weights scale the mean square by {square}, "
-    "and so the RMS by its square root.",
-    "activation": "The {kind}'s slopes pass {square} of the mean square.",
-    "sigmoid": "A sigmoid's slope is at most 1/4, and here about {factor}.",
-    "BatchNorm": "BatchNorm scales by γ ÷ the spread between samples. That undoes the weights' "
-    "scale, and stretches by as much as an activation has narrowed the spread.",
-    "norm": "The {kind} divides by the signal's size, and so undoes the weights' scale.",
-    "block": "A skip carries it past each branch, which adds its variance: a block scales the "
-    "mean square by {square}, and the RMS by its square root.",
-    "narrow skip": "A skip passes only a part of it, as through a gate or a projection.",
-    "size": "The {kind} only changes how many values share the gradient, which is harmless.",
-    "parallel paths": "Paths that run side by side, or in a loop, multiply it by {factor}.",
-    "other": "It is multiplied by {factor} in the {kind}.",
+STORIES = {  # the conclusion, and what to expect of training
+    "vanishes": ("The gradient vanishes.", "Expect very slow learning, or none."),
+    "explodes": ("The gradient explodes.", "Expect the loss to blow up, or to fall very slowly."),
+    "is zero": ("No gradient gets through.", "The hidden layers cannot learn."),
+    "wakes": (
+        "The gradient is zero, but only until the first step.",
+        "After that step, the gradient reaches the other layers.",
+    ),
+    "drifts": ("The gradient {moves} too much.", "No one learning rate will suit all layers."),
+    "dead": ("Most units are dead.", "Expect slow learning, or none."),
+    "saturated": ("The activations saturate.", "Expect slow learning, or none."),
+    "collapsed": ("The gradient {moves}, but the inputs collapse.", "Expect slow learning."),
+    "healthy": ("The gradient {moves}.", "Nothing here should slow learning down."),
 }
 ADVICE = {
-    "initializer": "weights with fan_in·Var(w) near {variance}, which makes the product 1",
-    "activation": "an activation with a slope of 1 that does not saturate, such as ReLU",
-    "leaky": "zero biases, more units, or a leaky ReLU",
-    "skips": "skips with small branches around every layer",
-    "small-branches": "branches scaled by 1/√(their number)",
-    "clear-skip": "a clear skip path, with norms and activations inside the branches",
-    "wider": "wider layers, or more draws: theory expects it to be steady, and narrow ones drift",
-    "train": "a few steps of training, to see it wake",
-    None: "training it, to see how far each layer moves",
+    "initializer": "Redraw the weights, with Kaiming's initializer for ReLU or Xavier's for tanh.",
+    "activation": "Use an activation that does not saturate, such as nn.ReLU().",
+    "leaky": "Start the biases at 0, or use nn.LeakyReLU(), which has a slope everywhere.",
+    "skips": "Add skip connections with small branches: x + f(x) / blocks**0.5.",
+    "small-branches": "Scale the branches down: x + f(x) / blocks**0.5.",
+    "clear-skip": "Move norms and activations into the branches: x + f(norm(x)).",
+    "finite": "Check the inputs for NaN, and add a small ε under each root, log and division.",
+    "uncut": "Remove any detach(), .data or rounding on the way, and any weights that are all 0.",
 }
+REDRAW = """Use {name}'s initializer. It made a copy of this network better:
+    for name, p in model.named_parameters():
+        if p.ndim > 1: nn.init.{cure}(p)
+        elif "bias" in name: nn.init.zeros_(p)"""
 
 
-def explain(flow: Flow) -> tuple[str, str, str, str | None]:
-    """The equation, why it is so, what to try, and that in one word."""
-    factors, layers, place = _subject(flow)
-    if fault := _fault_beside_the_factors(flow, factors):
-        return equation(factors), *fault
-    variance = median(layer.fan_in_variance for layer in layers[1:] or layers)
-    strongest = sorted(factors, key=lambda each: -abs(each.log))[:3]
-    told = [each for each in strongest if abs(each.log) >= MATTERS * abs(strongest[0].log)]
-    # Weights that do nothing still matter: they are what should make up for the rest.
-    told = [f for f in factors if f in told or (f.role == "weights" and not is_residual(factors))]
-    why = place + " ".join(_sentence(factor, variance) for factor in told)
-    remedy = None if flow.gradient_is_sound else _remedy(flow, factors)
-    why += " That stands on the skip path." if remedy == "clear-skip" else ""
-    suited = variance / strain(factors) ** (2 / (count(factors, "weights") or len(layers)))
-    return equation(factors), why, ADVICE[remedy].format(variance=_short(suited)), remedy
+def explained(flow: Flow) -> Flow:
+    """The verdicts, with their sentences."""
+    if not flow.layers:
+        return flow
+    if flow.trained:
+        conclusion = "These weights are trained, so the rules for fresh ones do not apply."
+        why = _whole_change(flow.layers, flow.factors)
+        expect = "Judge a trained network by its loss."
+        return replace(flow, conclusion=conclusion, why=why, expect=expect)
+
+    factors, layers = _subject(flow)
+    is_steady = flow.trend in ("steady", None) and 1 / NOTICEABLE < strain(factors) < NOTICEABLE
+    moves = "keeps its size" if is_steady else "grows" if strain(factors) > 1 else "shrinks"
+    moves += " within safe limits" * (flow.gradient_is_sound and not is_steady)
+    story = _story(flow)
+    why, remedy = _obstacle(flow, factors) or _depth(flow, factors, layers, is_steady)
+    if story == "collapsed":
+        why, remedy = f"{why} {_collapse(flow)}", "clear-skip" if is_residual(factors) else "skips"
+    remedy = "initializer" if flow.cure else remedy
+    advice = ADVICE.get(remedy or "", "")
+    if flow.cure:
+        advice = REDRAW.format(name=flow.cure.partition("_")[0].title(), cure=flow.cure)
+    elif flow.cure == "" and remedy == "initializer":
+        remedy = "skips"
+        advice = f"Neither Kaiming's nor Xavier's initializer made a copy better. {ADVICE[remedy]}"
+    conclusion, expect = STORIES[story]
+    return replace(
+        flow,
+        conclusion=conclusion.format(moves=moves),
+        why=why,
+        expect=expect,
+        advice=advice,
+        remedy=remedy,
+        equation=equation(factors),
+        weight_gradient_note=_weight_gradient_note(flow),
+    )
 
 
-def _subject(flow: Flow) -> tuple[list[Factor], list[Layer], str]:
-    """The factors and layers to speak of: a stretch that is amiss, or else all. And where it is."""
-    if flow.route.signal_factors:
-        return flow.route.signal_factors, flow.layers, "The signal leaves float32 on its way in. "
-    worst, is_well = flow.worst, flow.gradient_is_sound and flow.trend == "steady"
-    if worst is None or is_well or 1 / 2 < worst.strain < 2:
-        return flow.factors, flow.layers, ""
-    is_like_the_whole = 1 / 3 < worst.change / (product(flow.factors) or math.inf) < 3
-    place = f"From {worst.start_name} back to {worst.name} it changes ×{_digits(worst.change)}. "
-    layers = flow.layers[worst.layer - 1 : worst.start_layer]
-    return worst.factors, layers, "" if is_like_the_whole else place
+def _story(flow: Flow) -> str:
+    """Stuck units come first, because they are the cause of what the gradient then does."""
+    if flow.healthy:
+        return "wakes" if flow.verdict == "is zero" else "healthy"
+    if (flow.dead or flow.saturated) and flow.output.weight_rms:
+        return "dead" if flow.dead else "saturated"
+    if flow.verdict != "holds":
+        return flow.verdict if not flow.gradient_is_sound else "collapsed"
+    return "collapsed" if flow.gradient_is_sound else "drifts"
 
 
-def _fault_beside_the_factors(
-    flow: Flow, factors: list[Factor]
-) -> tuple[str, str, str | None] | None:
-    """Why, what to try, and the remedy."""
-    if flow.layers and not any(layer.fan_in_variance for layer in flow.layers):
-        return "Every weight is 0, so nothing passes a layer.", "random weights", "initializer"
+def _subject(flow: Flow) -> tuple[list[Factor], list[Layer]]:
+    """The factors and the layers to speak of: a stretch that is amiss, or else all."""
+    worst = flow.worst
+    if flow.signal_factors or worst is None or flow.gradient_is_sound:
+        return flow.signal_factors or flow.factors, flow.layers
+    return worst.factors, flow.layers[worst.layer - 1 : worst.start_layer]
+
+
+def _obstacle(flow: Flow, factors: list[Factor]) -> tuple[str, str | None] | None:
+    """The reason and the remedy, if one thing stands in the way, whatever the depth."""
+    if not any(layer.weight_rms for layer in flow.layers):
+        return "All weights are 0, so every layer multiplies the gradient by 0.", "initializer"
     if flow.verdict == "explodes" and strain(factors) < flow.HOLDS_WITHIN:
-        why = "It turns to inf or NaN all at once, without growing first."
-        return why, "finite inputs, and an ε wherever a 0 may meet a root, a log or a ÷", None
+        return "It turns into inf or NaN all at once, without growing first.", "finite"
     if layer := flow.dead_at:
-        why = f"{layer.dead_share:.0%} of the units after {layer.name} have a slope of 0 for every "
-        return why + "sample, and pass no gradient.", ADVICE["leaky"], "leaky"
+        share = f"In {layer.label}, {layer.dead_share:.0%} of the units"
+        return f"{share} are off for every input. Their slope is 0, so they never learn.", "leaky"
     if layer := flow.saturated_at:
-        why = f"{layer.saturated_share:.0%} of the values after {layer.name} lie where the "
-        why += "activation is flat, and pass almost no gradient."
-        return why, "smaller weights, and inputs of size 1", "initializer"
-    if flow.collapsed and flow.gradient_is_sound:
-        remedy = "clear-skip" if is_residual(factors) else "skips"
-        return _collapse(flow), ADVICE[remedy], remedy
-    if flow.verdict == "is zero" and flow.route.head_wakes:
-        why = "The last layer starts at exactly 0, and until it moves nothing passes it."
-        return why, ADVICE["train"], "train"
+        why = f"The weights are too large. In {layer.label}, {layer.saturated_share:.0%} of the "
+        return why + "active values lie where the activation is flat.", "initializer"
+    if flow.verdict == "is zero" and not flow.output.weight_rms:
+        why = "The weights of the last layer start at 0, so only that layer can learn at first."
+        return why, "train" if flow.healthy else "initializer"
     if flow.verdict == "is zero" or not product(factors):
-        place = f"to {flow.worst.name}" if flow.worst else "from the loss"
-        why = f"No gradient at all gets back {place}: zeros, a rounding or a cut are in its way."
-        return why, "random weights, and no detach(), .data or rounding on the way", None
-    if not factors and flow.layers and not flow.layers[-1].gradient_rms:
-        why = "The loss does not read the last hidden layer, so there is no factor to give."
-        return why, ADVICE[None], None
-    return None if factors else ("One layer shows no change with depth.", "more layers", "deeper")
+        place = flow.layers[flow.worst.layer - 1].label if flow.worst else "the hidden layers"
+        return f"No gradient reaches {place}: zeros, a rounding or a cut are in its way.", "uncut"
+    if not factors:
+        return "There is no way from the last hidden layer back to the first to follow.", None
+    return None
+
+
+def _depth(
+    flow: Flow, factors: list[Factor], layers: list[Layer], is_steady: bool
+) -> tuple[str, str | None]:
+    """The reason and the remedy, from the kind of op that does the most to the gradient."""
+    sign = 1 if strain(factors) > 1 else -1
+    culprit = max(factors, key=lambda each: sign * each.log * (each.role != "size"))
+    norm = next((each for each in factors if each.role == "norm"), None)
+    unit = "block" if is_residual(factors) else "layer"
+    steps = count(factors, "block" if is_residual(factors) else "weights")
+    each = strain(factors) ** (1 / max(steps, 1))
+
+    if is_residual(factors) and is_steady:
+        why, remedy = "Skip connections carry the input forward, and the gradient back, ", "skips"
+        why += "past every block."
+    elif culprit.role == "block" and sign > 0:
+        why = "Each block adds the gradient of its branch to that of its skip connection."
+        remedy = "small-branches"
+    elif culprit.role == "block" or (is_residual(factors) and culprit.role != "weights"):
+        what = "A gate or a projection" if culprit.role == "block" else f"The {culprit.kind}"
+        why, remedy = f"{what} stands on the skip path, so there is no way around it.", "clear-skip"
+    elif norm and norm.count > steps / 2:
+        why, remedy = f"Each {norm.kind} undoes the scale of the weights, whatever it is.", "skips"
+        if sign > 0 and not is_steady:
+            why += " It divides by a spread that the activation has narrowed, and that "
+            why += "stretches the gradient."
+    elif culprit.role in ("weights", "activation") or (is_steady and steps):
+        why = _weights_against_activation(factors, layers, each, is_steady)
+        remedy = "activation" if culprit.role == "activation" and culprit.factor < 0.35 else None
+        remedy = remedy or "initializer"
+    else:
+        why, remedy = f"Most of the change comes from the {culprit.kind}.", "initializer"
+
+    if steps > 1 and not is_steady and (flow.signal_factors or len(layers) == len(flow.layers)):
+        why += f" So it {_effect(each)} in every {unit}."
+    elif not is_steady:
+        why += f" {_whole_change(layers, factors)}"
+    if not 1 / NOTICEABLE < product(factors) / strain(factors) < NOTICEABLE:
+        why += " Pooling and changes of width only spread it over more or fewer values: no harm."
+    if lost := [row for row in layers if row.activation_status in ("underflow", "overflow")]:
+        why += f" So do the activations, which {lost[0].activation_status} at {lost[0].label}."
+    return why, None if flow.gradient_is_sound else remedy
+
+
+def _weights_against_activation(
+    factors: list[Factor], layers: list[Layer], each: float, is_steady: bool
+) -> str:
+    """An activation's slope takes a part of the gradient, and the weights should give it back."""
+    f = next((factor for factor in factors if factor.role == "activation"), None)
+    size = "small" if each < 1 else "large"
+    if f is None or f.factor > 0.99:
+        return f"The weights are {'of the right size' if is_steady else f'too {size}'}."
+    loss = f"Each {f.kind} multiplies the gradient by {f.factor:.2g}"
+    if f.kind == "ReLU" and 0.4 < f.factor**2 < 0.6:
+        loss = "Each ReLU blocks half of the gradient"
+    elif f.kind == "sigmoid":
+        loss = "The slope of a sigmoid is at most 1/4"
+    is_kaiming = abs(median(row.fan_in_variance for row in layers[1:] or layers) - 2) < 0.2
+    weights = "Kaiming's weights" if is_kaiming else "the weights"
+    if is_steady or 1 / NEARLY < each < NEARLY:
+        return f"{loss}, and {weights} {'nearly ' * (not is_steady)}make up for that."
+    if size == "small":
+        return f"{loss}, and {weights} are too small to make up for that."
+    return f"{loss}, but {weights} more than make up for that."
 
 
 def _collapse(flow: Flow) -> str:
     """A mean over tokens that are all alike may still tell the examples apart."""
-    examples = [layer.cosine for layer in flow.trunk if layer.cosine is not None]
-    tokens = [layer.token_cosine for layer in flow.trunk if layer.token_cosine is not None]
-    what, cosines = max([("examples", examples), ("tokens", tokens)], key=lambda pair: pair[1][-1:])
-    why = f"Each layer turns the {what} towards each other: their cosine goes from "
-    return why + f"{cosines[0]:.2f} to {cosines[-1]:.4f}, so little is left to tell them apart."
+    last = [row for row in flow.trunk if row.cosine or row.token_cosine][-1]
+    tokens = [row.token_cosine for row in flow.trunk if row.token_cosine is not None]
+    cosine, what = max((last.cosine or 0, "inputs"), (tokens[-1] if tokens else 0, "tokens"))
+    found = f"But by {last.label}, different {what} give almost the same output"
+    return f"{found} (cosine {min(cosine, 0.999):.{2 + (cosine > 0.994)}f}): a second problem."
 
 
-def _remedy(flow: Flow, factors: list[Factor]) -> str:
-    sign = 1 if strain(factors) > 1 else -1
-    culprit = max(factors, key=lambda each: sign * each.log * (each.role != "size"))
-    if culprit.role == "block" and sign > 0:
-        return "small-branches"
-    if is_residual(factors) and culprit.role != "weights":
-        return "clear-skip"
-    if culprit.role == "activation" and culprit.factor < 0.35:
-        return "activation"
-    if count(factors, "norm") > count(factors, "weights") / 2:  # other weights would be undone
-        return "skips"
-    should_be_steady = abs((flow.predicted_growth_per_layer or 0) - 1) < 0.01
-    return "wider" if should_be_steady and flow.trunk == flow.layers else "initializer"
+def _effect(factor: float) -> str:
+    if factor < 1:
+        return f"shrinks to {factor:.2g} of its size"
+    return f"grows to {factor:{',.0f' if 10 < factor < 1e6 else '.3g'}} times its size"
 
 
-def _sentence(each: Factor, variance: float) -> str:
-    kind = "narrow skip" if each.role == "block" and each.factor < 0.95 else each.kind
-    numbers = {"factor": _digits(each.factor), "square": _digits(each.factor * each.factor)}
-    sentence = SENTENCES.get(kind, SENTENCES[each.role])
-    if each.role == "weights" and not variance / 1.5 < each.factor * each.factor < variance * 1.5:
-        sentence += " Padding, or weights that are not random, can make such a difference."
-    return sentence.format(kind=each.kind, variance=_short(variance), **numbers)
+def _whole_change(layers: list[Layer], factors: list[Factor]) -> str:
+    way = f"From {layers[-1].label} back to {layers[0].label}"
+    return f"{way}, the gradient {_effect(product(factors))}."
 
 
 def equation(factors: list[Factor]) -> str:
@@ -152,17 +221,12 @@ def _digits(value: float) -> str:
     return f"{value:.2f}" if 0.9995 <= value < 10 else f"{value:.3g}"
 
 
-def _short(value: float) -> str:
-    return f"{value:.0f}" if 10 <= value < 1000 else f"{value:.2g}"
-
-
-def weight_gradient_note(flow: Flow) -> str | None:
+def _weight_gradient_note(flow: Flow) -> str | None:
     """A flat profile of weight gradients looks healthy, and in such a network is not."""
-    layers = [layer for layer in flow.layers[1:] if layer.weight_gradient_status == "ok"]
-    sizes = [layer.weight_gradient_rms for layer in layers]
-    is_flat = len(sizes) > 1 and max(sizes) < 10 * min(sizes)
-    if not is_flat or flow.verdict not in ("vanishes", "explodes"):
+    sizes = [layer.weight_gradient_rms for layer in flow.layers[1:]]
+    is_alike = flow.verdict == flow.activation_verdict and flow.verdict in ("vanishes", "explodes")
+    if not (is_alike and len(sizes) > 1 and max(sizes) < 10 * min(sizes)):
         return None
-    note = "The weight gradient is flat, and that is no sign of health. It is activation × gradient"
-    note += f", and one {flow.trend} on the way in as the other does on the way back, so all"
-    return f"{note} are {'tiny' if flow.verdict == 'vanishes' else 'huge'}."
+    size = "tiny" if flow.verdict == "vanishes" else "huge"
+    note = "A weight's gradient is its layer's input times the gradient that comes back. In every "
+    return f"{note}layer one of the two is {size}, so all weights get equally {size} gradients."

@@ -14,7 +14,7 @@ from ..core.facts import Op
 from ..core.graph import Node, backpropagate, newest_first, seed
 from ..core.tensor import Tensor, constant
 from ..ops.shapes import clone
-from .running import Loss, call_model, each_input, first_tensor, loss_of, observe_ops, on_device
+from .running import Loss, call_model, first_tensor, loss_of, map_tensors, observe_ops, on_device
 from .steps import Step, rms
 from .wiring import connect, meeting_points
 
@@ -29,6 +29,8 @@ class Recording:
     trunk         the main path, from an input to `last`, the deepest step that the loss uses
     sums          the blocks on the trunk that add an ungated skip: the residual sums
     parameters    by name: the model's, and any others that it turned out to use
+    meeting       for each step that the loss uses, the next that all its paths there go through
+    onward        the same for its paths to `last`
     made_by       for a tensor, the step that made it, even from parameters alone
     """
 
@@ -45,7 +47,7 @@ class Recording:
         self._parameter_names: dict[Tensor, str] = {p: name for name, p in self.parameters.items()}
         self._running: list[tuple[str, Any]] = [("loss", None)]
 
-        x, y = each_input(on_device(model, x), self._enter), on_device(model, y)
+        x, y = map_tensors(on_device(model, x), self._enter), on_device(model, y)
         self.inputs = list(self.steps)
         with self._naming(model), observe_ops(self._note):
             self.output = call_model(model, x)
@@ -62,12 +64,15 @@ class Recording:
             raise ValueError("x holds no Tensor or array, so there is no signal to follow")
         self.last = max(reversed(used), key=lambda step: step.depth)
         self.depth = self.last.depth
+        # A loss may also read a layer directly, as a VAE's reads the encoder's means. That is no
+        # path around the layers that follow.
+        self.onward = self.meeting | meeting_points(self.steps[: self.last.index + 1])
         self.trunk = list(self.last.lineage())[::-1]
         self.sums = [s for s in self.trunk if s.fork and s.op != "cat" and not s.is_gated]
 
     def links(self, step: Step) -> Iterator[tuple[Step, Step]]:
         """Towards the output: each step, with the next one that all of its paths go through."""
-        while (following := self.meeting.get(step, step)) is not step:
+        while (following := self.onward.get(step, step)) is not step:
             if following.index >= len(self.steps):  # that is in the loss
                 return
             yield step, following
@@ -95,10 +100,8 @@ class Recording:
         nodes = newest_first([self.loss._node])
         return backpropagate([seed(self.loss, None)], nodes, retain_graph=True)
 
-    def _enter(self, x: Any) -> Any:
+    def _enter(self, x: Tensor) -> Tensor:
         """An input gets a Tensor of its own, at which the gradient can be read."""
-        if not isinstance(x, Tensor):
-            return x
         x = constant(x.array.copy())  # a copy, in case the model writes to its input
         if x.is_floating_point():
             x = x.requires_grad_().clone()

@@ -5,41 +5,46 @@ pooling window and, if it ends a branch, the block's sum. They end where the sig
 to a mean or a slice, or enters the next layer.
 """
 
-from dataclasses import dataclass
-
 from .. import nn
-from ..core.tensor import Tensor
+from .layers import Layer
 from .recording import Recording
 from .steps import Step
 
-
-@dataclass
-class Row:
-    name: str
-    layer: Step
-    activation: Step
-    weight: Tensor  # as the layer applies it, with one row for each unit
-    parameter: Tensor
-    in_branch: bool
+Runs = list[tuple[Step, Step]]  # each time that a layer ran: its own step, and what it handed on
 
 
-def rows_of(run: Recording, model: nn.Module) -> list[Row]:
+def rows_of(run: Recording, old: object = None) -> dict[Layer, Runs]:
+    """Each row, with no size filled in yet. Its first run is the one on the main path, if any is.
+
+    A layer that runs side by side with itself, as in a loop over the samples, is one row. One that
+    reads its own results, as in a recurrent network, has a row for each time: that is depth.
+    """
     if not run.layers:
         raise ValueError("the model ran no layer with a weight matrix, so nothing was measured")
     origins, unavoidable = _origins(run), _unavoidable(run)
-    modules = {name or type(module).__name__: module for name, module in model.named_modules()}
-    rows = []
-    for layer in run.layers:
-        assert layer.weight is not None
-        name, parameter = layer.layer, run.parameters[str(layer.parameter)]
-        module = modules.get(layer.module)
-        if isinstance(module, nn.MultiheadAttention):  # one layer by name, so one row: its last
-            if parameter is not module.out_proj.weight:
-                continue
-            name, parameter = layer.module, next(module.parameters())
-        activation = _handed_on(layer, run.meeting, origins)
-        in_branch = activation not in unavoidable
-        rows.append(Row(name, layer, activation, layer.weight, parameter, in_branch))
+    attention = {
+        name or type(module).__name__: module.out_proj.weight
+        for name, module in run.model.named_modules()
+        if isinstance(module, nn.MultiheadAttention)  # one layer by name, so one row: its last
+    }
+    alike: dict[tuple, Runs] = {}
+    for step in run.layers:
+        weight = run.parameters[str(step.parameter)]
+        if attention.get(step.module, weight) is weight:
+            end = _handed_on(step, run.onward, origins)
+            kind = step.parameter, step.op, end.op, end.depth, end.output.shape
+            runs = alike.setdefault(kind, [])
+            runs.insert(0 if end in unavoidable else len(runs), (step, end))
+    rows = {}
+    for number, runs in enumerate(alike.values(), 1):
+        step, end = runs[0]
+        name = step.module if step.module in attention else step.layer
+        in_branch, values = end not in unavoidable, len(runs) * end.output.numel()
+        rows[Layer(number, name, str(step.parameter), in_branch, len(runs), values)] = runs
+    if old:  # OLD: until the doctor reads Flow.output
+        from types import SimpleNamespace as Old
+
+        return [Old(name=r.name, layer=each[0][0], runs=each) for r, each in rows.items()]  # type: ignore
     return rows
 
 

@@ -14,40 +14,53 @@ from ..core.graph import backpropagate, seed
 from ..core.tensor import Tensor, constant
 from .factors import between, kind_of
 from .recording import Recording
-from .rows import Row
+from .rows import Runs
 from .steps import Step
 
 FLAT_SLOPE = 0.1  # as a share of the steepest slope
 LANDMARKS = (-0.01, 0.01, 0.5, 50)  # where an activation is asked for its shape
 
 
-def stuck_shares(run: Recording, row: Row) -> tuple[float, float]:
-    """The share of its values that are saturated, and of its units that are dead."""
-    saturated = dead = 0.0
-    for step, following in run.links(row.layer):
-        if step.index >= row.activation.index:
+def stuck_shares(run: Recording, runs: Runs) -> tuple[float, float]:
+    """The share of a layer's values that are saturated, and of its units that are dead.
+
+    Values that a rectifier has switched off do not count towards the first, either way.
+    """
+    runs = getattr(runs, "runs", runs)  # OLD
+    (layer, end), saturated, dead = runs[0], 0.0, 0.0
+
+    def units_with(mask: Array) -> np.ndarray:  # for each unit, whether it holds for any sample
+        return np.asarray(by_unit(mask, layer).any(0))
+
+    for links in zip(*(run.links(step) for step, _ in runs), strict=False):
+        step, following = links[0]
+        if step.index >= end.index:
             break
         # A gate is meant to be nearly open or nearly shut.
         if following.is_gate or not (step.output.requires_grad and following.output.requires_grad):
             continue
         if kind_of(run, step, following)[1] == "activation":
             steps = [step, *between(run, step, following)]
-            slopes = _slopes(steps, step.output.array)
-            is_saturated = _is_saturated(steps, slopes)
-            saturated = max(saturated, int(np.count_nonzero(is_saturated)) / (slopes.size or 1))
-            dead = max(dead, 1 - float(_units_with((slopes != 0) | is_saturated, row).mean()))
+            x = joined([each.output for each, _ in links if each.output.shape == step.output.shape])
+            slopes = _slopes(steps, x)
+            is_saturated = _is_saturated(steps, x, slopes)
+            is_on = (slopes != 0) | is_saturated
+            flat, on = int(np.count_nonzero(is_saturated)), int(np.count_nonzero(is_on))
+            saturated = max(saturated, flat / (on or 1))
+            dead = max(dead, 1 - float(units_with(is_on).mean()))
         elif following.op.kind == "other" and following.output.numel() == step.output.numel():
             # A user's own op cannot be run again, but it shows which units' gradient it stops.
             sent, passed = (run.gradient(each.output) for each in (following, step))
             if sent is not None and passed is not None:
                 gets, passes = (g.array.reshape(passed.shape) != 0 for g in (sent, passed))
-                dead = max(dead, float((_units_with(gets, row) & ~_units_with(passes, row)).mean()))
+                dead = max(dead, float((units_with(gets) & ~units_with(passes)).mean()))
     return saturated, dead
 
 
-def _units_with(mask: Array, row: Row) -> np.ndarray:
-    """For each unit, whether it holds for any sample."""
-    return np.asarray(by_unit(mask, row).any(0))
+def joined(tensors: list[Tensor]) -> Array:
+    """The values of a layer's runs. If it had several, they lie along a new first axis."""
+    first, *others = (tensor.array for tensor in tensors)
+    return module_of(first).stack([first, *others]) if others else first
 
 
 def _slopes(steps: list[Step], at: Array) -> Array:
@@ -62,13 +75,12 @@ def _slopes(steps: list[Step], at: Array) -> Array:
     return abs(grads[node].array) if node in grads else x.xp.zeros_like(at)
 
 
-def _is_saturated(steps: list[Step], slopes: Array) -> Array:
+def _is_saturated(steps: list[Step], x: Array, slopes: Array) -> Array:
     """Saturated values lie on a flat end of an activation that levels off.
 
     ReLU never levels off. ReLU6 does, but below 0 it is merely off, as any rectifier is.
     """
-    x, xp = steps[0].output.array, steps[0].output.xp
-    op, n = steps[-1].op, len(LANDMARKS)
+    xp, op, n = module_of(x), steps[-1].op, len(LANDMARKS)
     if (op.kind == "activation" and op.range[1] == math.inf) or x.size < n:
         return xp.zeros(x.shape, bool)
     landmarks = xp.tile(xp.asarray(LANDMARKS, x.dtype), x.size // n + 1)[: x.size].reshape(x.shape)
@@ -77,36 +89,27 @@ def _is_saturated(steps: list[Step], slopes: Array) -> Array:
     return (slopes < flat) & (far_above < flat) & ((x > 0) | (below_zero > flat))
 
 
-def by_unit(values: Array, row: Row) -> np.ndarray:
+def by_unit(values: Array, layer: Step) -> np.ndarray:
     """(samples × positions, units). A kernel's units are its channels, a matrix's the last axis."""
+    assert layer.weight is not None
     values = np.atleast_2d(move(values, "cpu"))
-    usual, other = (1, -1) if row.weight.ndim == 4 else (-1, 1)
-    is_moved = values.shape[usual] != len(row.weight) == values.shape[other]
-    values = np.moveaxis(values, other if is_moved else usual, -1)
-    return values.reshape(-1, values.shape[-1])
+    axes = (-3 if values.ndim > 3 else 1, -1) if layer.weight.ndim == 4 else (-1, 1)
+    axis = next((axis for axis in axes if values.shape[axis] == len(layer.weight)), axes[0])
+    return np.moveaxis(values, axis, -1).reshape(-1, values.shape[axis])
 
 
-def cosine(run: Recording, row: Row) -> float | None:
-    """Between two examples. Random weights keep it, and each ReLU raises it."""
-    examples = _by_example(run, row.activation.output)
-    return None if examples is None else _mean_cosine(examples.reshape(len(examples), -1))
+def cosines(run: Recording, h: Array, layer: Step) -> tuple[float | None, float | None]:
+    """Between two examples, and between two tokens of one example.
 
-
-def token_cosine(run: Recording, row: Row) -> float | None:
-    """Attention averages tokens, so without skips those of one example come to look alike."""
-    examples = _by_example(run, row.activation.output)
-    has_tokens = examples is not None and examples.ndim == 3 and row.parameter.ndim == 2
-    return _mean_cosine(examples) if has_tokens else None
-
-
-def _by_example(run: Recording, h: Tensor) -> Array | None:
-    """The examples lie along the first axis of their length, or else are folded into axis 0."""
+    Random weights keep the first, and each ReLU raises it. Attention averages tokens, which raises
+    the second. The examples lie along the first axis of their length, or are folded into axis 0.
+    """
     (n,) = run.inputs[0].output.shape[:1] or (0,)
-    if n < 2 or not h.ndim or not h.numel():
-        return None
-    if n in h.shape:
-        return h.array.swapaxes(0, h.shape.index(n))
-    return None if len(h) % n else h.array.reshape(n, -1)
+    if n < 2 or not h.ndim or not h.size or (n not in h.shape and len(h) % n):
+        return None, None
+    h = h.swapaxes(0, h.shape.index(n)) if n in h.shape else h.reshape(n, -1)
+    has_tokens = h.ndim == 3 and run.parameters[str(layer.parameter)].ndim == 2
+    return _mean_cosine(h.reshape(n, -1)), _mean_cosine(h) if has_tokens else None
 
 
 def _mean_cosine(h: Array) -> float | None:

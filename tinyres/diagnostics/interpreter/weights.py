@@ -13,6 +13,10 @@ from ..theory.weight_sharing import MOST_COPIES
 from .signals import host
 
 
+class Trained(NoTheory):
+    """The weights have a direction of their own."""
+
+
 def variance_of(weight: np.ndarray) -> float:
     """E w², if the weights could be independent draws around 0.
 
@@ -32,11 +36,12 @@ def variance_of(weight: np.ndarray) -> float:
         raise NoTheory("the weights are not random: units are copies or opposites of one another")
     for _ in range(8):  # power iteration
         image = matrix @ (image / math.sqrt(image @ image) @ matrix)
-    stretches = (image @ image) ** 0.25 > sum(map(math.sqrt, matrix.shape)) + 5
+    if (image @ image) ** 0.25 > sum(map(math.sqrt, matrix.shape)) + 5:
+        raise Trained("the weights are not random, but trained, or all of one sign")
     diagonal = matrix.reshape(weight.shape).diagonal()
     is_constant = matrix.size > 1 and not np.ptp(matrix[0]) and not np.ptp(matrix)
-    if stretches or is_constant or abs(diagonal.sum()) > 6 * math.sqrt(diagonal.size):
-        raise NoTheory("the weights are not random, but trained, constant or an identity")
+    if is_constant or abs(diagonal.sum()) > 6 * math.sqrt(diagonal.size):
+        raise NoTheory("the weights are not random, but constant or an identity")
     return variance
 
 

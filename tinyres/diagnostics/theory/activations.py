@@ -15,7 +15,7 @@ from collections.abc import Callable
 import numpy as np
 
 from . import marginals
-from .finite_size import relative_variance
+from .finite_size import LARGEST_CHANCE, relative_variance
 from .marginals import GRID, WEIGHTS
 from .moments import Gradient, Map, Moments, NoTheory, Result
 
@@ -60,6 +60,8 @@ def activation(x: Moments, curve: Curve, units: int) -> Result:
         boost = passing @ weights / (slope**2 @ weights or 1)
         excess_gain = passed**2 * (f**2 @ weights) / ((h**2 @ weights) * (passing @ weights) or 1)
         chance = 3 * relative_variance(slope**2, weights) / units
+        if chance > LARGEST_CHANCE:
+            raise NoTheory("nearly every value is saturated, so it is chance if a gradient passes")
         finite = d.finite.plus(chance).times(excess_gain=excess_gain)
         focus = marginals.normalized(np.interp(GRID, z, passing))
         return d.times(boost, boost)._replace(finite=finite, focus=focus)

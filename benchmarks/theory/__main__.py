@@ -1,6 +1,6 @@
 """The worst factor between `predict` and `probe` over all rows, for the manual's table.
 
-    python -m tools.theory [--seeds 3] [--rows] [WORD ...]
+    python -m benchmarks.theory [--seeds 3] [--rows] [WORD ...]
 
 The cosine between examples is compared by its largest difference over the hidden rows.
 Words choose the networks whose names hold them. It fails if a factor is above 2, or a row has none.
@@ -72,7 +72,7 @@ NETWORKS: dict[str, tuple[Callable[[], nn.Module], Batch]] = {
 
 
 class Comparison(NamedTuple):
-    rows: list[diagnostics.Prediction]  # of the last seed
+    rows: list[diagnostics.Layer]  # of the last seed
     ratios: np.ndarray  # measured ÷ predicted, (rows, activation and gradient): a geometric mean
     cosine_errors: np.ndarray  # measured - predicted, (rows,): a mean
     seconds: float  # of CPU time, for one `predict`

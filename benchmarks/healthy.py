@@ -1,6 +1,6 @@
 """How often `healthy` agrees with "it trains", on a family of networks drawn at random.
 
-    python -m tools.healthy [--family 1] [--networks 120]
+    python -m benchmarks.healthy [--family 1] [--networks 120]
 
 A network trains if 120 steps of SGD with momentum, at any of five rates, bring it to 80% on the
 held-out digits. The judge's thresholds were set on family 0. It fails below 9 in 10.
@@ -96,7 +96,7 @@ def trains(settings: Settings, seed: int) -> bool:
 def judged(settings: Settings, seed: int) -> diagnostics.Flow:
     x, y, _, _ = digits(settings)
     x, y = diagnostics.sample_batch(x, y, BATCH)
-    return diagnostics.measure_flow(build(settings, seed), x, y, predict=False)
+    return diagnostics.measure_flow(build(settings, seed), x, y, predict=False, advise=False)
 
 
 def main() -> int:

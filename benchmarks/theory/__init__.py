@@ -1,0 +1,1 @@
+"""How close `predict` comes to `probe`: python -m benchmarks.theory"""

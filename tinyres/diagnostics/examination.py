@@ -1,0 +1,138 @@
+"""`measure_flow`: the measurement, the theory, the verdict and the advice, for one network."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from statistics import fmean
+from typing import Any
+
+from .. import nn
+from ..ops.losses import cross_entropy
+from .cures import better_weights
+from .display import some
+from .factors import Factor, grouped
+from .flow import Flow
+from .interpreter.signals import host
+from .interpreter.weights import Trained, variance_of
+from .judge import judged
+from .layers import Layer, Layers
+from .measure import flow_of, measuring, with_statuses
+from .prediction import band, predict_from
+from .reasons import explained
+from .recording import Recording
+from .rows import rows_of
+from .running import Loss, first_tensor
+from .steps import geometric_mean
+from .theory.moments import NoTheory
+
+
+def measure_flow(
+    model: nn.Module,
+    x: Any,
+    y: Any,
+    loss: Loss = cross_entropy,
+    *,
+    predict: bool = True,
+    advise: bool = True,
+    trained: bool | None = None,
+) -> Flow:
+    """Does the gradient survive, and if not, why?
+
+    `predict` sets the theory beside each layer, and `advise` tries other initializers on a copy of
+    a network that needs help. Both take time. Weights that are `trained` are measured, but not
+    judged. Clear signs of training are recognized, but a few steps leave none: say so then.
+
+    >>> from tinyres import manual_seed, models, randint, randn
+    >>> manual_seed(0)
+    >>> net = models.MLP(64, 10, depth=30, width=64, init=nn.init.xavier_normal_)
+    >>> flow = measure_flow(net, randn(64, 64), randint(10, (64,)))
+    >>> flow.verdict, flow.cure, [(f.kind, round(f.factor, 1)) for f in flow.factors]
+    ('vanishes', 'kaiming_normal_', [('weights', 1.0), ('ReLU', 0.7)])
+    """
+    with measuring(model, x, y, loss) as run:
+        if len(rows_of(run)) < 2:
+            raise ValueError("the model has one weight layer, so there is no way back to follow")
+        flow = flow_of(run)
+        if _is_trained(run) if trained is None else trained:
+            return over_seeds([replace(flow, trained=True)])
+        if predict:
+            flow = replace(flow, layers=[*_with_theory(flow.layers, run, x, loss)])
+    del run  # the trials need its memory
+    if advise and not flow.healthy:
+        flow = replace(flow, cure=better_weights(model, x, y, loss, flow) or "")
+    return over_seeds([flow])
+
+
+def _is_trained(run: Recording) -> bool:
+    """Training gives most matrices a direction that they stretch further than chance allows."""
+    layers, marked = some([step for step in run.layers if step.op.kind == "product"], 5), 0
+    for weight in (host(step.weight) for step in layers if step.weight is not None):
+        with suppress(NoTheory):
+            try:
+                variance_of(weight - weight.mean())
+            except Trained:
+                marked += 1
+    return marked > len(layers) / 2
+
+
+def _with_theory(layers: list[Layer], run: Recording, x: Any, loss: Loss) -> Iterator[Layer]:
+    """Each layer beside its prediction. That drops the run's arrays, so measure first."""
+    output = first_tensor(run.output)
+    # The theory knows the gradient that cross-entropy starts with. Another loss's is measured.
+    start = None if loss is cross_entropy else run.gradient(output)
+    del run.gradients  # or they would lie beside the prediction's large arrays
+    behind = {run.made_by.get(output)}  # the steps whose whole gradient comes through the output
+    for step, following in run.meeting.items():  # the last step comes first
+        if following in behind:
+            behind.add(step)
+    ends = [runs[0][1] for runs in rows_of(run).values()]
+    for layer, end, theory in zip(layers, ends, predict_from(run, x, start), strict=False):
+        if end not in behind:
+            reason = theory.reason or "the loss reads some layers by more than the first output"
+            theory = replace(theory, gradient_rms=None, gradient_scatter=None, reason=reason)
+        yield replace(
+            layer,
+            predicted_activation_rms=theory.activation_rms,
+            predicted_gradient_rms=theory.gradient_rms,
+            predicted_cosine=theory.cosine,
+            activation_scatter=theory.activation_scatter,
+            gradient_scatter=theory.gradient_scatter,
+            reason=theory.reason,
+        )
+
+
+def over_seeds(flows: Sequence[Flow]) -> Flow:
+    """A typical draw of the weights, from several. Its bands are narrower than one draw's."""
+    if len({tuple(layer.name for layer in flow.layers) for flow in flows}) != 1:
+        raise ValueError("over_seeds needs one or more draws of a network, with the same layers")
+
+    def typical(draws: Iterable[list[Factor]]) -> list[Factor]:
+        found = [draw for draw in draws if draw]
+        return grouped((factor for draw in found for factor in draw), len(found))
+
+    rows = zip(*([*flow.layers, flow.output] for flow in flows), strict=True)
+    *layers, output = with_statuses(map(_typical_layer, rows))
+    legs = {
+        number: leg._replace(factors=typical(flow.legs.get(number, leg).factors for flow in flows))
+        for number, leg in flows[0].legs.items()
+    }
+    factors = typical(flow.factors for flow in flows)
+    signal_factors = typical(flow.signal_factors for flow in flows)
+    cure = next((flow.cure for flow in flows if not flow.healthy), None)
+    flow = Flow(Layers(layers), output, factors, legs, signal_factors, flows[0].trained, cure)
+    return explained(judged(flow))
+
+
+def _typical_layer(same: Sequence[Layer]) -> Layer:
+    """Sizes vary by factors, so theirs is the geometric mean."""
+    row = dict(vars(same[0]))
+    for name in row if len(same) > 1 else ():
+        values = [getattr(layer, name) for layer in same]
+        if name.endswith(("_rms", "_share", "cosine")):
+            mean = geometric_mean if name.endswith("_rms") else fmean
+            row[name] = None if None in values else mean(values)
+    row["reason"] = next((layer.reason for layer in same if layer.reason), None)
+    for kind in ("activation", "gradient"):
+        size, scatter = row[f"predicted_{kind}_rms"], row[f"{kind}_scatter"]
+        row[f"{kind}_band"] = None if size is None else band(size, scatter, len(same))
+    return Layer(**row)

@@ -1,1 +1,0 @@
-"""How close `predict` comes to `probe`: python -m tools.theory"""
