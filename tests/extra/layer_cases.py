@@ -34,7 +34,7 @@ FUNCTIONS = [
     *(
         (f"{name}(x, labels(3, 5, 2), fixed([0.5, 2, 1]), ignore_index=1, {options})", (5, 3, 2))
         for name in ("cross_entropy", "nll_loss")
-        for options in ("", "reduce=False", "size_average=False")
+        for options in ("", "reduction='none'", "reduction='sum'")
     ),
     ("cross_entropy(x, labels(3, 5), fixed([0.5, 2, 1]), label_smoothing=0.2)", LOGITS),
     ("cross_entropy(x, y.softmax(1), fixed([0.5, 2, 1]), label_smoothing=0.2)", LOGITS, LOGITS),
@@ -135,7 +135,7 @@ LAYERS = [
         (layer, "m(x, y)", LOGITS, LOGITS)
         for layer in (
             *("CosineSimilarity()", "PairwiseDistance()", "HuberLoss(delta=0.5)"),
-            *("L1Loss(reduce=False)", "MSELoss(False)", "SmoothL1Loss()"),
+            *("L1Loss(reduction='none')", "MSELoss(reduction='sum')", "SmoothL1Loss()"),
             "KLDivLoss(reduction='batchmean', log_target=True)",
         )
     ),

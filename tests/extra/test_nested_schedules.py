@@ -1,4 +1,4 @@
-"""Schedules inside one another, jumps to an epoch, new groups, and what earlier releases saved."""
+"""Schedules inside one another, new groups, and what earlier releases saved."""
 
 import pickle
 import warnings
@@ -113,15 +113,39 @@ def test_after_a_milestone_a_nested_schedule_runs_as_it_would_alone(inner):
     assert run(outer, 8) == pytest.approx(run(build(inner), 8))
 
 
-@pytest.mark.parametrize("text", SINGLE)
-def test_jumps_to_an_epoch_are_pytorch_s_and_count_as_steps(text):
+def test_warm_restarts_jump_to_an_epoch_as_pytorch_s_do():
     def story(T):
-        schedule = build(text, T)
+        schedule = build("CosineAnnealingWarmRestarts(o, 2, 2, 0.01)", T)
         for epoch in (None, 5, None, 0, None, 2.5, 9):
             schedule.step(epoch)
             yield from (*settings_of(schedule), schedule.last_epoch)
-            if "Restarts" not in text:  # which forgets to count in PyTorch
-                yield schedule._step_count
+
+    assert_as_in_pytorch(story)
+
+
+@given(nestings | st.sampled_from(SINGLE))
+def test_the_last_rates_are_the_schedule_s_own_also_when_resumed(text):
+    def story(T):
+        schedule, resumed = build(text, T), build(text, T)
+        for _ in range(3):
+            schedule.optimizer.param_groups[0]["lr"] = 7.0
+            yield from schedule.get_last_lr()
+            schedule.step()
+        resumed.load_state_dict(schedule.state_dict())
+        yield from resumed.get_last_lr()
+
+    assert_as_in_pytorch(story)
+
+
+def test_at_a_milestone_a_schedule_of_one_s_own_meets_the_rate_as_it_is():
+    def story(T):
+        class Halving(T.optim.lr_scheduler.LRScheduler):
+            def get_lr(self):
+                return [group["lr"] / 2 for group in self.optimizer.param_groups]
+
+        first = build("ExponentialLR(o, 0.9)", T)
+        parts = first.optimizer, [first, Halving(first.optimizer)], [2]
+        yield from run(T.optim.lr_scheduler.SequentialLR(*parts), 5)
 
     assert_as_in_pytorch(story)
 
@@ -148,12 +172,12 @@ def test_a_group_may_be_added_later(text, expected):
     assert found[0::6] == run(twin, 5)[4::4]
 
 
-def test_a_plateau_lowers_a_new_group_too_and_takes_an_epoch():
+def test_a_plateau_lowers_a_new_group_too():
     schedule = build("ReduceLROnPlateau(o, factor=0.5, patience=0, min_lr=3)")
     schedule.optimizer.add_param_group({"params": tinyres.ones(1, requires_grad=True), "lr": 8})
-    for epoch in (3, 4, 5):
-        schedule.step(1.0, epoch)
-    assert (schedule.get_last_lr(), schedule.last_epoch) == ([0.1, 2, 3], 5)
+    for _ in range(3):
+        schedule.step(1.0)
+    assert (schedule.get_last_lr(), schedule.last_epoch) == ([0.1, 2, 3], 3)
 
 
 @given(nestings, st.integers(0, 9))
@@ -183,6 +207,6 @@ def test_a_state_that_differs_deep_inside_changes_nothing():
     own, other = build(text % "LinearLR(o)"), build(text % "ConstantLR(o)")
     before = own.state_dict()
     other.step()
-    with pytest.raises(ValueError, match="other schedules"):
+    with pytest.raises(ValueError, match="not a ChainedScheduler like this"):
         own.load_state_dict(other.state_dict())
     assert own.state_dict() == before

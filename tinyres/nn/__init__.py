@@ -9,6 +9,7 @@ from .attention import MultiheadAttention
 from .blocks import ConvBlock, LinearBlock
 from .containers import ModuleDict, ModuleList, Sequential
 from .layers import Conv2d, Embedding, Linear
+from .losses import BCELoss, BCEWithLogitsLoss, CrossEntropyLoss, MSELoss, NLLLoss
 from .module import Module
 from .norms import BatchNorm1d, BatchNorm2d, GroupNorm, LayerNorm
 from .parameter import Parameter
@@ -16,7 +17,6 @@ from .residual import Plain, Residual, ZeroPadShortcut
 from .stateless import ELU, GELU, LeakyReLU, ReLU, Sigmoid, SiLU, Softplus, Tanh
 from .stateless import AdaptiveAvgPool2d, AvgPool2d, MaxPool2d
 from .stateless import Dropout, Flatten, Identity, LogSoftmax, Softmax
-from .stateless import BCELoss, BCEWithLogitsLoss, CrossEntropyLoss, MSELoss, NLLLoss
 from .transformer import TransformerEncoder, TransformerEncoderLayer
 
 # PyTorch's rarer layers

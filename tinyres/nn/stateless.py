@@ -1,17 +1,12 @@
-"""Layers without weights. Each remembers its settings and calls the op of the same name.
-
-ReLU is written out. The others work the same way, and so are one line each: see settings.py.
-"""
+"""Layers without weights. Each remembers its settings, and calls the op of the same name."""
 
 from typing import Any
 
 from ..core.tensor import Tensor
 from ..kernels.windows import Ints
-from ..ops import activations, elementwise_losses, losses, pool
-from ..ops.averaging import reduction_of
-from . import functional
+from ..ops.activations import check_probability
+from . import functional as F
 from .module import Module
-from .settings import Stateless
 
 
 class Identity(Module):
@@ -25,6 +20,8 @@ class Identity(Module):
 
 
 class Flatten(Module):
+    """Joins axes into one. By default each sample becomes a vector."""
+
     def __init__(self, start_dim: int = 1, end_dim: int = -1) -> None:
         super().__init__()
         self.start_dim, self.end_dim = start_dim, end_dim
@@ -33,16 +30,78 @@ class Flatten(Module):
         return input.flatten(self.start_dim, self.end_dim)
 
 
+# Activations
+
+
 class ReLU(Module):
+    """max(x, 0)"""
+
     def __init__(self, inplace: bool = False) -> None:
         super().__init__()
         self.inplace = inplace
 
     def forward(self, input: Tensor) -> Tensor:
-        return activations.relu(input, self.inplace)
+        return F.relu(input, self.inplace)
+
+
+class LeakyReLU(Module):
+    """x above zero, and negative_slope·x below."""
+
+    def __init__(self, negative_slope: float = 0.01, inplace: bool = False) -> None:
+        super().__init__()
+        self.negative_slope, self.inplace = negative_slope, inplace
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.leaky_relu(input, self.negative_slope, self.inplace)
+
+
+class ELU(Module):
+    """x above zero, and α·(eˣ - 1) below."""
+
+    def __init__(self, alpha: float = 1.0, inplace: bool = False) -> None:
+        super().__init__()
+        self.alpha, self.inplace = alpha, inplace
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.elu(input, self.alpha, self.inplace)
+
+
+class GELU(Module):
+    """x·Φ(x), where Φ(x) is the chance that a normal draw lies below x."""
+
+    def __init__(self, approximate: str = "none") -> None:
+        super().__init__()
+        self.approximate = approximate
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.gelu(input, approximate=self.approximate)
+
+
+class SiLU(Module):
+    """x·sigmoid(x)"""
+
+    def __init__(self, inplace: bool = False) -> None:
+        super().__init__()
+        self.inplace = inplace
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.silu(input, self.inplace)
+
+
+class Softplus(Module):
+    """ln(1 + e^(β·x))/β"""
+
+    def __init__(self, beta: float = 1.0, threshold: float = 20.0) -> None:
+        super().__init__()
+        self.beta, self.threshold = beta, threshold
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.softplus(input, self.beta, self.threshold)
 
 
 class Sigmoid(Module):
+    """1/(1 + e⁻ˣ)"""
+
     def forward(self, input: Tensor) -> Tensor:
         return input.sigmoid()
 
@@ -52,55 +111,91 @@ class Tanh(Module):
         return input.tanh()
 
 
-class _Dropout(Stateless):
-    p: float
-
-    def _settle(self) -> None:
-        activations.check_probability(self.p)
-
-
-class _Pool(Stateless):
-    kernel_size: Ints
-    stride: Ints | None
-
-    def _settle(self) -> None:
-        self.stride = self.kernel_size if self.stride is None else self.stride
+class _AlongAnAxis(Module):
+    def __init__(self, dim: int | None = None) -> None:
+        super().__init__()
+        self.dim = dim
 
 
-class _Loss(Stateless, of=reduction_of):
-    """Programs subclass it too, for its `reduction`."""
+class Softmax(_AlongAnAxis):
+    """Scores as probabilities: eˣ/Σeˣ."""
 
-    size_average: bool | None = None
-    reduce: bool | None = None
-    reduction: str
-
-    def _settle(self) -> None:
-        self.reduction = reduction_of(self.size_average, self.reduce, self.reduction)
-        self.size_average = self.reduce = None
+    def forward(self, input: Tensor) -> Tensor:
+        return F.softmax(input, self.dim)
 
 
-MAX_POOL = "kernel_size stride padding dilation return_indices ceil_mode"
-REDUCTION = "size_average reduce reduction"
+class LogSoftmax(_AlongAnAxis):
+    """The logarithms of those probabilities: x - ln Σeˣ."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.log_softmax(input, self.dim)
 
 
-# fmt: off
-class LeakyReLU(Stateless, of=activations.leaky_relu): ...
-class ELU(Stateless, of=activations.elu): ...
-class GELU(Stateless, of=activations.gelu): ...
-class SiLU(Stateless, of=activations.silu): ...
-class Softplus(Stateless, of=activations.softplus): ...
-class Softmax(Stateless, of=functional.softmax, takes="dim"): ...
-class LogSoftmax(Stateless, of=functional.log_softmax, takes="dim"): ...
-class Dropout(_Dropout, of=activations.dropout): ...
+class Dropout(Module):
+    """In training, zeros a share p of the numbers, and scales the rest up to keep the mean."""
 
-class MaxPool2d(_Pool, of=pool.max_pool2d, takes=MAX_POOL): ...
-class AvgPool2d(_Pool, of=pool.avg_pool2d): ...
-class AdaptiveAvgPool2d(Stateless, of=pool.adaptive_avg_pool2d): ...
+    def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
+        super().__init__()
+        check_probability(p)
+        self.p, self.inplace = p, inplace
 
-class _WeightedLoss(_Loss, of=losses.nll_loss, takes=f"weight {REDUCTION}"): ...
-class CrossEntropyLoss(_WeightedLoss, of=losses.cross_entropy): ...
-class NLLLoss(_WeightedLoss, of=losses.nll_loss): ...
-class MSELoss(_Loss, of=elementwise_losses.mse_loss, takes=REDUCTION): ...
-class BCELoss(_WeightedLoss, of=elementwise_losses.binary_cross_entropy): ...
-class BCEWithLogitsLoss(_Loss, of=elementwise_losses.binary_cross_entropy_with_logits): ...
-# fmt: on
+    def forward(self, input: Tensor) -> Tensor:
+        return F.dropout(input, self.p, self.training, self.inplace)
+
+
+# Pools: (N, C, H, W) → (N, C, rows, columns)
+
+
+class MaxPool2d(Module):
+    """The largest number of each window. Without a stride, the windows lie side by side."""
+
+    def __init__(
+        self,
+        kernel_size: Ints,
+        stride: Ints | None = None,
+        padding: Ints = 0,
+        dilation: Ints = 1,
+        return_indices: bool = False,
+        ceil_mode: bool = False,
+    ) -> None:
+        super().__init__()
+        self.kernel_size, self.stride = kernel_size, kernel_size if stride is None else stride
+        self.padding, self.dilation = padding, dilation
+        self.return_indices, self.ceil_mode = return_indices, ceil_mode
+
+    def forward(self, input: Tensor) -> Any:
+        window = self.kernel_size, self.stride, self.padding, self.dilation
+        return F.max_pool2d(input, *window, self.ceil_mode, self.return_indices)
+
+
+class AvgPool2d(Module):
+    """The mean of each window."""
+
+    def __init__(
+        self,
+        kernel_size: Ints,
+        stride: Ints | None = None,
+        padding: Ints = 0,
+        ceil_mode: bool = False,
+        count_include_pad: bool = True,
+        divisor_override: int | None = None,
+    ) -> None:
+        super().__init__()
+        self.kernel_size, self.stride = kernel_size, kernel_size if stride is None else stride
+        self.padding, self.ceil_mode = padding, ceil_mode
+        self.count_include_pad, self.divisor_override = count_include_pad, divisor_override
+
+    def forward(self, input: Tensor) -> Tensor:
+        window = self.kernel_size, self.stride, self.padding, self.ceil_mode
+        return F.avg_pool2d(input, *window, self.count_include_pad, self.divisor_override)
+
+
+class AdaptiveAvgPool2d(Module):
+    """Means over as many windows as give that size."""
+
+    def __init__(self, output_size: Any) -> None:
+        super().__init__()
+        self.output_size = output_size
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.adaptive_avg_pool2d(input, self.output_size)

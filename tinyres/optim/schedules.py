@@ -1,11 +1,10 @@
 """Learning-rate schedules. Call `step()` after the optimizer's, once per batch or once per epoch.
 
-All but LambdaLR multiply the current rate, so several can act on one optimizer. That is
-`_rate`. `_closed_form` is the same schedule acting alone, which `step(epoch)` can jump along.
+All but LambdaLR multiply the current rate, so several can act on one optimizer. That is `_rate`.
 """
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -24,6 +23,7 @@ def per_group(name: str, setting: Any, optimizer: Optimizer) -> list[Any]:
 class LRScheduler:
     """To resume, load a state_dict, or pass the step that was reached as `last_epoch`."""
 
+    _rate: Callable[[int, float, float], float]  # at step t, from the current and the base rate
     _resumes_without_a_step = False  # as in PyTorch, some take the saved rate as it is
 
     def __init__(self, optimizer: Optimizer, last_epoch: int = -1) -> None:
@@ -32,58 +32,55 @@ class LRScheduler:
             raise ValueError("to resume with last_epoch, load the optimizer's state first")
         self.base_lrs = self._initial_rates()
         self.last_epoch: Any = last_epoch  # the steps so far, whether they are epochs or batches
-        self._step_count = 0
+        self._step_count, self._last_lr = 0, self._current_rates()
         if last_epoch != -1 and self._resumes_without_a_step:
             self.last_epoch, self._step_count = last_epoch + 1, 1
         else:
             self.step()
 
-    @cached_property
-    def _step_count(self) -> int:
-        """The calls of `step`, with the constructor's. This is for files saved without a count."""
-        return self.last_epoch + 1
+    # A file of an earlier release may lack these two.
+    _step_count: Any = cached_property(lambda self: self.last_epoch + 1)
+    _last_lr: Any = cached_property(lambda self: self._current_rates())
 
     def _initial_rates(self) -> list[Any]:
         return [g.setdefault("initial_lr", g["lr"]) for g in self.optimizer.param_groups]
 
-    def _rate(self, t: int, current: float, base: float) -> float:
-        raise NotImplementedError
+    def _current_rates(self) -> list[Any]:
+        return [group["lr"] for group in self.optimizer.param_groups]
+
+    def _set_rates(self, rates: Iterable[float]) -> None:
+        for group, rate in zip(self.optimizer.param_groups, rates, strict=False):
+            group["lr"] = float(rate)
+        self._last_lr = self._current_rates()
 
     def get_lr(self) -> list[float]:
         """Each group's rate at step `last_epoch`. A schedule of your own defines this."""
-        rates = zip(self.get_last_lr(), self.base_lrs, strict=False)
+        rates = zip(self._current_rates(), self.base_lrs, strict=False)
         return [self._rate(self.last_epoch, current, base) for current, base in rates]
 
-    def step(self, epoch: float | None = None) -> None:
-        """One step on, or straight to that one."""
+    def step(self) -> None:
         self._step_count += 1
-        self._update_lr(epoch)
-
-    def _update_lr(self, epoch: float | None) -> None:
+        self.last_epoch += 1
         # A group that was added later joins in here, or keeps its rate if `get_lr` leaves it out.
         self.base_lrs = [*self.base_lrs, *self._initial_rates()[len(self.base_lrs) :]]
-        self.last_epoch = self.last_epoch + 1 if epoch is None else epoch
-        if epoch is not None and hasattr(self, "_closed_form"):
-            rates = [self._closed_form(epoch, base) for base in self.base_lrs]
-        else:
-            rates = self.get_lr()
-        for group, rate in zip(self.optimizer.param_groups, rates, strict=False):
-            group["lr"] = float(rate)
+        self._set_rates(self.get_lr())
 
     def get_last_lr(self) -> list[float]:
-        return [group["lr"] for group in self.optimizer.param_groups]
+        """The rates as this schedule last left them."""
+        return self._last_lr
 
     def state_dict(self) -> dict[str, Any]:
         """Its position and settings. The current rate is the optimizer's to save."""
         return {k: v for k, v in vars(self).items() if k != "optimizer" and not callable(v)}
 
     def _fits(self, state_dict: Mapping[str, Any]) -> bool:
-        return state_dict.keys() ^ self.state_dict().keys() <= {"_step_count"}
+        return state_dict.keys() ^ self.state_dict().keys() <= {"_step_count", "_last_lr"}
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         if not self._fits(state_dict):
-            raise ValueError(f"the saved schedule is not a {type(self).__name__}")
+            raise ValueError(f"the saved schedule is not a {type(self).__name__} like this one")
         vars(self).pop("_step_count", None)
+        vars(self).pop("_last_lr", None)
         vars(self).update(state_dict)
 
 
@@ -127,13 +124,13 @@ class LinearLR(LRScheduler):
         self.start_factor, self.end_factor, self.total_iters = start_factor, end_factor, total_iters
         super().__init__(optimizer, last_epoch)
 
-    def _closed_form(self, t: float, base: float) -> float:
+    def _factor(self, t: int) -> float:
         progress = min(t / self.total_iters, 1)
-        return base * (self.start_factor + (self.end_factor - self.start_factor) * progress)
+        return self.start_factor + (self.end_factor - self.start_factor) * progress
 
     def _rate(self, t: int, current: float, base: float) -> float:
-        before = self._closed_form(t - 1, 1) if t else 1
-        return current if t > self.total_iters else self._closed_form(t, current) / before
+        before = self._factor(t - 1) if t else 1
+        return current if t > self.total_iters else current * self._factor(t) / before
 
 
 class StepLR(LRScheduler):
@@ -147,9 +144,6 @@ class StepLR(LRScheduler):
         self.step_size, self.gamma = step_size, gamma
         super().__init__(optimizer, last_epoch)
 
-    def _closed_form(self, t: float, base: float) -> float:
-        return base * self.gamma ** (t // self.step_size)
-
     def _rate(self, t: int, current: float, base: float) -> float:
         return current * self.gamma if t and t % self.step_size == 0 else current
 
@@ -158,17 +152,10 @@ class MultiStepLR(LRScheduler):
     """Multiply the rate by gamma at each milestone."""
 
     def __init__(
-        self,
-        optimizer: Optimizer,
-        milestones: Iterable[int],
-        gamma: float = 0.1,
-        last_epoch: int = -1,
+        self, optimizer: Optimizer, milestones: Any, gamma: float = 0.1, last_epoch: int = -1
     ) -> None:
         self.milestones, self.gamma = list(milestones), gamma
         super().__init__(optimizer, last_epoch)
-
-    def _closed_form(self, t: float, base: float) -> float:
-        return base * self.gamma ** sum(milestone <= t for milestone in self.milestones)
 
     def _rate(self, t: int, current: float, base: float) -> float:
         return current * self.gamma ** self.milestones.count(t)
@@ -186,9 +173,6 @@ class CosineAnnealingLR(LRScheduler):
             raise ValueError(f"T_max must be 1 or more, not {T_max}")
         self.T_max, self.eta_min = T_max, eta_min
         super().__init__(optimizer, last_epoch)
-
-    def _closed_form(self, t: float, base: float) -> float:
-        return self.eta_min + (base - self.eta_min) * (1 + math.cos(math.pi * t / self.T_max)) / 2
 
     def _rate(self, t: int, current: float, base: float) -> float:
         if t == 0 and self._step_count == 1:

@@ -1,34 +1,23 @@
 """More losses, composed of other ops."""
 
 from ...core.tensor import Tensor
-from ..averaging import Flag, reduced, reduction_of, scaled, weighted, weighted_mean
+from ..averaging import reduced, scaled, weighted, weighted_mean
 from ..elementwise_losses import paired
 
 
 def l1_loss(
-    input: Tensor,
-    target: Tensor,
-    size_average: Flag = None,
-    reduce: Flag = None,
-    reduction: str = "mean",
-    weight: Tensor | None = None,
+    input: Tensor, target: Tensor, *, reduction: str = "mean", weight: Tensor | None = None
 ) -> Tensor:
     """|input - target|"""
     input, target = paired("l1_loss", input, target)
-    each, reduction = (input - target).abs(), reduction_of(size_average, reduce, reduction)
+    each = (input - target).abs()
     return reduced(each, reduction) if weight is None else weighted_mean(each, weight, reduction)
 
 
 def smooth_l1_loss(
-    input: Tensor,
-    target: Tensor,
-    size_average: Flag = None,
-    reduce: Flag = None,
-    reduction: str = "mean",
-    beta: float = 1.0,
+    input: Tensor, target: Tensor, *, reduction: str = "mean", beta: float = 1.0
 ) -> Tensor:
     """Huber's loss, scaled so that its steepest slope is 1."""
-    reduction = reduction_of(size_average, reduce, reduction)
     if beta == 0:
         return l1_loss(input, target, reduction=reduction)
     return huber_loss(input, target, reduction, beta) / beta
@@ -53,12 +42,7 @@ def huber_loss(
 
 
 def kl_div(
-    input: Tensor,
-    target: Tensor,
-    size_average: Flag = None,
-    reduce: Flag = None,
-    reduction: str = "mean",
-    log_target: bool = False,
+    input: Tensor, target: Tensor, *, reduction: str = "mean", log_target: bool = False
 ) -> Tensor:
     """t·(ln t - input), for log-probabilities. "batchmean" gives the divergence per sample."""
     input, target = paired("kl_div", input, target)
@@ -66,7 +50,6 @@ def kl_div(
         each = weighted(target.exp(), target - input)
     else:
         each = weighted(target, target.masked_fill(target == 0, 1).log() - input)
-    reduction = reduction_of(size_average, reduce, reduction)
     if reduction == "batchmean":
         return each.sum() / (len(each) if each.ndim else 1)
     return reduced(each, reduction)

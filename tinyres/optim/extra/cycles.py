@@ -62,8 +62,8 @@ class _Cycle(LRScheduler):
         """How far the rate is on its way to the top, from 0 to 1."""
         raise NotImplementedError
 
-    def _update_lr(self, epoch: float | None) -> None:
-        super()._update_lr(epoch)
+    def step(self) -> None:
+        super().step()
         ranges = self.optimizer.param_groups, self.max_momentums, self.base_momentums
         for group, high, low in zip(*ranges, strict=False) if self.cycle_momentum else ():
             momentum = _line(high, low, self._height())

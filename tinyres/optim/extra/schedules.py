@@ -18,9 +18,6 @@ class ExponentialLR(LRScheduler):
         self.gamma = gamma
         super().__init__(optimizer, last_epoch)
 
-    def _closed_form(self, t: float, base: float) -> float:
-        return base * self.gamma**t
-
     def _rate(self, t: int, current: float, base: float) -> float:
         return current if t == 0 and self._step_count == 1 else current * self.gamma
 
@@ -40,9 +37,6 @@ class ConstantLR(LRScheduler):
         self.factor, self.total_iters = factor, total_iters
         super().__init__(optimizer, last_epoch)
 
-    def _closed_form(self, t: float, base: float) -> float:
-        return base * self.factor if t < self.total_iters else base
-
     def _rate(self, t: int, current: float, base: float) -> float:
         if t == 0:
             return current * self.factor
@@ -55,14 +49,16 @@ class ChainedScheduler(LRScheduler):
     def __init__(self, schedulers: Sequence[Any], optimizer: Optimizer | None = None) -> None:
         self._schedulers = list(schedulers)
         self.optimizer, self.last_epoch = optimizer or schedulers[0].optimizer, 0
+        self._last_lr = self._current_rates()
         for each in schedulers:
             if each.optimizer is not self.optimizer or isinstance(each, ReduceLROnPlateau):
                 raise ValueError("the schedules must share one optimizer, and need no metric")
 
-    def step(self) -> None:  # type: ignore[override]
+    def step(self) -> None:
         self.last_epoch += 1
         for each in self._schedulers:
             each.step()
+        self._last_lr = self._current_rates()
 
     def state_dict(self) -> dict[str, Any]:
         return super().state_dict() | {"_schedulers": [s.state_dict() for s in self._schedulers]}
@@ -73,10 +69,10 @@ class ChainedScheduler(LRScheduler):
         return super()._fits(state_dict) and len(saved) == len(own) and parts_fit
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        if not self._fits(state_dict):
-            raise ValueError("the saved schedule is made of other schedules than this one")
-        vars(self).update(state_dict, _schedulers=self._schedulers)
-        for each, state in zip(self._schedulers, state_dict["_schedulers"], strict=True):
+        parts = self._schedulers
+        super().load_state_dict(state_dict)
+        self._schedulers = parts
+        for each, state in zip(parts, state_dict["_schedulers"], strict=True):
             each.load_state_dict(state)
 
 
@@ -101,26 +97,25 @@ class SequentialLR(ChainedScheduler):
             if not isinstance(part, SequentialLR):
                 part.last_epoch = -1
         self._current()._step_count = 0
-        self._step_from_the_base_rates()
+        self._set_rates(self._initial_rates())
+        self._step_the_current()
 
     def _current(self) -> Any:
         return self._schedulers[bisect.bisect_right(self._milestones, self.last_epoch)]
 
-    def _step_from_the_base_rates(self) -> None:
-        for group, rate in zip(self.optimizer.param_groups, self._initial_rates(), strict=True):
-            group["lr"] = rate
+    def _step_the_current(self) -> None:
         self._current().step()
+        self._last_lr = self._current_rates()
 
-    def step(self) -> None:  # type: ignore[override]
+    def step(self) -> None:
         self.last_epoch += 1
-        if self.last_epoch not in self._milestones:
-            self._current().step()
-        elif isinstance(self._current(), ChainedScheduler):  # PyTorch raises here
-            for part in _with_parts(self._current()):
+        if self.last_epoch in self._milestones:
+            for part in _with_parts(current := self._current()):
                 part.last_epoch, part._step_count = -1, 0
-            self._step_from_the_base_rates()
-        else:
-            self._current()._update_lr(0)
+            # As in PyTorch, a schedule that defines only `get_lr` meets the rate as it is.
+            if hasattr(current, "_rate") or isinstance(current, ChainedScheduler):
+                self._set_rates(getattr(current, "base_lrs", self._initial_rates()))
+        self._step_the_current()
 
 
 class ReduceLROnPlateau(LRScheduler):
@@ -145,14 +140,15 @@ class ReduceLROnPlateau(LRScheduler):
         self.threshold, self.threshold_mode, self.cooldown = threshold, threshold_mode, cooldown
         self.best = math.inf if mode == "min" else -math.inf
         self.last_epoch = self.num_bad_epochs = self.cooldown_counter = 0
+        self._last_lr = self._current_rates()
 
     def _is_better(self, metric: float) -> bool:
         margin = -self.threshold if self.mode == "min" else self.threshold
         goal = self.best * (1 + margin) if self.threshold_mode == "rel" else self.best + margin
         return metric < goal if self.mode == "min" else metric > goal
 
-    def step(self, metrics: Any, epoch: int | None = None) -> None:  # type: ignore[override]
-        self.last_epoch = self.last_epoch + 1 if epoch is None else epoch
+    def step(self, metrics: Any) -> None:  # type: ignore[override]
+        self.last_epoch += 1
         self.num_bad_epochs += 1
         if self._is_better(float(metrics)):
             self.best, self.num_bad_epochs = float(metrics), 0
@@ -165,3 +161,4 @@ class ReduceLROnPlateau(LRScheduler):
                 lower = max(group["lr"] * self.factor, lowest)
                 if group["lr"] - lower > self.eps:
                     group["lr"] = lower
+        self._last_lr = self._current_rates()
