@@ -2,7 +2,7 @@
 
 import copy
 import random
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, Protocol, runtime_checkable
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from .. import nn
 from ..core.creation import as_tensor
+from ..core.memory import Version
 from ..core.modes import enable_grad, mode
 from ..core.random import Generator, fork_rng
 from ..core.tensor import Tensor
@@ -63,6 +64,22 @@ def _stand_in(value: Any) -> Any:
     if isinstance(value, Tensor):
         return value if value.requires_grad else value.clone()
     return copy.copy(value) if isinstance(value, list) else copy.deepcopy(value)
+
+
+@contextmanager
+def spare_weights(parameters: Iterable[Tensor]) -> Iterator[None]:
+    """Inside, each parameter holds a copy of its numbers and no gradient. Then its own return.
+
+    Unlike a deep copy of the model, this works whatever else the model holds.
+    """
+    saved = [(p, p.array, p._version, p._grad) for p in set(parameters)]
+    try:
+        for p, array, _, _ in saved:
+            p.array, p._version, p._grad = array.copy(), Version(), None
+        yield
+    finally:
+        for p, array, version, grad in saved:
+            p.array, p._version, p._grad = array, version, grad
 
 
 @contextmanager

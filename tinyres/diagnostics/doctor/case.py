@@ -1,7 +1,7 @@
 """What the doctor examines, and the few things that its experiments do to it."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 from ... import autograd, nn
 from ...core.backend import Array
 from ...core.creation import arange, randperm
-from ...core.memory import Version
 from ...core.modes import no_grad
 from ...core.tensor import Tensor, constant
 from ...ops.losses import cross_entropy
@@ -275,19 +274,3 @@ def evaluating(model: nn.Module) -> Iterator[None]:
     with untouched(model):
         model.eval()
         yield
-
-
-@contextmanager
-def spare_weights(parameters: Iterable[Tensor]) -> Iterator[None]:
-    """Inside, each parameter holds a copy of its numbers and no gradient. Then its own return.
-
-    Unlike a deep copy of the model, this works whatever else the model holds.
-    """
-    saved = [(p, p.array, p._version, p._grad) for p in set(parameters)]
-    try:
-        for p, array, _, _ in saved:
-            p.array, p._version, p._grad = array.copy(), Version(), None
-        yield
-    finally:
-        for p, array, version, grad in saved:
-            p.array, p._version, p._grad = array, version, grad

@@ -10,9 +10,9 @@ from dataclasses import replace
 from ...core.backend import Array
 from ...core.tensor import Tensor, constant
 from ..recording import Recording
-from ..running import first_tensor
+from ..running import first_tensor, spare_weights
 from ..steps import Step, rms
-from .case import FEW, Case, Exam, moved, spare_weights
+from .case import FEW, Case, Exam, moved
 from .report import Fault
 
 OUT_OF_RANGE = 0.05  # the share of the targets' variance that may lie beyond the output's reach

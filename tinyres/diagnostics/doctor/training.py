@@ -17,7 +17,7 @@ from ...optim.adam import Adam
 from ...optim.optimizer import Optimizer, parameters_of
 from ..running import first_tensor, loss_of, untouched
 from . import sizes
-from .case import FEW, Case, Exam, evaluating, norm, spare_weights, values_in
+from .case import FEW, Case, Exam, evaluating, norm, values_in
 from .finite import OVERFLOW, first_non_finite
 from .report import Fault, count, listed
 
@@ -140,7 +140,7 @@ def _train(
     model, affordable = exam.case.model, _affordable(exam)
     stepped = parameters_of(optimizer)
     originals, every = [p.detach() for p in stepped], steps if enough == math.inf else steps // 15
-    with untouched(model), spare_weights([*model.parameters(), *stepped]):
+    with untouched(model)([*model.parameters(), *stepped]):
         case, judged = split or (exam.case, exam.case.draw(min(4 * BATCH, affordable // 32 + FEW)))
         for module in model.modules() if without == "noise" else ():
             module.training = module.training and hasattr(module, "running_mean")

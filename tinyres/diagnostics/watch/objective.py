@@ -17,8 +17,8 @@ from ...ops.combine import cat
 from ...optim import SGD, Optimizer
 from ...optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 from ...optim.optimizer import parameters_of
-from ..doctor.case import Case, spare_weights
-from ..running import Loss, call_model, untouched
+from ..doctor.case import Case
+from ..running import Loss, call_model, spare_weights, untouched
 from .replay import Split
 
 MOST_VALUES = 2e7  # of the batches that are kept: 80 MB

@@ -7,7 +7,7 @@ import itertools
 import math
 from contextlib import suppress
 
-from ..doctor.case import Exam, spare_weights
+from ..doctor.case import Exam
 from ..doctor.report import Fault
 from ..doctor.training import CLIMBING, OVERSHOOTS, STALLED
 from ..running import untouched
@@ -95,7 +95,7 @@ def _loss_after(objective: Objective, rates: tuple[float, ...]) -> float:
     losses, last = [], math.inf
     shares = [group["lr"] for group in optimizer.param_groups]
     refused = suppress(ValueError, RuntimeError)  # a loss may refuse the NaNs of a diverged run
-    with untouched(objective.model), spare_weights(objective.model.parameters()), refused:
+    with untouched(objective.model)(objective.model.parameters()), refused:
         for rate in rates[:: -(-len(rates) // MOST)]:
             for group, share in zip(optimizer.param_groups, shares, strict=True):
                 group["lr"] = rate * share
