@@ -38,13 +38,12 @@ class Residual(Module):
     def forward(self, x: Tensor) -> Tensor:
         skip = x if self.shortcut is None else self.shortcut(x)
         update = self.branch(x)
-        if update.shape != skip.shape:
+        if update.shape != skip.shape:  # the sum would broadcast in silence
             raise ValueError(
                 f"the branch gives shape {update.shape} and the skip {skip.shape}: pass a "
                 "shortcut that makes them equal, such as nn.ZeroPadShortcut or a projection"
             )
-        is_one = not isinstance(self.scale, Tensor) and self.scale == 1
-        return skip + (update if is_one else self.scale * update)
+        return skip + self.scale * update
 
 
 class Plain(Module):

@@ -68,6 +68,7 @@ class Optimizer:
             update_all(update, jobs, self._is_elementwise)
             for p in params:
                 count_write(p)
+                p._version.last_update = p._version.writes  # so the diagnostics know it is trained
         return loss
 
     def _update(self, weight: Array, grad: Array, state: State, group: Group) -> None:
