@@ -25,6 +25,7 @@ from ..running import (
     loss_of,
     on_device,
     tensors_in,
+    spare_weights,  # noqa: F401 (cures.py)
     untouched,
 )
 from ..steps import Step, rms

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from ... import nn
 from ...ops.losses import cross_entropy
 from ...optim.optimizer import Optimizer
-from ..running import Loss, untouched
+from ..running import Loss, spare_weights, untouched
 from . import finite, loss, sizes, training, wiring
 from .case import Case, Exam
 from .report import Fault, Finding, Progress, Report, count, listed
@@ -123,7 +123,7 @@ def examine(
 
     found: dict[str, Finding] = {}
     causes: dict[str, str] = {}  # for a code that is explained, that of its cause
-    with untouched(case.model)(case.model.parameters()):
+    with untouched(case.model), spare_weights(case.model.parameters()):
         _begin(exam)
         for done, (code, test, explains, last_resort, trains) in enumerate(checks):
             is_old = code in found or (code in causes and code not in SYMPTOMS)

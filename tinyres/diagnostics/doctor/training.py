@@ -15,7 +15,7 @@ from ...core.creation import randperm
 from ...core.tensor import Tensor
 from ...optim.adam import Adam
 from ...optim.optimizer import Optimizer, parameters_of
-from ..running import first_tensor, loss_of, untouched
+from ..running import first_tensor, loss_of, spare_weights, untouched
 from . import sizes
 from .case import FEW, Case, Exam, evaluating, norm, values_in
 from .finite import OVERFLOW, first_non_finite
@@ -140,7 +140,7 @@ def _train(
     model, affordable = exam.case.model, _affordable(exam)
     stepped = parameters_of(optimizer)
     originals, every = [p.detach() for p in stepped], steps if enough == math.inf else steps // 15
-    with untouched(model)([*model.parameters(), *stepped]):
+    with untouched(model), spare_weights([*model.parameters(), *stepped]):
         case, judged = split or (exam.case, exam.case.draw(min(4 * BATCH, affordable // 32 + FEW)))
         for module in model.modules() if without == "noise" else ():
             module.training = module.training and hasattr(module, "running_mean")

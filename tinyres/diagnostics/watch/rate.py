@@ -10,7 +10,7 @@ from contextlib import suppress
 from ..doctor.case import Exam
 from ..doctor.report import Fault
 from ..doctor.training import CLIMBING, OVERSHOOTS, STALLED
-from ..running import untouched
+from ..running import spare_weights, untouched
 from .objective import Objective
 
 FEWEST, MOST = 20, 300  # updates: fewer say nothing, and a longer run is repeated in brief
@@ -95,7 +95,7 @@ def _loss_after(objective: Objective, rates: tuple[float, ...]) -> float:
     losses, last = [], math.inf
     shares = [group["lr"] for group in optimizer.param_groups]
     refused = suppress(ValueError, RuntimeError)  # a loss may refuse the NaNs of a diverged run
-    with untouched(objective.model)(objective.model.parameters()), refused:
+    with untouched(objective.model), spare_weights(objective.model.parameters()), refused:
         for rate in rates[:: -(-len(rates) // MOST)]:
             for group, share in zip(optimizer.param_groups, shares, strict=True):
                 group["lr"] = rate * share
