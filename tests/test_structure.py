@@ -18,7 +18,8 @@ ROOT = Path(__file__).parents[1]
 FLOORS = [
     ["missing", "backends", "textbook"],
     ["core kernels ops"],  # Tensor lists the ops, and the ops take Tensors
-    ["autograd", "nn", "cuda", "distributions", "files"],
+    ["autograd", "cuda", "distributions", "files"],
+    ["nn"],
     ["optim", "accelerator"],
     ["models", "data", "utils", "checkpoint"],
     ["diagnostics", "learn"],

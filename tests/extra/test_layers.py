@@ -216,3 +216,42 @@ def test_a_subclass_of_a_tabled_layer_keeps_its_settings():
 def test_a_mistake_is_named(code, message):
     with pytest.raises((ValueError, TypeError), match=message):
         eval(code, {"nn": nn, "rnn": rnn, "x": tinyres.ones(2, 3, 4)})
+
+
+def lstm_and_inputs():
+    lstm = nn.LSTM(2, 3, bidirectional=True).double()
+    shapes = (4, 3, 2), (2, 3, 3), (2, 3, 3)
+    inputs = [tinyres.randn(shape, dtype=tinyres.float64, requires_grad=True) for shape in shapes]
+
+    def run(x, h, c, *weights):
+        output, state = lstm(rnn.pack_padded_sequence(x, [4, 2, 2]), (h, c))
+        return output.data, *state
+
+    return run, (*inputs, lstm.weight_hh_l0, lstm.bias_hh_l0_reverse)
+
+
+@pytest.mark.long
+def test_an_lstm_has_two_right_derivatives():
+    assert tinyres.autograd.gradcheck(*lstm_and_inputs())
+    assert tinyres.autograd.gradgradcheck(*lstm_and_inputs())
+
+
+def test_the_diagnostics_see_an_lstm_s_gates_and_watching_changes_no_digit(monkeypatch):
+    (run, inputs), seen = lstm_and_inputs(), set()
+
+    def gradients():
+        loss = sum((y * y).sum() for y in run(*inputs))
+        return [op_checks.host(grad) for grad in tinyres.autograd.grad(loss, inputs)]
+
+    alone = gradients()
+    monkeypatch.setattr(tinyres.core.modes.mode, "observer", lambda op, *_: seen.add(op))
+    op_checks.assert_same(gradients(), alone, 1e-12)
+    assert "sigmoid" in seen
+    monkeypatch.setattr(tinyres.core.modes.mode, "watcher", lambda f, *a, **k: f(*a, **k))
+    op_checks.assert_same(gradients(), alone, 0)
+
+
+def test_a_shut_gate_of_an_lstm_keeps_its_digits():
+    lstm = nn.LSTM(1, 1, bias=False)
+    lstm.weight_ih_l0.data.copy_(tinyres.tensor([[-20.0], [-200], [20], [200]]))
+    assert lstm(tinyres.ones(1, 1))[0].item() == pytest.approx(np.exp(-20), rel=1e-5, abs=0)

@@ -1,21 +1,23 @@
-"""RNN, GRU and LSTM, and their cells. The formulas are in ops/extra/recurrent.py."""
+"""RNN, GRU and LSTM, and their cells. The formulas are in cells.py."""
 
-import functools
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from ...core.creation import zeros
+from ...core.modes import mode
 from ...core.tensor import Tensor
 from ...ops.activations import check_probability, dropout
 from ...ops.combine import cat, stack
-from ...ops.extra.recurrent import State, gru_step, lstm_step, relu_step, scan, tanh_step
 from ...ops.linear import linear
+from ...ops.operands import check_match
 from ..initializers import uniform_
 from ..layers import check_sizes
 from ..module import Module
 from ..parameter import Parameter, new_parameter
 from ..utils.rnn import PackedSequence
+from .cells import State, WholeLSTM, gru_step, lstm_step, over_time, relu_step, scan, tanh_step
 
 # For each mode: its step, and its number of gates.
 _CELLS: dict[str, tuple[Callable[..., State], int]] = {
@@ -24,6 +26,7 @@ _CELLS: dict[str, tuple[Callable[..., State], int]] = {
     "GRU": (gru_step, 3),
     "LSTM": (lstm_step, 4),
 }
+_WEIGHTS = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
 
 
 def _mode_of(nonlinearity: str) -> str:
@@ -62,7 +65,7 @@ class _Recurrent(Module):
     def _linear(self, x: Tensor, name: str) -> Tensor:
         return linear(x, getattr(self, f"weight_{name}"), getattr(self, f"bias_{name}", None))
 
-    def _step(self, from_input: Tensor, state: State, suffix: str = "") -> State:
+    def _step(self, suffix: str, from_input: Tensor, *state: Tensor) -> State:
         h, *rest = _CELLS[self.mode][0](from_input, self._linear(state[0], "hh" + suffix), *state)
         return (self._linear(h, "hr" + suffix) if self.proj_size else h, *rest)
 
@@ -77,6 +80,8 @@ class _Recurrent(Module):
         if (given := [part.shape for part in state]) != shapes:
             wanted, got = (" and ".join(map(str, each)) for each in (shapes, given))
             raise ValueError(f"{type(self).__name__} needs a state of shape {wanted}, not {got}")
+        for part in state:
+            check_match(type(self).__name__, part, x)
         return state
 
     def _as_returned(self, state: State) -> Any:
@@ -99,7 +104,7 @@ class RNNCellBase(_Recurrent):
         if input.ndim not in (1, 2):
             raise ValueError(f"a cell takes one step, (batch, features), not shape {input.shape}")
         state = self._first_state(hx, input, *input.shape[:-1])
-        return self._as_returned(self._step(self._linear(input, "ih"), state))
+        return self._as_returned(self._step("", self._linear(input, "ih"), *state))
 
 
 class RNNCell(RNNCellBase):
@@ -193,17 +198,26 @@ class RNNBase(_Recurrent):
                 rows = dropout(rows, self.dropout, self.training)
             outputs = []
             for suffix in self._suffixes(layer):
-                output, state = scan(
-                    functools.partial(self._step, suffix=suffix),
-                    self._linear(rows, "ih" + suffix),
-                    batch_sizes,
-                    tuple(part[len(last)] for part in first),
-                    reverse=suffix.endswith("reverse"),
-                )
+                start = tuple(part[len(last)] for part in first)
+                order = -1 if suffix.endswith("reverse") else 1
+                output, state = scan(*self._prepared(rows, suffix), batch_sizes, start, order)
                 outputs.append(output)
                 last.append(state)
             rows = cat(outputs, -1) if self.bidirectional else output
         return rows, tuple(stack(parts) for parts in zip(*last, strict=True))
+
+    def _prepared(self, rows: Tensor, suffix: str) -> tuple[Callable[..., State], Tensor]:
+        """What runs through time, and the input's share of every step."""
+        # The diagnostics measure every gate. A run that they only watch must not differ by a digit.
+        is_examined = mode.observer is not None and mode.watcher is None
+        if self.mode != "LSTM" or self.proj_size or is_examined:
+            return partial(over_time, partial(self._step, suffix)), self._linear(
+                rows, "ih" + suffix
+            )
+        weights: Any = [getattr(self, name + suffix, None) for name in _WEIGHTS]
+        w_ih, w_hh, b_ih, b_hh = weights
+        shares = linear(rows, w_ih, b_ih + b_hh if self.bias else None)
+        return lambda a, *state: WholeLSTM.apply(a, w_hh, *state), shares
 
 
 def _reorder(state: State, order: Tensor | None) -> State:
