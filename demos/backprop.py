@@ -1,20 +1,25 @@
-"""What does backward actually do, op by op?
+"""What does backward actually do, step by step?
 
-It follows single numbers through one layer and a residual block, so that every step can be checked
-by hand. Then it walks the same graph in a careless order, to show why the order matters.
+This follows single numbers through one layer and one residual block, so that you can check every
+step by hand. Then it walks the same steps in a careless order, to show why the order matters.
 """
 
 import argparse
 from collections import defaultdict, deque
+from functools import partial
+from typing import Any
 
 import tinyres
 from tinyres import Tensor, diagnostics
 from tinyres.demos import cli
-from tinyres.demos.shell import backprop_views, options
+from tinyres.demos.shell import options, report
+from tinyres.demos.shell.claims import Claims, on_every_seed
+from tinyres.demos.shell.report import Parts, Table
 from tinyres.demos.shell.training import Record
 
 
-def forward(w0: Tensor, w1: Tensor, w2: Tensor) -> dict[str, Tensor]:
+def network(w0: Tensor, w1: Tensor, w2: Tensor) -> dict[str, Tensor]:
+    """Every value by its name. The input is 1.5, and the right answer is 0."""
     a = w0 * 1.5
     h = a.tanh()  # the block's input, which is used twice
     u = w1 * h
@@ -25,39 +30,113 @@ def forward(w0: Tensor, w1: Tensor, w2: Tensor) -> dict[str, Tensor]:
     return {"w0": w0, "w1": w1, "w2": w2} | values
 
 
-def backward(named: dict[str, Tensor]) -> list[Record]:
-    """The engine's own walk, newest op first: what each value receives, and what it sends on."""
-    steps = []
+FORMULAS = {"a": "w0·1.5", "h": "tanh(a)"}  # the layer
+FORMULAS |= {"u": "w1·h", "r": "relu(u)", "f": "w2·r", "y": "h + f", "loss": "y²"}  # the block
+
+
+def backward(named: dict[str, Tensor]) -> dict[str, Record]:
+    """The engine's own walk, newest value first: what each receives, and what it sends on."""
+    steps = {}
     for step in diagnostics.trace(named["loss"], named):
         shares = [{"to": name, "gradient": share.item()} for name, share in step.shares]
         numbers = {"value": named[step.name].item(), "gradient": step.gradient.item()}
         about = {"name": step.name, "op": step.op, "rule": step.rule, "arrivals": step.arrivals}
-        steps.append(about | numbers | {"shares": shares})
+        steps[step.name] = about | numbers | {"shares": shares}
     return steps
 
 
-def first_come_first_served(steps: list[Record]) -> dict[str, float]:
+def slope(step: Record, share: Record) -> float:
+    """The local slope, by which this step multiplied its gradient."""
+    return share["gradient"] / step["gradient"] if step["gradient"] else 0.0
+
+
+def careless_backward(steps: dict[str, Record]) -> dict[str, float]:
     """The same local slopes, but a value takes its turn as soon as any gradient has reached it."""
-    by_name = {step["name"]: step for step in steps}
     grads, queue = defaultdict(float, loss=1.0), deque(["loss"])
     while queue:
-        step = by_name[queue.popleft()]
+        step = steps[queue.popleft()]
         for share in step["shares"]:
             if share["to"] not in grads:
                 queue.append(share["to"])
-            grads[share["to"]] += grads[step["name"]] * share["gradient"] / step["gradient"]
+            grads[share["to"]] += grads[step["name"]] * slope(step, share)
     return grads
 
 
-def finite_difference(weights: list[Tensor], index: int, nudge: float = 1e-6) -> float:
-    above, below = (
-        forward(*(w + sign * nudge * (i == index) for i, w in enumerate(weights)))["loss"].item()
-        for sign in (1, -1)
+def finite_difference(weights: dict[str, Tensor], name: str, nudge: float = 1e-6) -> float:
+    """The gradient without any calculus: move one weight a little, and watch the loss."""
+    above = network(**weights | {name: weights[name] + nudge})["loss"]
+    below = network(**weights | {name: weights[name] - nudge})["loss"]
+    return (above - below).item() / (2 * nudge)
+
+
+def conclude(checks: list[Record]) -> Claims:
+    def compare(way: str) -> tuple[list[bool], str]:
+        worst = max(checks, key=lambda check: abs(check[way] - check["finite_difference"]))
+        name, found, right = worst["name"], worst[way], worst["finite_difference"]
+        evidence = f"For {name} it gets {found:.3f}. Nudging {name} and watching the loss gives"
+        return [abs(found - right) < 1e-6], f"{evidence} {right:.3f}."
+
+    claims = Claims()
+    claims.state(
+        on_every_seed(*compare("backward")),
+        yes="Backward applies the chain rule, from the loss back to the weights. Each step "
+        "multiplies its gradient by a local slope. A value that is used twice adds what it gets.",
+        no="Backward and the nudges disagree. A rule is wrong, or a value sits on a kink.",
+        try_next="Run it with --seed 1 for other weights, and work the table out by hand first.",
     )
-    return (above - below) / (2 * nudge)
+    claims.state(
+        on_every_seed(*compare("careless_order")),
+        yes="In this network, even a careless order gives the right gradients.",
+        no="A careless order gives a wrong gradient. It lets a value pass its gradient on before "
+        "all parts of it have arrived. Backward takes the newest value first, so none is late.",
+    )
+    return claims
 
 
-# The command line
+def explain(result: Record) -> Parts:
+    rows, received = [], defaultdict(list)
+    for step in result["steps"]:
+        name = step["name"]
+        own = [f"{name} = {FORMULAS.get(name, step['op'])}", f"{step['value']:.3f}"]
+        own.append(f"{step['gradient']:.3f}")
+        for share in step["shares"]:
+            to, sent = share["to"], f"{share['gradient']:.3f}"
+            rows.append([*own, f"∂{name}/∂{to} = {slope(step, share):.3f}", f"{sent} to {to}"])
+            received[to].append(f"{sent} from {name}")
+            own = ["", "", ""]
+    weights = ", ".join(f"{check['name']} = {check['value']:g}" for check in result["weights"])
+    headers = ["step", "value", "gradient", "× local slope", "= what it sends"]
+    yield Table(f"Forward runs up this table, and backward runs down ({weights})", headers, rows)
+    yield "A row's gradient is ∂loss/∂(its value)."
+    for name, parts in received.items():
+        if len(parts) > 1:
+            yield f"{name} is used more than once, so its gradient is {' + '.join(parts)}."
+    ways = "finite_difference", "backward", "careless_order"
+    rows = [[check["name"], *(f"{check[way]:.5f}" for way in ways)] for check in result["weights"]]
+    headers = ["weight", "by nudging", "by backward", "in the careless order"]
+    yield Table("Each weight's gradient, in three ways", headers, rows)
+    yield report.Sheet(partial(draw_graph, result["steps"]))
+
+
+def draw_graph(steps: list[Record], figure: Any) -> None:
+    places = {"a": (0, 0), "h": (1, 0), "u": (1.7, 1), "r": (2.7, 1), "f": (3.7, 1), "y": (4.4, 0)}
+    places |= {"loss": (5.4, 0), "w0": (0, 1), "w1": (1.7, 2), "w2": (3.7, 2)}
+    axes = figure.subplots()
+    axes.set(xlim=(-0.5, 5.9), ylim=(-0.4, 2.4), title="Values, and in red the gradients sent back")
+    axes.axis("off")
+    axes.text(2.7, -0.2, "the skip", ha="center", color="grey")
+    axes.text(2.7, 0.6, "the branch", ha="center", color="grey")
+    box = {"boxstyle": "round", "facecolor": "whitesmoke"}
+    arrow = {"arrowstyle": "->", "color": "C3", "shrinkA": 38, "shrinkB": 38}
+    for step in steps:
+        name, (x, y) = step["name"], places[step["name"]]
+        text = f"{name} = {FORMULAS[name]}\n= " if name in FORMULAS else f"{name} = "
+        axes.text(x, y, f"{text}{step['value']:.3g}", ha="center", va="center", bbox=box)
+        for share in step["shares"]:
+            to_x, to_y = places[share["to"]]
+            axes.annotate("", (to_x, to_y), (x, y), arrowprops=arrow)
+            middle = (x + to_x) / 2 + 0.2 * (y != to_y), (y + to_y) / 2 + 0.08 * (y == to_y)
+            axes.text(*middle, f"{share['gradient']:.3g}", color="C3", ha="center")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -67,22 +146,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> Record:
-    draws = [round(0.3 + tinyres.rand().item(), 1) for _ in range(3)]  # positive: the ReLU is on
-    weights = [tinyres.tensor(w, tinyres.float64, device=args.device) for w in draws]
-    named = forward(*(weight.requires_grad_() for weight in weights))
+    weights = {}
+    for name in ("w0", "w1", "w2"):
+        value = round(0.3 + tinyres.rand().item(), 1)  # positive, so that the ReLU is on
+        weights[name] = tinyres.tensor(value, tinyres.float64, device=args.device).requires_grad_()
+    named = network(**weights)
     steps, checks = backward(named), []
-    right, careless = {s["name"]: s["gradient"] for s in steps}, first_come_first_served(steps)
-    for index, name in enumerate(("w0", "w1", "w2")):
-        check = {"name": name, "backward": right[name], "careless_order": careless[name]}
-        checks.append(check | {"finite_difference": finite_difference(weights, index)})
+    for name, weight in weights.items():
+        check = {"name": name, "value": weight.item(), "backward": steps[name]["gradient"]}
+        check["careless_order"] = careless_backward(steps)[name]
+        checks.append(check | {"finite_difference": finite_difference(weights, name)})
     for path, export in ((args.mermaid, diagnostics.to_mermaid), (args.dot, diagnostics.to_dot)):
         if path:
             path.write_text(export(named["loss"], named), encoding="utf-8")
-    return {"steps": steps, "weights": checks}
+    return {"steps": list(steps.values()), "weights": checks, "claims": conclude(checks)}
 
 
-show, plot = backprop_views.show, backprop_views.plot
-
+show, plot = report.of(__doc__, explain)
 
 if __name__ == "__main__":
     cli.run_this_file()

@@ -1,7 +1,8 @@
-"""What do a U-Net's skips carry, and what should it predict?
+"""Do skip connections also help to remove noise from an image?
 
 A U-Net shrinks an image twice and grows it back. Detail that does not fit through the narrow
-middle can only cross by the skips. Given y = x + σ·ε, it can estimate the image x in two ways:
+middle can only cross by the skips. Given an image x with noise of size σ, y = x + σ·ε, it can
+estimate x in two ways:
 
     predict the image    x̂ = net(y)
     predict the noise    x̂ = y - σ·net(y)
@@ -13,16 +14,18 @@ asks more of the skips. All four networks are scored alike, by the squared error
 import argparse
 from dataclasses import replace
 from functools import partial
-from itertools import product
+from typing import Any
 
 import numpy as np
 
 import tinyres
 from tinyres import Tensor, nn
 from tinyres.demos import cli
-from tinyres.demos.shell import options, report, training_views, trials
+from tinyres.demos.shell import options, report, study_report
+from tinyres.demos.shell.claims import beats
+from tinyres.demos.shell.report import Parts
+from tinyres.demos.shell.study import Study
 from tinyres.demos.shell.training import Recipe, Record, Training
-from tinyres.demos.shell.trials import Study, Watch
 from tinyres.nn import functional as F
 
 CHANNELS, PICTURES = 8, 8
@@ -59,7 +62,7 @@ class UNet(nn.Module):
 class Denoiser(nn.Module):
     """Takes clean images and adds the noise itself, so that every batch gets fresh noise."""
 
-    def __init__(self, image: tuple[int, ...], sigma: float, skips: bool, predicts: str) -> None:
+    def __init__(self, image: tuple, _: int, sigma: float, skips: bool, predicts: str) -> None:
         super().__init__()
         self.net, self.sigma, self.predicts = UNet(image[0], skips), sigma, predicts
 
@@ -71,73 +74,77 @@ class Denoiser(nn.Module):
         return self.restore(clean + self.sigma * tinyres.randn_like(clean))
 
 
-def experiment(study: Study, sigma: float, floats: float, watch: Watch) -> None:
-    variants = {}
-    for target, skips in product(("image", "noise"), (True, False)):
-        name = f"{target}, {'skips' if skips else 'no skips'}"
-        variants[name] = {"sigma": sigma, "skips": skips, "predicts": target, "floats": floats}
-    title = f"Squared error, {{recipe}}; the noisy image scores {sigma * sigma:.3g}"
-    net = study.train(Denoiser, variants, Recipe(study.epochs, lr=0.003), title, watch)
-    image, bare_image, noise, bare_noise = net.values()
-    beats = partial(study.beats, key="test_loss")
+def experiment(study: Study, sigma: float, noisy: Tensor) -> None:
+    @tinyres.no_grad()
+    def take_pictures(training: Training, run: Record) -> None:
+        if training.finished:
+            run["restored"] = training.model.restore(noisy).tolist()
 
-    beats("Skips help to predict the image.", image, bare_image)
-    study.why("They carry the detail that does not fit through the narrow middle.")
-    study.try_next("--noise 0.1, which leaves more detail worth carrying")
+    variants = {
+        "image, skips": {"predicts": "image", "skips": True},
+        "image, no skips": {"predicts": "image", "skips": False},
+        "noise, skips": {"predicts": "noise", "skips": True},
+        "noise, no skips": {"predicts": "noise", "skips": False},
+    }
+    build, adam = partial(Denoiser, sigma=sigma), Recipe(study.epochs, lr=0.003)
+    nets = study.train(build, variants, adam, "U-Nets, named by what they predict", take_pictures)
+    image, bare_image, noise, bare_noise = nets.values()
 
-    beats("Skips help to predict the noise.", noise, bare_noise)
-    study.why("Noise is all detail: each pixel has its own.")
-    study.try_next("--plot denoise.png, which shows what detail comes through")
-
-    beats("With skips, the noise is the better target.", noise, image)
-    study.why("It starts from the noisy image, and has only to correct it.")
-    study.why_not("The skips already hand the noisy image over, so nothing is gained.")
-    study.try_next("--noise 0.1, where the noisy image is nearly the answer")
-
-    beats("Without skips, the noise is the better target.", bare_noise, bare_image)
-    study.why("y - σ·net(y) is itself a skip, and the only one that the detail has.")
-    study.why_not("An image fits through the narrow middle better than its noise does.")
-    study.try_next("--noise 0.1, and --noise 1")
-
-
-def fine_patterns(like: Tensor) -> Tensor:
-    """Stripes, diagonals, checks and dots: all detail, and unlike the training images."""
-    row, column = np.indices(like.shape[2:])
-    lit = [row % 2, (row + column) % 4, (row // 2 + column // 2) % 2, row % 3 + column % 3]
-    grey = np.where(np.array(lit) == 0, like.max().item(), like.min().item()).astype(np.float32)
-    return tinyres.tensor(grey[:, None].repeat(like.shape[1], axis=1), device=like.device)
+    study.state(
+        beats(image, bare_image, "test_loss"),
+        yes="Yes: a U-Net that predicts the clean image does better with skips. It shrinks the "
+        "image and grows it back, and the skips carry the detail that shrinking loses.",
+        no="No: in this run, a U-Net that predicts the clean image does better without skips.",
+        tie="No: in this run, skips do not help a U-Net to predict the clean image.",
+        try_next="Add --plot denoise.png to see the images.",
+    )
+    study.state(
+        beats(noise, bare_noise, "test_loss"),
+        yes="Skips help a U-Net that predicts the noise, to subtract it. Noise is all detail, "
+        "because each pixel has its own.",
+        try_next="Which is the better thing to predict? Compare --noise 0.1 with --noise 1",
+    )
 
 
-@tinyres.no_grad()
-def take_pictures(noisy: Tensor, patterns: Tensor, training: Training, run: Record) -> None:
-    if training.finished:
-        run["restored"] = training.model.restore(noisy).tolist()
-        run["patterns"] = training.model.restore(patterns).tolist()
+def explain(result: Record) -> Parts:
+    yield from study_report.losses(result)
+    yield "The loss is the squared error of the cleaned image."
+    yield f"The noisy image itself has a loss of {result['noise'] ** 2:.3g}."
+    rows = {"clean": result["clean"], "noisy": result["noisy"]}
+    rows |= {net["name"]: net["runs"][0]["restored"] for net in result["networks"]}
+    yield partial(draw_images, rows)
 
 
-# The command line
+def draw_images(rows: Record, axes: Any) -> None:
+    grey = np.array(list(rows.values())).mean(axis=2)  # (row, image, H, W)
+    framed = np.pad(grey, [(0, 0), (0, 0), (0, 1), (0, 1)], constant_values=np.nan)
+    sheet = np.block([list(row) for row in framed])
+    axes.imshow(sheet, cmap="gray", vmin=grey[0].min(), vmax=grey[0].max(), interpolation="none")
+    axes.set_yticks(framed.shape[2] * (np.arange(len(rows)) + 0.5) - 1, list(rows))
+    axes.set(title="Test images, and what each network makes of them", xticks=[], frame_on=False)
+    axes.grid(False)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    trials.add_arguments(parser, epochs=20, recipe="Adam 0.003")
     help = "the noise's standard deviation; the images' is 1 (default 0.5)"
     parser.add_argument("--noise", type=options.non_negative, default=0.5, metavar="σ", help=help)
+    Study.add_arguments(parser, epochs=20, recipe="Adam 0.003")
 
 
 def run(args: argparse.Namespace) -> Record:
+    if not 0.001 <= args.noise <= 100:
+        raise ValueError("--noise must be from 0.001 to 100: the images' standard deviation is 1")
     study = Study(args)
     data = study.data = replace(study.data, y_train=study.data.x_train, y_test=study.data.x_test)
-    floats = 6000 * CHANNELS * data.shape[1] * data.shape[2]  # the activations of a batch
-    options.check_memory(floats, "use smaller images")
+    study.floats = 6000 * CHANNELS * data.shape[1] * data.shape[2]  # the activations of a batch
+    options.check_memory(study.floats, "use smaller images")
     clean = data.x_test[:PICTURES]
-    noisy, patterns = clean + args.noise * tinyres.randn_like(clean), fine_patterns(clean)
-    experiment(study, args.noise, floats, partial(take_pictures, noisy, patterns))
-    pictures = {"clean": clean.tolist(), "noisy": noisy.tolist(), "patterns": patterns.tolist()}
-    return study.as_dict() | {"noise": args.noise} | pictures
+    noisy = clean + args.noise * tinyres.randn_like(clean)
+    experiment(study, args.noise, noisy)
+    return study.as_dict(noise=args.noise, clean=clean.tolist(), noisy=noisy.tolist())
 
 
-show, plot = report.of(__doc__, training_views.denoise)
-
+show, plot = report.of(__doc__, explain)
 
 if __name__ == "__main__":
     cli.run_this_file()

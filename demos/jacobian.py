@@ -1,156 +1,157 @@
-"""What do skips do to the Jacobian, and which way do gradients go?
+"""What does depth do to the gradient, apart from changing its size?
 
-Three looks inside networks before training: how unevenly they stretch directions (singular values),
-how the gradient divides between skips and branches, and how fast it changes with the input.
+A gradient is a vector. On its way back it is multiplied by the Jacobian, the matrix of the slopes
+∂output/∂input. Even if its size is kept, it can lose what made it useful. Before any training,
+this asks three things:
+
+1. How many directions get through? The Jacobian's singular values say how much it stretches each.
+
+2. Is the gradient alike for two inputs that are alike? If not, it is called shattered.
+
+3. In a residual network, does it go through the branches, or around them by the skips?
 """
 
 import argparse
 import math
 from dataclasses import asdict
-from typing import Any
 
 import numpy as np
 
 import tinyres
 from tinyres import Tensor, autograd, diagnostics, nn
 from tinyres.demos import cli
-from tinyres.demos.shell import network_flags, options, report, training, trials, views
-from tinyres.demos.shell.claims import Claims
-from tinyres.demos.shell.networks import Network, describe
-from tinyres.demos.shell.terminal import progress, spread_over
+from tinyres.demos.shell import options, report, training
+from tinyres.demos.shell.claims import Claims, on_every_seed
+from tinyres.demos.shell.report import Chart, Parts, Table
+from tinyres.demos.shell.study import kaiming
+from tinyres.demos.shell.terminal import progress
 from tinyres.demos.shell.training import Record
 
-KINDS: dict[str, Record] = {
-    "plain, Gaussian, linear": {"block": "plain", "activation": "linear", "init": "lecun"},
-    "plain, orthogonal, linear": {"activation": "linear", "init": "orthogonal"},
-    "plain, orthogonal, tanh": {"activation": "tanh", "init": "orthogonal"},
-    "plain, Kaiming, ReLU": {},
-    "residual × 1/√L, ReLU": {"branch_scale": "auto"},
+NETWORKS = {
+    "plain": {"skips": False, "norm": False},
+    "plain, BatchNorm": {"skips": False, "norm": True},
+    "skips, BatchNorm": {"skips": True, "norm": True},
+    "skips, small branches": {"skips": True, "norm": False},
 }
+SHATTERED = 0.3  # a cosine below this is nearer to unrelated (0) than to alike (1)
 
 
-def mlp(image: tuple, classes: int, net: Network) -> nn.Module:
-    def linear(fan_in: int = net.width, fan_out: int = net.width) -> nn.Module:
-        layer = nn.Linear(fan_in, fan_out)
-        options.INITIALIZERS[net.init](layer.weight)
-        nn.init.zeros_(layer.bias)
-        return layer
+def network(
+    inputs: int, classes: int, depth: int, width: int, skips: bool, norm: bool
+) -> nn.Module:
+    def layer(outputs: int) -> nn.Module:
+        normalize = nn.BatchNorm1d(width, momentum=1) if norm else nn.Identity()
+        return nn.Sequential(normalize, nn.ReLU(), kaiming(nn.Linear(width, outputs)))
 
-    f = {"linear": nn.Identity, "tanh": nn.Tanh, "relu": nn.ReLU}[net.activation]
-    stem, count = nn.Sequential(nn.Flatten(), linear(math.prod(image))), net.depth // 2 - 1
-    if net.block == "plain":
-        blocks: list = [nn.Sequential(linear(), f(), linear(), f()) for _ in range(count)]
-        stem, head = stem.append(f()), linear(net.width, classes)
-    else:
-        branches = [nn.Sequential(f(), linear(), f(), linear()) for _ in range(count)]
-        blocks = [nn.Residual(branch, scale=net.alpha) for branch in branches]
-        head = nn.Sequential(f(), linear(net.width, classes))
-    return nn.Sequential({"stem": stem, "blocks": nn.Sequential(*blocks), "head": head})
+    first, blocks, count = kaiming(nn.Linear(inputs, width)), nn.Sequential(), depth // 2 - 1
+    scale = 1 if norm else 1 / math.sqrt(count)  # without a norm, the sum needs small branches
+    for _ in range(count):
+        branch = nn.Sequential(layer(width), layer(width))
+        blocks.append(nn.Residual(branch, scale=scale) if skips else branch)
+    return nn.Sequential({"first": first, "blocks": blocks, "last": layer(classes)})
 
 
-def spectrum(model: Any, x: Tensor, blocks: int) -> Record:
-    """The singular values of ∂output/∂input for the first blocks, at the first sample."""
-    values = diagnostics.singular_values(model.blocks[:blocks], model.stem(x[:1]))
-    usable = sum(value > values[0] / 100 for value in values) / len(values)
-    return {"layers": 2 * blocks, "singular_values": values, "within_100x": usable}
+def directions(model: nn.Module, x: Tensor) -> Record:
+    """A direction counts as lost if it comes through 100 times weaker than the strongest."""
+    values = diagnostics.singular_values(model.blocks, model.first(x[:1]))
+    return {"singular_values": values, "kept": sum(value > values[0] / 100 for value in values)}
 
 
-SHATTERING: dict[str, Record] = {
-    "plain": {"residual": False, "norm": "none"},
-    "plain, BatchNorm": {"residual": False},
-    "residual, BatchNorm": {},
-    "residual × 0.1, BatchNorm": {"scale": 0.1},
-}
+def shattering(model: nn.Module, x: Tensor) -> Record:
+    """Blend one image into another in 200 steps, and take ∂(one class's score)/∂image at each."""
+    share = tinyres.linspace(0, 1, 201, device=x.device).unsqueeze(1)
+    blends = ((1 - share) * x[0] + share * x[1]).requires_grad_()  # (201, pixels)
+    (grads,) = autograd.grad(model(blends)[:, 0].sum(), blends)
+    grads = grads / grads.norm(dim=1, keepdim=True)
+    cosine = (grads[1:] * grads[:-1]).sum(1).mean().item()  # between each blend and the next
+    return {"cosine": cosine, "one_pixel": grads[:, x.shape[1] // 2].tolist()}
 
 
-def slopes_along_a_line(size: Network, settings: Record, device: str) -> np.ndarray:
-    """The slope of a network from one number to one number, at 256 neighbouring inputs."""
-    blocks = [nn.LinearBlock(size.width, layers=1, **settings) for _ in range(size.depth - 2)]
-    # The first layer keeps its random biases, which spread the ReLUs' kinks along the line.
-    model = nn.Sequential(nn.Linear(1, size.width), *blocks, nn.Linear(size.width, 1)).to(device)
-    line = tinyres.linspace(-2, 2, 256, device=device).unsqueeze(1).requires_grad_()
-    (slopes,) = autograd.grad(with_fixed_statistics(model, line)(line).sum(), line)
-    return slopes.cpu().double().numpy().ravel()
+def conclude(nets: dict[str, Record], shares: list[float]) -> Claims:
+    claims, plain, residual = Claims(), nets["plain"], nets["skips, small branches"]
+    evidence = f"Of {len(plain['singular_values'])} directions, {plain['kept']} get through the "
+    evidence += f"plain network, and {residual['kept']} with skips and small branches."
+    claims.state(
+        on_every_seed([residual["kept"] > 3 * plain["kept"]], evidence),
+        yes="A deep plain network passes the gradient in few directions, and skips keep more. "
+        "Each layer stretches some directions and squeezes others, and these factors multiply. "
+        "A skip passes all directions alike.",
+        no="At this size, skips do not keep many more directions than a plain network does.",
+    )
 
+    noisy = {name: net["cosine"] for name, net in nets.items() if net["cosine"] < SHATTERED}
+    names = " and ".join(f'"{name}"' for name in noisy)
+    why = "Two nearly equal images switch on different ReLUs, and so get unrelated gradients."
+    if list(noisy) == ["plain, BatchNorm"]:
+        why = f"Each BatchNorm pulls similar images a little further apart. {why}"
+    lowest = np.fmin.reduce([net["cosine"] for net in nets.values()])
+    evidence = f"The gradients of two nearly equal images have a cosine as low as {lowest:.2f}."
+    claims.state(
+        on_every_seed([bool(noisy)], evidence),
+        yes=f"The gradient turns into noise, or shatters, only in {names}. {why}",
+        no="The gradient does not turn into noise, or shatter, in any of these networks.",
+        try_next="Run it with --depth 10 and --depth 100, to see what each added layer costs.",
+    )
 
-def with_fixed_statistics(model: nn.Module, x: Tensor) -> nn.Module:
-    """BatchNorm keeps this batch's statistics, so that an output depends on its own input alone."""
-    for module in model.modules():
-        if isinstance(module, nn.BatchNorm1d):
-            module.momentum = 1.0
-    model(x)
-    return model.eval()
-
-
-def conclude(spectra: list[Record], paths: Record, shattering: list[Record]) -> Claims:
-    claims = Claims()
-    even = [net["name"] for net in spectra if net["depths"][-1]["within_100x"] > 0.5]
-    evidence = f"Most stay within 100× of the strongest in: {'; '.join(even) or 'none'}."
-    claims.judge("Some networks keep most directions.", [bool(even)], evidence)
-    claims.why("An orthogonal matrix stretches no direction, and I + small stretches little.")
-    claims.why_not("Each layer stretches some directions and crushes others, and these multiply.")
-    claims.try_next("--init orthogonal --activation relu tanh")
-
-    squares = np.cumsum(np.square(paths["rms_by_length"]))
-    enough, count = int(np.searchsorted(squares, 0.9 * squares[-1])), len(paths["skip_rms"])
-    evidence = f"Paths through at most {enough} of {count} branches carry 90% of its square."
-    claims.judge("The gradient takes short paths.", [enough < count / 2], evidence)
-    claims.why("Each branch on a path scales its gradient again, by α times its own factor.")
-    claims.why_not("The branches are few, or as strong as their skips.")
-    claims.try_next("--branch-scale 1, for longer paths")
-
-    noisy = [net["name"] for net in shattering if net["autocorrelation"] < 0.25]
-    evidence = f"The autocorrelation is below 0.25 in: {'; '.join(noisy) or 'none'}."
-    claims.judge("Depth shatters the gradient.", [bool(noisy)], evidence)
-    claims.why("BatchNorm centres every ReLU, so each layer adds kinks. A skip goes past them.")
-    claims.why_not("These layers make too few kinks along the line.")
-    claims.try_next("--depth 6, for fewer kinks" if noisy else "--depth 100")
+    enough, count = int(np.searchsorted(np.cumsum(shares), 0.9)), len(shares) - 1
+    evidence = f"With small branches, 90% of it passes through at most {enough} of the {count}."
+    claims.state(
+        on_every_seed([enough < count / 2], evidence),
+        yes="With skips, the gradient goes around most of the branches. "
+        "So the deep network acts like many shallow ones together.",
+        no="With so few blocks, the gradient does not go around most of the branches.",
+        try_next="To see how these four networks train, run tinyres depth",
+    )
     return claims
 
 
-# The command line. Flags other than the sizes take the network from tinyres.models.
+def explain(result: Record) -> Parts:
+    rows, spectra, pixels = [], {}, {}
+    for place, net in enumerate(result["networks"]):
+        name, values, pixel = net["name"], np.array(net["singular_values"]), net["one_pixel"]
+        cosine = "no gradient" if math.isnan(net["cosine"]) else f"{net['cosine']:.2f}"
+        rows.append([name, f"{net['kept']} of {len(values)}", cosine])
+        spectra[name] = [dict(enumerate(values / values[0], 1))]
+        pixels[name] = [dict(enumerate((pixel - np.min(pixel)) / np.ptp(pixel) + 1.2 * place))]
+    headers = ["network", "directions that\nget through", "cosine of the gradients\nof two images"]
+    yield Table(f"{result['depth']} layers with Kaiming's weights, before training", headers, rows)
+    yield "A direction gets through if it keeps 1% of the strength of the strongest one."
+    yield "The two images are nearly equal. A cosine of 1 means alike, and 0 unrelated."
+    title, limit = "How strongly each direction gets through", {"counts as lost below": 0.01}
+    yield Chart(title, "direction", "singular value (largest = 1)", spectra, log=1e8, levels=limit)
+    title = "One pixel's gradient, as one image is blended into another"
+    yield Chart(title, "step of the blend", "rescaled, and set apart", pixels, log=0)
+    shares = {"skips, small branches": [dict(enumerate(100 * np.array(result["shares"][:9])))]}
+    title = "The paths from the loss to the first block"
+    yield Chart(title, "branches on the path", "% of the gradient's variance", shares, log=0)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    network_flags.add(parser, {"mlp": {"depth": 50, "width": 64}}, least_depth=4)
+    options.add_count(parser, "--depth", 50, "layers, an even number", 4, 400)
+    options.add_count(parser, "--width", 64, "units in a layer", 2)
     options.add_data(parser)
 
 
 def run(args: argparse.Namespace) -> Record:
-    x, y, classes = training.first_batch(args, 64)
-    nets = network_flags.chosen(args, KINDS)
-
-    def build(net: Network) -> nn.Module:
-        if net.depth > 400:
-            raise ValueError(f"--depth is at most 400 here, not {net.depth}")
-        options.check_memory(8 * net.floats(x.shape), "lower --depth or --width")
-        tinyres.manual_seed(args.seed)
-        model = trials.builder(mlp, args.network, net, x, classes)().to(x.device)
-        return with_fixed_statistics(model.double(), x.double())  # the smallest values need digits
-
-    spectra, shattering = [], []
-    for name, net in progress(nets.items(), "Jacobians"):
-        model, some = build(net), spread_over(net.depth // 2 - 1, 6)
-        spectra.append({"name": name, "depths": [spectrum(model, x.double(), n + 1) for n in some]})
-
-    # The paths are those of the last residual network, or of one as large as the last.
-    scaled = describe(depth=net.depth, width=net.width, branch_scale="auto")
-    *_, residual = scaled, *(each for each in nets.values() if each.block == "residual")
-    paths = asdict(diagnostics.gradient_paths(build(residual), x.double(), y))
-    paths["network"] = network_flags.full_name(residual)
-
-    for name, settings in SHATTERING.items():
-        tinyres.manual_seed(args.seed)
-        draws = [slopes_along_a_line(net, settings, args.device) for _ in range(5)]
-        centred = [slopes - slopes.mean() for slopes in draws]
-        likeness = float(np.mean([s[1:] @ s[:-1] / (s @ s) for s in centred]))
-        shattering.append({"name": name, "slopes": draws[0].tolist(), "autocorrelation": likeness})
-    result: Record = {"spectra": spectra, "paths": paths, "shattering": shattering}
-    return result | {"claims": conclude(**result)}
+    if args.depth % 2:
+        raise ValueError("--depth must be even: a block has two layers")
+    x, y, classes = training.first_batch(args, 256)
+    x, nets = x.flatten(1).double(), {}  # the weakest directions need float64's digits
+    floats = 8 * args.width * (args.depth * (args.width + 4 * len(x)) + x.shape[1])
+    options.check_memory(floats, "lower --depth or --width")
+    for name, kind in progress(NETWORKS.items(), "measuring"):
+        tinyres.manual_seed(args.seed)  # all get the same weights
+        model = network(x.shape[1], classes, args.depth, args.width, **kind).to(x.device).double()
+        model(x)  # BatchNorm takes this batch's mean and variance,
+        model.eval()  # and keeps them, so that an output depends on its own image alone
+        nets[name] = {"name": name} | directions(model, x) | shattering(model, x)
+    paths = diagnostics.gradient_paths(model, x[:64], y[:64], longest=args.depth)  # of the last
+    shares = (np.square(paths.rms_by_length) / np.square(paths.rms_by_length).sum()).tolist()
+    result = {"depth": args.depth, "networks": list(nets.values()), "paths": asdict(paths)}
+    return result | {"shares": shares, "claims": conclude(nets, shares)}
 
 
-show, plot = report.of(__doc__, views.jacobian)
-
+show, plot = report.of(__doc__, explain)
 
 if __name__ == "__main__":
     cli.run_this_file()

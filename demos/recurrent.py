@@ -1,160 +1,154 @@
 """Do orthogonal weights carry a gradient back through time?
 
 A recurrent network, h ← f(W·h + U·x), is a deep one whose layers share one matrix. Going back a
-step multiplies the gradient by Wᵀ and by the slope of f:
+step multiplies the gradient by the slope of f and by Wᵀ:
 
     ∂L/∂h[t-1] = Wᵀ · (f′ ⊙ ∂L/∂h[t])
 
-An orthogonal W keeps the length of every vector. A Gaussian W of variance gain²/n does so only on
-average and at gain 1: its powers squeeze most directions flat. And tanh's slope, at most 1, takes
-its share whatever W is. The network reads an image a few pixels at a time, then names its class.
-
---init and --gain are about W. Either one replaces the four usual networks.
+An orthogonal W turns a vector and keeps its length. A Gaussian W of the same variance keeps it only
+on average. The gain is a factor on all of W. The network reads an image a few pixels at a time,
+and then names its class.
 """
 
 import argparse
 import math
+from functools import partial
+
+import numpy as np
 
 import tinyres
-from tinyres import Tensor, diagnostics, nn
+from tinyres import Tensor, nn
 from tinyres.demos import cli
-from tinyres.demos.shell import network_flags, options, report, training_views, trials
-from tinyres.demos.shell.terminal import spread
+from tinyres.demos.shell import options, report, study_report
+from tinyres.demos.shell.claims import beats, on_every_seed
+from tinyres.demos.shell.report import Chart, Parts, Table
+from tinyres.demos.shell.study import Build, Study
+from tinyres.demos.shell.terminal import number
 from tinyres.demos.shell.training import Data, Recipe, Record
-from tinyres.demos.shell.trials import Study
-from tinyres.nn import functional as F
 
-DRAWS = 10  # of W, at the least: one draw's powers say little about the next one's
-STORIES: dict[str, Record] = {  # LeCun's initializer is the Gaussian of variance 1/n
-    "orthogonal": {"init": "orthogonal", "gain": 1},
-    **{f"Gaussian, gain {gain}": {"init": "lecun", "gain": gain} for gain in (0.5, 1, 2)},
-}
+DRAWS = 11  # of W: one draw's powers say little about the next one's
+HUGE = 1e100  # it stands for any larger gradient, and for an overflow
 
 
 class Recurrent(nn.Module):
     def __init__(
-        self, image: tuple, classes: int, steps: int, width: int, f: str, init: str, gain: float
+        self, image: tuple, classes: int, steps: int, width: int, f: str, kind: str, gain: float
     ) -> None:
         super().__init__()
-        self.steps, self.per_step, self.f = steps, math.ceil(math.prod(image) / steps), f
-        self.read = nn.Linear(self.per_step, width, bias=False)  # U
+        self.steps, self.f = steps, options.ACTIVATIONS[f]()
+        self.read = nn.Linear(math.ceil(math.prod(image) / steps), width, bias=False)  # U
         self.recur = nn.Linear(width, width, bias=False)  # W
         self.head = nn.Linear(width, classes)
         nn.init.xavier_normal_(self.read.weight)
-        with tinyres.no_grad():
-            options.INITIALIZERS[init](self.recur.weight).mul_(gain)
+        if kind == "orthogonal":
+            nn.init.orthogonal_(self.recur.weight, gain)
+        else:
+            nn.init.normal_(self.recur.weight, std=gain / math.sqrt(width))
 
-    def states(self, images: Tensor, activation: str) -> list[Tensor]:
-        f = nn.Identity() if activation == "linear" else getattr(F, activation)
-        pixels = images.flatten(1)
-        pixels = F.pad(pixels, (self.steps * self.per_step - pixels.shape[1], 0))  # zeros in front
-        states = [tinyres.zeros(len(images), len(self.recur.weight), device=images.device)]
-        for part in pixels.split(self.per_step, dim=1):
-            states.append(f(self.recur(states[-1]) + self.read(part)))
-        return states[1:]
+    def states(self, images: Tensor) -> list[Tensor]:
+        pixels, slots = images.flatten(1), self.steps * self.read.in_features
+        pixels = pixels[:, np.arange(slots) * pixels.shape[1] // slots]  # some repeat, to fill up
+        first, *rest = pixels.chunk(self.steps, dim=1)
+        states = [self.f(self.read(first))]
+        for part in rest:
+            states.append(self.f(self.recur(states[-1]) + self.read(part)))
+        return states
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.head(self.states(images, self.f)[-1])
+        return self.head(self.states(images)[-1])
 
 
-def gradients(settings: Record, data: Data, seed: int) -> Record:
-    """Before training: ‖∂L/∂h‖ by steps back from the last state, relative to its size there."""
-    tinyres.manual_seed(seed)
-    model = Recurrent(data.shape, data.classes, **settings).to(data.x_train.device)
-    found: Record = {"seed": seed}
-    for key, activation in (("bare", "linear"), ("activated", model.f)):
-        states = model.states(data.x_train[:64], activation)
-        loss = F.cross_entropy(model.head(states[-1]), data.y_train[:64])
-        grads = tinyres.autograd.grad(loss, states[::-1])
-        lengths = tinyres.stack([grad.double().norm() for grad in grads])
-        found[key] = (lengths / lengths[0]).tolist()
-    return found
+def gradients(build: Build, data: Data, seed: int) -> Record:
+    """Before training: the gradient's length by steps back from the last state, where it is 1."""
+    draws = []
+    for draw in range(DRAWS):
+        tinyres.manual_seed(seed + draw)
+        model = build(data.shape, data.classes).to(data.x_train.device).double()
+        states = model.states(data.x_train[:16].double())
+        grads = tinyres.autograd.grad(states[-1], states[::-1], tinyres.randn_like(states[-1]))
+        lengths = tinyres.stack(grads).flatten(1).norm(dim=1)
+        draws.append(np.fmin((lengths / lengths[0]).tolist(), HUGE))
+    low, middle, high = np.quantile(draws, (0, 0.5, 1), axis=0).tolist()
+    return {"median": middle, "lowest": low, "highest": high}
 
 
-def conclude(study: Study, net: dict[str, Record]) -> None:
-    def comes_back(claim: str, net: Record, key: str, low: float = 0.5, high: float = 2) -> None:
-        ratios = [draw[key][-1] for draw in net["draws"]]
-        ratios = [math.inf if math.isnan(ratio) else ratio for ratio in ratios]  # an overflow
-        bounds = f"{low:g} to {high:g}" if high < math.inf else f"over {low:g}"
-        evidence = f"The gradient comes back ×{spread(ratios)}; the claim takes {bounds}."
-        study.judge(claim, [low <= ratio <= high for ratio in ratios], evidence)
-
-    if list(net) != list(STORIES):  # the flags chose others
-        for name in net:
-            comes_back(f"The gradient is kept with {name}.", net[name], "activated")
-            study.why("What W stretches, the activation's slope takes back.")
-            study.why_not("W and the slope do not balance, and every step compounds the gap.")
-            study.try_next("another --gain: higher if it shrinks, lower if it grows")
-        return
-    orthogonal, small, unit, large = net.values()
-    f, limit = orthogonal["activation"], diagnostics.Flow.HOLDS_WITHIN
-
-    comes_back("With no activation, orthogonal weights keep the gradient.", orthogonal, "bare")
-    study.why("Wᵀ only turns a vector. Its length stays, however often that is done.")
-    study.try_next("--steps 256 --epochs 1")
-
-    comes_back("So do Gaussian weights of gain 1.", unit, "bare")
-    study.why("This time, W's largest eigenvalue was near enough to 1 in size.")
-    study.why_not("W's largest eigenvalue is only near 1, and its powers are not.")
-    study.try_next("--width 256 --epochs 1: W's largest eigenvalue then strays less from 1")
-
-    comes_back(f"With {f}, orthogonal weights keep the gradient.", orthogonal, "activated")
-    study.why("The activation's slope stayed near enough to 1.")
-    study.why_not(f"Every step back also multiplies by the slope of {f}, on average below 1.")
-    study.try_next("--gain 1.1 1.2 1.3, to make up for the slope")
-
-    comes_back(f"With {f}, gain 0.5 makes it vanish.", small, "activated", 0, 1 / limit)
-    study.why("Every step back at least halves it.")
-    study.why_not("There are too few steps for the halving to add up.")
-    study.try_next("--steps 8, where it has less far to go")
-
-    comes_back(f"With {f}, gain 2 makes it explode.", large, "activated", limit, math.inf)
-    study.why("W doubles it at every step, and the slope takes back only part of that.")
-    study.why_not("The slope takes back too much of W's doubling, for so few steps.")
-    study.try_next("--activation linear, which takes nothing back")
-
-    study.beats("Orthogonal weights train better than Gaussian ones of gain 1.", orthogonal, unit)
-    study.why("They shrink all directions alike; a Gaussian W's powers keep only a few.")
-    study.try_next("--seeds 5: a Gaussian W differs much from one draw to the next")
+def size(gradient: float) -> str:
+    return number(gradient) if gradient < HUGE else f"over {HUGE:g}"
 
 
-# The command line
+def conclude(study: Study, f: str, back: dict[str, Record], nets: dict[str, Record]) -> None:
+    usual, gaussian = "orthogonal, gain 1", "Gaussian, gain 1"
+    bare, kept = (back[usual][key]["median"][-1] for key in ("bare", "activated"))
+    evidence = f"A gradient of size 1 at the last step is {size(kept)} at the first. "
+    study.state(
+        on_every_seed([kept > 0.5], evidence + f"With no activation it is {size(bare)}."),
+        yes="Yes: orthogonal weights carry the gradient back. They only turn it.",
+        no=f"Only without an activation: with {f}, the gradient still shrinks. An orthogonal "
+        f"matrix keeps a vector's length, but each step also multiplies by the slope of {f}, "
+        "which is mostly below 1.",
+        try_next="A gain above 1 makes up for the activation's slope: try --gain 1.1 1.2 1.3",
+    )
+    low, high = (back[gaussian]["bare"][key][-1] for key in ("lowest", "highest"))
+    evidence = f"With no activation, {DRAWS} random matrices give {size(low)} to {size(high)}."
+    study.state(
+        on_every_seed([high > 10 * low], evidence),
+        yes="With Gaussian weights, the gradient's size is a matter of luck. Each matrix stretches "
+        "a little too much or too little, and every step repeats that same error.",
+        no="At this size, Gaussian weights give similar gradients from one draw to the next.",
+    )
+    for name in [name for name in nets if name not in (usual, gaussian)]:
+        arrives = back[name]["activated"]["median"][-1]
+        why = f"Its gradient starts out at {size(arrives)}, against {size(kept)}."
+        study.state(
+            beats(nets[usual], nets[name]),
+            yes=f'"{name}" trains worse than gain 1. {why}',
+            no=f'"{name}" trains better than gain 1. {why}',
+        )
+
+
+def explain(result: Record) -> Parts:
+    back, f = result["gradients"], result["activation"]
+    cases = {"bare": "with no activation", "activated": f"with {f}"}
+    rows = [[name, *(size(own[key]["median"][-1]) for key in cases)] for name, own in back.items()]
+    title = f"Before training: the gradient at the first of {result['steps']} steps (last step = 1)"
+    yield Table(title, ["weights", *cases.values()], rows)
+    yield f"The gain multiplies all weights. Each figure is the median of {DRAWS} random matrices."
+    for key, words in cases.items():
+        lines, bands = {}, {}
+        for name, own in back.items():
+            lines[name] = [dict(enumerate(own[key]["median"]))]
+            bands[name] = dict(enumerate(zip(own[key]["lowest"], own[key]["highest"], strict=True)))
+        title = f"Before training, {words}: median and range"
+        yield Chart(title, "steps back", "size of the gradient", lines, bands=bands)
+    yield from study_report.losses(result)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    trials.add_arguments(parser, epochs=20, recipe="Adam 0.001")
     options.add_count(parser, "--steps", 64, "time steps over which an image is read", 2, 10_000)
-    usual = {"mlp": {"width": 64, "activation": "tanh", "init": "orthogonal"}}
-    network_flags.add(parser, usual, without=("depth", "block", "order", "norm", "branch_scale"))
+    options.add_count(parser, "--width", 64, "numbers in the state h")
+    add, help = parser.add_argument, "of orthogonal weights, to compare with 1 (default 0.5 2)"
+    add("--gain", type=options.non_negative, nargs="+", default=[0.5, 2], metavar="X", help=help)
+    add("--activation", choices=options.ACTIVATIONS, default="tanh", help="default tanh")
+    Study.add_arguments(parser, epochs=20, recipe="Adam 0.001")
 
 
 def run(args: argparse.Namespace) -> Record:
-    if unfit := set(args.network.get("init", ())) - options.INITIALIZERS.keys():
-        raise ValueError(f"--init {min(unfit)} is not a way to fill one matrix")
-    study, chosen, variants = Study(args), network_flags.chosen(args, STORIES), {}
-    for name, net in chosen.items():
-        if args.network.keys() & {"init", "gain"}:
-            name = network_flags.in_words(net.settings(), dict.fromkeys(["init", *args.network]))
-        floats = 8 * net.width * (net.width + args.steps * Recipe.batch_size)
-        options.check_memory(floats, "lower --width or --steps")
-        settings = {"steps": args.steps, "width": net.width, "f": net.activation}
-        settings |= {"init": net.init, "gain": net.gain}
-        seeds = range(args.seed, args.seed + max(args.seeds, DRAWS))
-        draws = [gradients(settings, study.data, seed) for seed in seeds]
-        notes = {"activation": net.activation, "draws": draws}
-        variants[name] = settings | {"floats": floats, "notes": notes}
-    activations = " or ".join(dict.fromkeys(net.activation for net in chosen.values()))
-    title = f"{args.steps} steps of {activations}, {{recipe}}, clipped at 1"
-    conclude(study, study.train(Recurrent, variants, Recipe(args.epochs, clip=1.0), title))
-    for record in study.result["networks"]:
-        for run, draw in zip(record["runs"], record["draws"], strict=False):
-            run["gradient_linear"] = draw["bare"]
-            run[f"gradient_{record['activation']}"] = draw["activated"]
-    return study.as_dict()
+    study, f, back = Study(args), args.activation, {}
+    study.floats = 8 * args.width * (args.width + args.steps * Recipe.batch_size)
+    options.check_memory(study.floats, "lower --width or --steps")
+    kinds = [("orthogonal", gain) for gain in sorted({1, *args.gain})] + [("Gaussian", 1)]
+    variants = {f"{kind}, gain {gain:.10g}": {"kind": kind, "gain": gain} for kind, gain in kinds}
+    build = partial(Recurrent, steps=args.steps, width=args.width, f=f)
+    for name, variant in variants.items():
+        bare = gradients(partial(build, **variant, f="linear"), study.data, args.seed)
+        activated = gradients(partial(build, **variant), study.data, args.seed)
+        back[name] = {"bare": bare, "activated": activated}
+    title = f"Training with {f}, and with the gradient clipped to a length of 1"
+    conclude(study, f, back, study.train(build, variants, Recipe(args.epochs, clip=1.0), title))
+    return study.as_dict(steps=args.steps, activation=f, gradients=back)
 
 
-show, plot = report.of(__doc__, training_views.recurrent)
-
+show, plot = report.of(__doc__, explain)
 
 if __name__ == "__main__":
     cli.run_this_file()
