@@ -1,88 +1,79 @@
 """Does the gradient survive the way back through a deep network?
 
-Depth fails in two ways. Backward multiplies the gradient by a factor at every layer: over 50 layers
-0.7 leaves nothing, and 1.4 is an explosion. And even where that factor is 1, each ReLU turns the
-examples a little toward one another, until the last layer cannot tell them apart. Alone, this
-compares four networks before any training.
+Backward multiplies the gradient by a factor at every layer. Over 50 layers, a factor of 0.7 leaves
+nothing, and 1.4 is an explosion. Kaiming's initializer makes that factor 1 for ReLU. A second
+problem remains: each ReLU makes different inputs look more alike, and that slows learning down.
+Alone, this compares four networks before any training.
 
     tinyres flow --activation tanh --init large    one network, in detail
     tinyres flow --init kaiming looks-linear       several, side by side
+    tinyres flow --activation mine.py:swish        your own activation, or --init
     tinyres flow --norm batch --steps 100          during training
     tinyres flow train.py -- --their-flag 3        your script or notebook
     tinyres flow FILE.py:FUNCTION                  your model
 """
 
 import argparse
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
-import tinyres
-from tinyres import Tensor, nn
+from tinyres import nn
 from tinyres.demos import cli
-from tinyres.demos.shell import flow_plots, flow_views, lab
-from tinyres.diagnostics import Flow, measure_flow
+from tinyres.demos.shell import flow_views, lab, report
 
 DEPTH, WIDTH = 50, 256
+NETWORKS = {  # each is a set of flags. With n inputs to a unit, the weights' variance is:
+    "Xavier": {"init": "xavier"},  # 1/n
+    "Large weights": {"init": "large"},  # 4/n
+    "Kaiming": {"init": "kaiming"},  # 2/n
+    "Kaiming, skips": {"init": "kaiming", "branch_scale": "auto"},  # a scale of 1/√blocks
+}
 
 
-def network(inputs: int, classes: int, init: Callable, scale: float | None) -> nn.Module:
+def network(
+    inputs: int,
+    classes: int,
+    depth: int,
+    width: int,
+    activation: Callable[[], nn.Module],
+    norm: Callable[[int], nn.Module],
+    init: Callable | None,
+    scale: float | None,
+) -> nn.Module:
     """Blocks of two layers each. With a scale a block is x + scale·f(x), and without just f(x)."""
+    has_bias = norm is not nn.BatchNorm1d  # which would subtract it again
 
-    def linear(fan_in: int, fan_out: int) -> nn.Module:
-        layer = nn.Linear(fan_in, fan_out)
-        init(layer.weight)
-        nn.init.zeros_(layer.bias)
+    def linear(fan_in: int, fan_out: int, bias: bool = has_bias) -> nn.Module:
+        layer = nn.Linear(fan_in, fan_out, bias)
+        if init:  # or else it keeps PyTorch's default
+            init(layer.weight)
+        if init and layer.bias is not None:
+            nn.init.zeros_(layer.bias)
         return layer
 
-    layers = [nn.Flatten(), linear(inputs, WIDTH)]
-    for _ in range(DEPTH // 2 - 1):
-        f = nn.Sequential(nn.ReLU(), linear(WIDTH, WIDTH), nn.ReLU(), linear(WIDTH, WIDTH))
-        layers.append(f if scale is None else nn.Residual(f, scale=scale))
-    return nn.Sequential(*layers, nn.ReLU(), linear(WIDTH, classes))
-
-
-def too_large_(weight: Tensor) -> Tensor:
-    return nn.init.normal_(weight, std=(4 / weight.shape[1]) ** 0.5)
-
-
-def measure(x: Tensor, y: Tensor, classes: int, seed: int) -> Iterator[tuple[str, Flow]]:
-    """One pass forward and back through each network. All four scale the same random numbers."""
-    scale = round((DEPTH // 2 - 1) ** -0.5, 3)  # each of the L branches adds 1/L to the variance
-    networks: list[tuple[str, Callable, float | None]] = [
-        ("plain, Xavier", nn.init.xavier_normal_, None),  # Var(w) = 1/WIDTH
-        ("plain, Kaiming × √2", too_large_, None),  # 4/WIDTH
-        ("plain, Kaiming", nn.init.kaiming_normal_, None),  # 2/WIDTH
-        (f"residual × {scale:.2g}, Xavier", nn.init.xavier_normal_, scale),
+    first = linear(inputs, width)
+    hidden = [
+        nn.Sequential(norm(width), activation(), linear(width, width)) for _ in range(depth - 2)
     ]
-    for name, init, branch_scale in networks:
-        tinyres.manual_seed(seed)
-        model = network(x[0].numel(), classes, init, branch_scale).to(x.device)
-        yield name, measure_flow(model, x, y)
+    model = nn.Sequential(nn.Flatten(), first)
+    for start in range(0, len(hidden), 2):
+        f = nn.Sequential(*hidden[start : start + 2])
+        model.append(f if scale is None else nn.Residual(f, scale=scale))
+    return model.extend([norm(width), activation(), linear(width, classes, bias=True)])
 
 
-def conclude(flow: Flow) -> str:
-    """What becomes of the gradient. That it holds is not enough."""
-    if flow.verdict in ("vanishes", "explodes"):
-        return f"{flow.verdict}, and arrives too {'small' if flow.trend == 'shrinks' else 'large'}"
-    if flow.verdict == "is zero" and flow.healthy:  # as under Fixup's last layer of zeros
-        return "is zero, but only until the first update"
-    doubts = [f"it {flow.trend}"] if flow.trend in ("grows", "shrinks") else []
-    if flow.saturated or flow.dead:
-        doubts.append(f"units are {'dead' if flow.dead else 'saturated'}")
-    if flow.collapsed:
-        doubts.append("the inputs have collapsed: they all look alike")
-    if doubts:
-        return f"{flow.verdict}, but {', and '.join(doubts)}"
-    return f"{flow.verdict}, and all is well" if flow.healthy else flow.verdict
-
-
-# The command line. Flags name other networks, which shell/lab.py builds, measures and trains.
-
-add_arguments, show, plot = lab.add_arguments, flow_views.show, flow_plots.plot
+# The measurement is diagnostics.measure_flow(model, x, y): one pass forward and one back. The
+# sentences come from its result. shell/lab.py calls it for each network that the flags describe.
 
 
 def run(args: argparse.Namespace) -> dict:
-    return lab.run(args, measure, conclude, depth=DEPTH, width=WIDTH)
+    return lab.run(args, network, NETWORKS)
 
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    lab.add_arguments(parser, {"depth": DEPTH, "width": WIDTH})
+
+
+show, plot = report.of(__doc__, flow_views.explain)
 
 if __name__ == "__main__":
     cli.run_this_file()

@@ -1,73 +1,137 @@
 """Which initializer keeps the signal alive with which activation?
 
-A layer scales the signal's mean square by fan_in·Var(w), and the activation keeps a share of that.
-The right size is not enough, though. A bias, or a sigmoid's offset of 1/2, keeps the size up with
-values that are the same for every input. The cosine between examples tells: at 1, nothing of the
-input is left.
+A unit adds up n inputs, each times a weight. That multiplies the signal's mean square by n·Var(w).
+The activation then keeps a share of it: a ReLU half, and a tanh nearly all while the signal is
+small. So ReLU needs the variance 2/n, which is Kaiming's, and tanh about 1/n, which is Xavier's.
+This follows the signal and its gradient through a deep plain network, for each pair.
 
-Each initializer's formula is checked against a sample. Then the signal is followed through a deep
-plain network, for each pair of initializer and activation.
+    tinyres variance --activation mine.py:swish --init kaiming mine.py:my_init
 """
 
 import argparse
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from functools import partial
 
 import tinyres
-from tinyres import Tensor, nn
+from tinyres import nn
 from tinyres.demos import cli
-from tinyres.demos.shell import variance_pairs
-from tinyres.diagnostics import Flow, measure_flow
-from tinyres.nn import init
+from tinyres.demos.shell import network_flags, networks, options, parallel, report, training
+from tinyres.demos.shell.report import Heading, Parts, Sheet, Table
+from tinyres.diagnostics import Flow, measure_flow, over_seeds, plot_flows
 
-DEPTH, WIDTH = 31, 128
-ACTIVATIONS = {"linear": nn.Identity, "relu": nn.ReLU, "tanh": nn.Tanh, "sigmoid": nn.Sigmoid}
-INITIALIZERS: dict[str, Callable | None] = {  # between equally wide layers, fan_in·Var(w) is:
-    "small": lambda w: init.normal_(w, std=0.01),  # 0.01²·fan_in
-    "default": None,  # 1/3, and the biases are random too
-    "xavier": init.xavier_normal_,  # 1
-    "orthogonal": init.orthogonal_,  # 1
-    "kaiming": init.kaiming_normal_,  # 2
-    "large": lambda w: init.normal_(w, std=2 / w.shape[1] ** 0.5),  # 4
-}
+USUAL = {"depth": 31, "width": 128}
+ACTIVATIONS = ("relu", "tanh", "sigmoid", "linear")
+INITIALIZERS = ("small", "default", "xavier", "orthogonal", "kaiming", "large")
 
 
-def network(inputs: int, classes: int, fill: Callable | None, activation: type) -> nn.Module:
+def network(widths: list[int], init: Callable | None, activation: Callable) -> nn.Module:
     layers: list[nn.Module] = [nn.Flatten()]
-    for fan_in, fan_out in itertools.pairwise([inputs, *[WIDTH] * (DEPTH - 1), classes]):
+    for fan_in, fan_out in itertools.pairwise(widths):
         linear = nn.Linear(fan_in, fan_out)
-        if fill:
-            fill(linear.weight)
-            init.zeros_(linear.bias)
+        if init:  # or else it keeps PyTorch's default, with random biases
+            init(linear.weight)
+            nn.init.zeros_(linear.bias)
         layers += [linear, activation()]
     return nn.Sequential(*layers[:-1])  # the classifier has no activation
 
 
-def measure(x: Tensor, y: Tensor, classes: int, seed: int) -> Iterator[tuple[str, Flow]]:
-    for f, fill in itertools.product(ACTIVATIONS, INITIALIZERS):
-        tinyres.manual_seed(seed)
-        model = network(x[0].numel(), classes, INITIALIZERS[fill], ACTIVATIONS[f]).to(x.device)
-        yield f"{fill}, {f}", measure_flow(model, x, y)
-
-
 def suits(flow: Flow) -> bool:
-    """The signal must arrive with something of the input in it, and the gradient must come back."""
-    return flow.activation_verdict == "holds" and flow.healthy
-
-
-# The command line. shell/variance_pairs.py has the flags, the check of the formulas and the tables.
-
-show, plot = variance_pairs.show, variance_pairs.plot
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    pairs = {"activation": tuple(ACTIVATIONS), "init": tuple(INITIALIZERS)}
-    variance_pairs.add_arguments(parser, {"depth": DEPTH, "width": WIDTH} | pairs)
+    """The signal must arrive, and the gradient must come back. Collapse is another matter."""
+    arrives = flow.activation_verdict in ("holds", "collapses")
+    return arrives and flow.gradient_is_sound and not (flow.saturated or flow.dead)
 
 
 def run(args: argparse.Namespace) -> dict:
-    return variance_pairs.run(args, measure, suits)
+    x, y, classes = training.first_batch(args, 64)
+    widths = [x[0].numel(), *[args.width] * (args.depth - 1), classes]
+    floats = networks.Network("mlp", args.depth, args.width).floats(x.shape)
+    options.check_memory(floats, "use a smaller --depth or --width")
 
+    def measure(activation: str, init: str, seed: int) -> Flow:
+        tinyres.manual_seed(seed)
+        model = network(widths, networks.initializer(init), networks.activation(activation))
+        theory = bool(args.json or args.plot)  # the screen does not show it
+        return measure_flow(model.to(x.device), x, y, predict=theory, advise=False)
+
+    def pair(activation: str, init: str) -> dict:
+        flow = over_seeds([measure(activation, init, seed) for seed in options.seeds(args)])
+        return {"activation": activation, "init": init, "flow": flow}
+
+    pairs = dict.fromkeys(itertools.product(args.activation, args.init))
+    jobs = [partial(pair, *names) for names in pairs]
+    return {"networks": parallel.run(jobs, "measuring", floats, here=True)}
+
+
+def explain(result: dict) -> Parts:
+    groups = report.groups(result["networks"], "activation").items()
+    flows = {f: {net["init"]: net["flow"] for net in nets} for f, nets in groups}
+    for activation, by_init in flows.items():
+        yield from conclude(activation, by_init)
+        yield Sheet(partial(draw, activation, by_init))
+
+    first = next(iter(flows.values()))
+    last = next(iter(first.values())).layers[-1].layer
+    for title, size in (
+        (f"Forward: the size of the signal at layer {last}. It starts near 1.", arriving),
+        (f"Backward: the gradient's size at layer 1, if it is 1 at layer {last}.", returning),
+    ):
+        rows = [
+            [init, networks.formula(init), *(size(each[init]) for each in flows.values())]
+            for init in first
+        ]
+        yield Table(title, ["initializer", "variance", *flows], rows, "ll" + "r" * len(flows))
+    yield "\nA size is a root mean square, and n is the number of inputs to a unit."
+
+
+def conclude(activation: str, flows: dict[str, Flow]) -> Parts:
+    """The reason is that of the first initializer that suits it, or else of the closest."""
+    good = [init for init, flow in flows.items() if suits(flow)]
+    closest = min(flows, key=lambda init: abs((flows[init].growth_per_layer or 0) - 1))
+    best, names = (good or [closest])[0], ", ".join(map(spelled, good)) or "none of these"
+    yield Heading(f"With {spelled(activation)}, the signal and the gradient survive with: {names}.")
+    yield f"{'Take' if good else 'The closest is'} {spelled(best)}. {flows[best].why}"
+    if good and flows[best].collapsed:
+        yield "That is called collapse. It makes learning slow, and skip connections cure it."
+
+
+def spelled(name: str) -> str:
+    return {"relu": "ReLU", "xavier": "Xavier", "kaiming": "Kaiming"}.get(name, name)
+
+
+def arriving(flow: Flow) -> float | str:
+    last = flow.layers[-1]
+    return last.activation_rms if last.activation_status == "ok" else last.activation_status
+
+
+def returning(flow: Flow) -> float | str:
+    first, last = flow.layers[0], flow.layers[-1]
+    is_known = first.gradient_status == last.gradient_status == "ok"
+    return first.gradient_rms / last.gradient_rms if is_known else first.gradient_status
+
+
+def draw(activation: str, flows: dict[str, Flow], figure: report.plots.Figure) -> None:
+    """Only the middle powers of ten: a curve that leaves them is lost, however far it goes."""
+    signal, gradient, _ = plot_flows(flows, figure).axes
+    signal.set_ylim(1e-4, 1e4)
+    gradient.set_ylim(1e-8, 1e2)
+    figure.suptitle(activation, fontweight="bold")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_count(parser, "--depth", USUAL["depth"], "weight layers", 3)
+    options.add_count(parser, "--width", USUAL["width"], "units in a layer")
+    for flag, usual, names in (
+        ("--activation", ACTIVATIONS, networks.ACTIVATIONS),
+        ("--init", INITIALIZERS, networks.PER_LAYER),
+    ):
+        kind, help = network_flags.name_or_file(names), f"{', '.join(names)}, or FILE.py:NAME"
+        parser.add_argument(flag, type=kind, nargs="+", default=usual, metavar="NAME", help=help)
+    options.add_data(parser)
+    options.add_seeds(parser)
+
+
+show, plot = report.of(__doc__, explain)
 
 if __name__ == "__main__":
     cli.run_this_file()

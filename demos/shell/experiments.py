@@ -1,61 +1,60 @@
-"""What to try next: the library's remedy for a network, as a command that can be typed."""
+"""What to try next on a built-in network, as flags. Each is measured before it is offered.
 
-import argparse
-import shlex
+It imports nothing but NumPy and tinyres, because the explorer uses it too.
+"""
+
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import Any
 
-from tinyres.diagnostics import Flow
+from tinyres.diagnostics import Flow, is_better
 
-from .network_flags import as_flags, fewest_settings
+from .network_flags import fewest_settings
 from .networks import FOR_BRANCHES, Network, Settings, describe
-from .training import Record
 
+Experiment = tuple[str, Settings]  # in words, and the settings to change
+
+KAIMING = {"init": "kaiming", "gain": 1.0}
 SKIPS = {"block": "residual", "branch_scale": "auto"}
+FIXES: list[tuple[str, str, Settings]] = [  # the remedy that each stands for. Small changes first
+    ("initializer", "use Kaiming's initializer", KAIMING),
+    ("initializer", "use Xavier's initializer", {"init": "xavier", "gain": 1.0}),
+    ("activation", "use ReLU with Kaiming's initializer", KAIMING | {"activation": "relu"}),
+    ("small-branches", "scale the branches down", {"branch_scale": "auto"}),
+    ("skips", "add skip connections with small branches", SKIPS),
+    ("clear-skip", "keep the skip path clear", SKIPS | {"order": "pre-activation"}),
+    ("clear-skip", "keep the skip path clear", SKIPS | {"order": "pre-norm"}),
+]
 
 
-def suggest(name: str, flow: Flow, network: Network | None, args: argparse.Namespace) -> Record:
-    """The advice under "try" ends in a whole command. "try_flags" is what that adds or changes."""
-    if network is None:
-        closer = f" To look closer: tinyres doctor {shlex.quote(name)}"
-        is_theirs = name in getattr(args, "files", ())
-        return {"try": f"{flow.advice}.{closer * is_theirs}", "try_flags": ""}
-    settings = fewest_settings(network)
-    data = f" --data {shlex.quote(args.data)}" * (args.data != "digits")
-    for words, changes in _experiments(flow, network):
+def suggest(network: Network, flow: Flow, measure: Callable[[Network], Flow]) -> Experiment:
+    """A fix that makes the network better, or a way to break a healthy one, or else no change."""
+    for words, changes in _breaks(network) if flow.healthy else _fixes(network, flow):
+        changes = {k: v for k, v in changes.items() if getattr(network, k) != v}
         with suppress(ValueError):  # not every flag goes with every network
-            if (changed := describe(**{**settings, **changes})).settings() != network.settings():
-                command = f"tinyres flow {as_flags(fewest_settings(changed))}{data}"
-                return {"try": f"{words}: {command}", "try_flags": as_flags(changes)}
-    command = f"tinyres flow {as_flags(settings)}{data} --steps 100"
-    return {"try": f"to see how far each layer moves: {command}", "try_flags": "--steps 100"}
+            found = measure(describe(**fewest_settings(network) | changes)) if changes else flow
+            if flow.healthy and not found.healthy:
+                return f"To break it, {words}", changes
+            if is_better(found, flow):
+                return f"Fix: {words}", changes
+    return "" if flow.healthy else "None of the usual fixes makes it better.", {}
 
 
-def _experiments(flow: Flow, network: Network) -> list[tuple[str, Settings]]:
-    """(in words, the settings to change), best first. A healthy network gets ways to break it."""
-    if flow.remedy == "train":
-        return []
-    if flow.healthy:
-        without_skips: dict[str, Any] = {"block": "plain"}
-        without_skips |= {"norm": network.norm} if network.norm != "none" else {}
-        without_skips |= {"order": network.order} if network.order.endswith("norm") else {}
-        without_skips |= {"init": "kaiming"} if network.init in FOR_BRANCHES else {}
-        if network.block == "plain":
-            return [("20% larger weights", {"gain": round(1.2 * network.gain, 3)})]
-        strong = "branches as strong as their skips", {"branch_scale": 1.0}
-        return [strong, ("the same without skips", without_skips)]
+def _fixes(network: Network, flow: Flow) -> Iterator[Experiment]:
+    """The one that fits the reason goes first. At last, everything at once."""
+    not_for_it = "small-branches" if network.block == "plain" else "skips"
+    fixes = [FIXES[1], FIXES[0], *FIXES[2:]] if network.activation == "tanh" else FIXES
+    for remedy, words, changes in sorted(fixes, key=lambda fix: fix[0] != flow.remedy):
+        if remedy != not_for_it and (remedy, network.block) != ("clear-skip", "plain"):
+            yield words, changes
+    order = "pre-norm" if network.arch == "transformer" else "pre-activation"
+    usual = KAIMING | SKIPS | {"activation": "relu", "order": order}
+    yield "use ReLU, Kaiming's initializer and skip connections with small branches", usual
 
-    is_rectified = network.activation in ("relu", "leaky_relu", "gelu")
-    weights: dict[str, Any] = {"init": "kaiming" if is_rectified else "lecun"}
-    weights |= {"gain": 1.0} if network.gain != 1 else {}
-    remedies: dict[str | None, Settings] = {
-        "initializer": weights,
-        "activation": weights | {"activation": "relu", "init": "kaiming"},
-        "leaky": {"activation": "leaky_relu"},
-        "skips": SKIPS,
-        "small-branches": {"branch_scale": "auto"},
-        "clear-skip": {"block": "pre-norm" if network.arch == "transformer" else "pre-activation"},
-        "wider": {"width": 4 * network.width},
-        "deeper": {"depth": 20},
-    }
-    return [(flow.advice, remedies.get(flow.remedy, {})), ("skips with small branches", SKIPS)]
+
+def _breaks(network: Network) -> Iterator[Experiment]:
+    plain: Settings = {"block": "plain", "branch_scale": 1.0}
+    yield "take the skip connections out", plain
+    if network.init in FOR_BRANCHES:
+        yield "use Kaiming's initializer alone", {"init": "kaiming", "block": "residual"}
+    yield "double the weights", {"gain": 2 * network.gain}
+    yield "use sigmoids", {"activation": "sigmoid"}

@@ -1,171 +1,94 @@
-"""What `tinyres flow` found, for the terminal."""
+"""What `tinyres flow` found: the gradient through depth, and a short story for each network."""
 
 import math
+from functools import partial
 
-from tinyres.diagnostics import Flow
+from tinyres.diagnostics import Flow, plot_flows
 
-from . import histograms, history, network_flags, terminal
-from .terminal import advise, console, cosine_text, heading, number, say, spread_over, table
+from . import flow_training, histograms, network_flags, terminal
+from .lab import Found
+from .report import Code, Heading, Parts, Sheet, Table
 from .training import Record
 
-ABOUT_COSINE = "Cosine: between two examples. At 1, a layer cannot tell them apart."
 LABELS, COLUMN = 10, 17  # the least widths of a table's first column, and of a network's
 
 
-def show(result: Record) -> None:
-    nets = history.best_runs(result["networks"])
-    heading(f"Does the gradient survive {result['subject']}?")
-    batch = f"{result['batch']} samples of {result['data']}"
-    batch += f", {result['seeds']} seeds" if result["seeds"] > 1 else ""
-    if any(net["stood_in"] for net in nets):
-        say("The file imports torch, and tinyres stood in for it.")
+def explain(result: Record) -> Parts:
+    runs: list[Found] = result["networks"]
+    nets = {each.more["model"]: each for each in runs}  # its runs share their start
+    flows = {name: net.flow for name, net in nets.items()}
+    yield _about(list(nets.values()))
+    yield Sheet(partial(plot_flows, flows if len(nets) > 1 else {"": runs[0].flow}))
+    if len(nets) > 1:
+        yield from _side_by_side(flows)
+    for name, net in nets.items():
+        yield Heading(f"{name}: " * (len(nets) > 1) + net.flow.conclusion)
+        yield f"{net.flow.why} {net.flow.expect}"
+        yield from _advice(net.more.get("try", net.flow.advice))
     if len(nets) == 1:
-        say(f"{nets[0]['model']}; {batch}")
-        _show_one(nets[0])
-    else:
-        sizes = network_flags.SIZE if "width" in result["subject"] else ()
-        shared = network_flags.in_common([net["network"] or {} for net in nets], without=sizes)
-        say("; ".join(filter(None, ["RMS of ∂loss/∂activation, log scale", shared, batch])))
-        _show_side_by_side(nets)
-    reasons = dict.fromkeys(row["no_prediction_reason"] for net in nets for row in net["layers"])
-    for reason in filter(None, reasons):
-        say(f"No prediction: {reason}.")
-    say(ABOUT_COSINE)
-    for net in filter(histograms.has, nets):
-        histograms.show(net)
-
-    for net in nets:
-        _show_verdict(net, alone=len(nets) == 1)
-    history.show_runs(result["networks"])
-    say("\nMore: --init looks-linear, --steps 100, --histograms, `tinyres --help`")
+        yield from _in_detail(runs[0].flow)
+    for name, net in nets.items():
+        yield from histograms.explain(name, net.flow, net.more.get("histograms"))
+    yield from flow_training.explain({run.name: run.more.get("training") for run in runs})
+    if len(runs) > 1 and "training" not in runs[0].more:
+        yield "\nNext: `tinyres depth` trains such networks. `tinyres --help` lists all demos."
 
 
-def trunk(net: Record) -> list[Record]:
-    main = history.trunk_of({"in_branch": [row["in_branch"] for row in net["layers"]]})
-    return [net["layers"][index] for index in main]
+def _about(nets: list[Found]) -> str:
+    more = nets[0].more
+    what = ", ".join(net.more["model"] for net in nets)
+    if more["network"]:
+        what = network_flags.in_common([net.more["network"] for net in nets]) or "these networks"
+    seeds = f" and {more['seeds']} seeds" * (more["seeds"] > 1)
+    text = f"Measured with {more['batch']} samples of {more['data']}{seeds}: {what}."
+    text += " Built by tinyres.models." * any(n.more["built_by"] == "tinyres.models" for n in nets)
+    return text + " The file imports torch, and tinyres stood in for it." * more["stood_in"]
 
 
-def _show_side_by_side(nets: list[Record]) -> None:
-    """As many tables as it takes, all on one scale."""
-    scale = _range([row for net in nets for row in trunk(net)], "gradient")
-    tables = math.ceil(len(nets) / max(1, (console().width - LABELS) // COLUMN))
-    columns = math.ceil(len(nets) / tables)
-    width = min((console().width - LABELS) // columns, 2 * COLUMN) - 10
-    for start in range(0, len(nets), columns):
-        if start:
-            say()
-        _show_columns(nets[start : start + columns], *scale, max(width, 1))
-    if any(net["layers"][0]["predicted_gradient_rms"] for net in nets):
-        say("Predicted: from theory. By chance: where 19 in 20 draws of the weights land.")
+def _advice(text: str) -> Parts:
+    """Code, and a command that does not fit in its line, stand apart so that they can be copied."""
+    if len(text) > terminal.console().width:
+        text = text.replace(": tinyres ", ":\n    tinyres ")
+    words, *code = text.split("\n    ", 1)
+    yield from filter(None, [words, *(Code(each.replace("\n    ", "\n")) for each in code)])
 
 
-def _show_columns(nets: list[Record], low: float, high: float, width: int) -> None:
-    """Backward runs down the page, from the last hidden layer to the first."""
-    trunks = [{row["layer"]: row for row in trunk(net)} for net in nets]
-    shared = [n for n in max(trunks, key=max) if all(n in t or n > max(t) for t in trunks)]
-    layers = {shared[index] for index in spread_over(len(shared), 5)}
-    layers |= {end(each) for each in trunks for end in (min, max)}
-    lines = [
-        [str(n), *(_bar(t[n], "gradient", low, high, width) if n in t else "" for t in trunks)]
-        for n in sorted(layers, reverse=True)
-    ]
-    ends = [(each[min(each)], each[max(each)]) for each in trunks]
-    lines += [
-        [" predicted", *(number(first["predicted_gradient_rms"]) for first, _ in ends)],
-        [" by chance", *(_band_text(first["gradient_band"]) for first, _ in ends)],
-        ["per layer", *(factor(net["growth_per_layer"]) for net in nets)],
-        [" predicted", *(factor(net["predicted_growth_per_layer"]) for net in nets)],
-        ["saturated", *(_largest(net, "saturated_share") for net in nets)],
-        ["dead units", *(_largest(net, "dead_share") for net in nets)],
-        ["verdict", *(net["verdict"].upper() for net in nets)],
-        ["cosine", *(_from_to(*rows, "cosine") for rows in ends)],
-        [" predicted", *(_from_to(*rows, "predicted_cosine") for rows in ends)],
-        ["collapsed", *("YES" if net["collapsed"] else "no" for net in nets)],
-        ["healthy", *("YES" if net["healthy"] else "no" for net in nets)],
-    ]
-    lines = [line for line in lines if set(line[1:]) != {"-"} or line[0] == "per layer"]
-    table(["weight\nlayer", *(net["model"].replace(", ", "\n") for net in nets)], lines)
+def _side_by_side(flows: dict[str, Flow]) -> Parts:
+    """As many tables as it takes, all on one scale. Backward runs down the page."""
+    trunks = {name: {row.layer: row for row in flow.trunk} for name, flow in flows.items()}
+    rows = [row for flow in flows.values() for row in flow.trunk if row.gradient_status == "ok"]
+    sizes = [row.gradient_rms for row in rows] or [1.0]
+    # At least three powers of ten, so that a steady size gives steady bars.
+    low, high = min(min(sizes) / 3, max(sizes) / 1000), max(sizes)
+
+    def cell(name: str, number: int) -> str:
+        row = trunks[name].get(number)
+        if row is None or row.gradient_status != "ok":
+            return row.gradient_status if row else ""
+        return f"{terminal.log_bar(row.gradient_rms, low, high, 7)} {row.gradient_rms:.1e}"
+
+    tables = math.ceil(len(flows) / max(1, (terminal.console().width - LABELS) // COLUMN))
+    columns = math.ceil(len(flows) / tables)
+    for start in range(0, len(flows), columns):
+        names = list(flows)[start : start + columns]
+        own = [trunks[name] for name in names]
+        shared = [n for n in max(own, key=max) if all(n in each or n > max(each) for each in own)]
+        numbers = {shared[index] for index in terminal.spread_over(len(shared), 5)}
+        numbers |= {end(each) for each in own for end in (min, max)}
+        lines = [[str(n), *(cell(name, n) for name in names)] for n in sorted(numbers)[::-1]]
+        title = "The size of the gradient on its way back (the bars are on a log scale)"
+        yield Table(title, ["layer", *names], lines)
 
 
-def _largest(net: Record, key: str) -> str:
-    share = max(row[key] for row in net["layers"])
-    return f"up to {share:.0%}" if share >= 0.005 else "-"
-
-
-def _from_to(first: Record, last: Record, key: str) -> str:
-    return "-" if last[key] is None else f"{cosine_text(first[key])} → {cosine_text(last[key])}"
-
-
-def _show_one(net: Record) -> None:
-    """Some layers of the main path, and the worst one wherever it lies."""
-    main = trunk(net)
-    shown = {main[index]["layer"] for index in spread_over(len(main), 9)}
-    shown |= {net["worst"]["layer"], net["worst"]["start_layer"]} if net["worst"] else set()
-    rows, lines = [row for row in net["layers"] if row["layer"] in shown], []
-    for row in rows:
-        line = [histograms.label(row)]
-        for kind in ("activation", "gradient"):
-            line += [_bar(row, kind, *_range(rows, kind), 4), number(row[f"predicted_{kind}_rms"])]
-        cosines = map(cosine_text, (row["cosine"], row["predicted_cosine"]))
-        lines.append([*line, size_text(row, "weight_gradient"), *cosines])
-    sizes = "activation\nRMS", "theory", "gradient\nRMS", "theory", "weight\ngrad."
-    table(["layer", *sizes, "cosine", "theory"], lines, "rrrrrrrr")
-    bands = [
-        f"layer {row['layer']}'s {kind} in {_band_text(row[f'{kind}_band'])}"
-        for kind, row in (("activation", main[-1]), ("gradient", main[0]))
-        if row[f"predicted_{kind}_rms"]
-    ]
-    if bands:
-        say(f"In 19 of 20 draws of the weights, theory puts {' and '.join(bands)}.")
-
-
-def _show_verdict(net: Record, alone: bool) -> None:
-    """The conclusion, the factors that make it, why, and what to try."""
-    heading(("The gradient " if alone else f"{net['model']}: ") + f"{net['conclusion']}.")
-    notes = [net["equation"], limit := _limit_reached(net["layers"])]
-    # Between equal layers the worst stretch is the whole way, which the table shows.
-    if (worst := net["worst"]) and not limit and (alone or not net["network"]):
-        start = f"{worst['start_name']} (layer {worst['start_layer']})"
-        change = f"{factor(worst['change'])} the gradient of {start}"
-        notes.append(f"Worst: {worst['name']} (layer {worst['layer']}) has {change}.")
-    for note in filter(None, notes):
-        say(note, lead="  ")
-    advise(net["why"], net["try"])
-    if alone and net["weight_gradient_note"]:
-        say(net["weight_gradient_note"], lead="  ")
-
-
-def _limit_reached(rows: list[Record]) -> str | None:
-    """Where float32 first gave out, in the order of computing. The rest follows from that."""
-    for kind, ordered in (("activation", rows), ("gradient", rows[::-1])):
-        for row in ordered:
-            if (status := row[f"{kind}_status"]) in ("underflow", "overflow"):
-                return f"The {kind}s {status} float32 at layer {row['layer']}."
-    return None
-
-
-def _range(rows: list[Record], kind: str) -> tuple[float, float]:
-    """At least three powers of ten, so that a steady size gives steady bars."""
-    sizes = [row[f"{kind}_rms"] for row in rows if row[f"{kind}_status"] == "ok"] or [1.0]
-    return min(min(sizes) / 3, max(sizes) / 1000), max(sizes)
-
-
-def _bar(row: Record, kind: str, low: float, high: float, width: int) -> str:
-    if row[f"{kind}_status"] != "ok":
-        return size_text(row, kind)
-    return f"{terminal.log_bar(row[f'{kind}_rms'], low, high, width)} {size_text(row, kind):>7}"
-
-
-def factor(growth: float | None) -> str:
-    return "-" if growth is None else f"×{number(growth)}"
-
-
-def size_text(row: Record, kind: str) -> str:
-    status = row[f"{kind}_status"]
-    return number(row[f"{kind}_rms"]) if status in ("ok", "zero") else status
-
-
-def _band_text(band: tuple[float, float] | None) -> str:
-    if band is None or not any(band):
-        return "-"
-    return "…".join(f"{end:.2g}" if 0.01 <= end < 99 else f"{end:.0e}" for end in band)
+def _in_detail(flow: Flow) -> Parts:
+    headings, rows, caption = flow.table()
+    yield Table("Layer by layer", headings, rows, "r" * len(headings))
+    yield caption.splitlines()[0]
+    yield "The cosine is that between two inputs' activations: at 1, they look the same."
+    if flow.equation:
+        yield f"\nEach kind of step multiplies the gradient by a factor: {flow.equation}."
+    if (band := flow.trunk[0].gradient_band) and any(band):
+        chance = f"In 19 of 20 random draws of the weights, layer {flow.trunk[0].layer}'s gradient"
+        yield f"{chance} should lie between {band[0]:.2g} and {band[1]:.2g}."
+    if flow.weight_gradient_note:
+        yield flow.weight_gradient_note

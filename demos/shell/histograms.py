@@ -8,12 +8,10 @@ import numpy as np
 
 from tinyres import diagnostics, nn
 
-from . import plots
-from .report import Chart
-from .terminal import heading, number, say, spread_over, table
+from .report import Parts, Table
+from .terminal import number, spread_over
 
 KINDS = ("activation", "gradient")
-STATES = ("saturated", "dead")
 EDGES = np.linspace(-1, 1, 52)  # of 51 bins, so that 0 has its own. The terminal joins threes.
 
 
@@ -38,22 +36,19 @@ def of(model: nn.Module, x: Any, y: Any, loss: Any) -> list[dict[str, Any]]:
     return rows
 
 
-def has(net: dict[str, Any]) -> bool:
-    return "activation_histogram" in net["layers"][0]
-
-
-def label(row: dict[str, Any]) -> str:
-    """A layer's number, in brackets if it lies inside a branch."""
-    return ("({})" if row["in_branch"] else "{}").format(row["layer"])
-
-
-def _picked(net: dict[str, Any]) -> dict[str, dict[str, Any]]:
-    rows = [net["layers"][index] for index in spread_over(len(net["layers"]), 8)]
-    return {label(row): row for row in rows}
-
-
-def _is_usable(row: dict[str, Any]) -> bool:
-    return row["activation_status"] in ("ok", "zero")
+def explain(name: str, flow: diagnostics.Flow, binned: list[dict[str, Any]] | None) -> Parts:
+    if not binned:
+        return
+    picks = spread_over(len(flow.layers), 8)
+    rows = {
+        kind: {index + 1: binned[index][f"{kind}_histogram"] for index in picks} for kind in KINDS
+    }
+    lines = [
+        [n, *(cell for kind in KINDS for cell in _cells(rows[kind][n]))] for n in rows[KINDS[0]]
+    ]
+    headers = ["layer", "activations", "ends at ±", "gradients", "ends at ±"]
+    yield Table(f"How the values are spread, with 0 in the middle: {name}", headers, lines, "rlrlr")
+    yield from (partial(_draw, rows[kind], f"{name}: {kind}s") for kind in KINDS)
 
 
 def _heights(shares: Any) -> np.ndarray:
@@ -61,42 +56,21 @@ def _heights(shares: Any) -> np.ndarray:
     return np.sqrt(shares / np.max(shares))
 
 
-def show(net: dict[str, Any]) -> None:
-    def cells(histogram: dict[str, Any] | None) -> list[str]:
-        if histogram is None:
-            return ["overflow", "-"]
-        heights = _heights(np.reshape(histogram["shares"], (-1, 3)).sum(1))
-        marks = "".join("·▁▂▃▄▅▆▇█"[math.ceil(8 * height)] for height in heights)
-        return [marks, number(histogram["limit"])]
-
-    heading(f"\nHistograms, with 0 in the middle: {net['name']}")
-    rows, lines = _picked(net), []
-    for name, row in rows.items():
-        shares = (f"{row[f'{state}_share']:.0%}" if _is_usable(row) else "-" for state in STATES)
-        activations, gradients = (cells(row[f"{kind}_histogram"]) for kind in KINDS)
-        lines.append([name, *activations, *shares, *gradients])
-    headers = ["layer", "activations", "ends ±", "saturated", "dead", "gradients", "ends ±"]
-    table(headers, lines, "rlrrrlr")
-    say("Saturated: on an activation's flat ends. Dead: no slope for any sample.")
-    if any(row["in_branch"] for row in rows.values()):
-        say("A layer in brackets lies inside a branch.")
+def _cells(histogram: dict[str, Any] | None) -> list[str]:
+    if histogram is None:
+        return ["overflow", "-"]
+    heights = _heights(np.reshape(histogram["shares"], (-1, 3)).sum(1))
+    return ["".join("·▁▂▃▄▅▆▇█"[math.ceil(8 * h)] for h in heights), number(histogram["limit"])]
 
 
-def panels(net: dict[str, Any]) -> plots.Row:
-    usable = list(filter(_is_usable, net["layers"]))
-    shares = {s: [{row["layer"]: 100 * row[f"{s}_share"] for row in usable}] for s in STATES}
-    ridges = [partial(_draw, _picked(net), kind) for kind in KINDS]
-    return net["name"], [*ridges, Chart("% of units", "layer", "", shares, log=0, top=100)]
-
-
-def _draw(rows: dict[str, dict[str, Any]], kind: str, axes: Any) -> None:
+def _draw(rows: dict[int, Any], title: str, axes: Any) -> None:
     """One histogram above the other, each marked with its ends."""
-    for floor, row in enumerate(rows.values()):
-        if histogram := row[f"{kind}_histogram"]:
+    for floor, histogram in enumerate(rows.values()):
+        if histogram:
             tops = floor + 0.9 * _heights(histogram["shares"])
             axes.stairs(tops, EDGES, baseline=floor, fill=True, color="C0")
         ends = f"±{number(histogram['limit'])}" if histogram else "overflow"
         axes.text(1.03, floor + 0.3, ends, fontsize="small")
     axes.set_xticks([-1, 0, 1], ["-", "0", "+"])
     axes.set_yticks(range(len(rows)), list(rows))
-    axes.set(title=f"{kind}s (height: √share)", ylabel="layer", xlim=(-1, 1), ylim=(0, len(rows)))
+    axes.set(title=title, ylabel="layer", xlim=(-1, 1), ylim=(0, len(rows)))

@@ -2,7 +2,9 @@
 
 import argparse
 import itertools
-from collections.abc import Collection, Iterable, Mapping
+import re
+import shlex
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -14,16 +16,27 @@ def _scale(text: str) -> float | str:
     return text if text == "auto" else options.non_negative(text)
 
 
+def name_or_file(names: Collection[str]) -> Callable[[str], str]:
+    """An argparse type for one of these names, or FILE.py:NAME."""
+
+    def checked(text: str) -> str:
+        if text in names or re.search(r"\.(py|ipynb):\w+$", text):
+            return text
+        raise argparse.ArgumentTypeError(f"{text!r} is not FILE.py:NAME, or {', '.join(names)}")
+
+    return checked
+
+
 FLAGS: dict[str, tuple[str, Any]] = {  # what each one means, and its choices or its type
     "arch": ("the kind of network", None),
     "depth": ("weight layers: 6n + 2 for a resnet; a transformer counts its own layers", None),
     "width": ("units, or channels in the first stage", options.integer()),
     "block": ("naming an order gives a residual block in that order", networks.BLOCKS),
     "order": ("of weights, norm and activation in a block", networks.ORDERS),
-    "activation": ("between the weight layers", options.ACTIVATIONS),
+    "activation": ("between the weight layers", networks.ACTIVATIONS),
     "init": ("the initializer", networks.INITS),
     "gain": ("a factor on the initializer's σ", options.non_negative),
-    "norm": ("in each block", options.NORMS),
+    "norm": ("in each block", networks.NORMS),
     "branch_scale": ("α in x + α·F(x), or auto for 1/√(number of branches)", _scale),
 }
 SIZE = {"arch", "depth", "width"}
@@ -61,7 +74,9 @@ def add(
         how: dict[str, Any] = {"type": kind, "metavar": "N" if name in ("depth", "width") else "X"}
         if not callable(kind):
             how, meaning = {"choices": kind, "metavar": "NAME"}, f"{meaning}: {', '.join(kind)}"
-            how["type"] = lambda text: "conv" if text == "convstack" else text
+        if name in ("activation", "init"):
+            how = {"type": name_or_file(kind), "metavar": "NAME"}
+            meaning += ", or your own as FILE.py:NAME"
         names = [options.flag(name), *spellings.get(name, "").split()]
         help = meaning + _defaults(name, usual)
         group.add_argument(*names, dest=name, nargs="+", action=_Remember, help=help, **how)
@@ -138,26 +153,32 @@ def full_name(network: Network) -> str:
 
 
 def in_common(settings: Collection[Settings], without: Collection[str] = ()) -> str:
-    """What all of these networks share, in words. A factor of 1 goes without saying."""
+    """What all of these networks share, in words. What is usual goes without saying."""
     first, *others = settings
     shared = [name for name in first if all(other.get(name) == first[name] for other in others)]
-    unsaid = [name for name in ("gain", "branch_scale") if first.get(name) == 1]
-    if first.get("block") == "plain" and first["order"] == "post-activation":
-        unsaid.append("order")  # the ordinary stack of weights, norm and activation
+    usual = {"arch": "mlp", "norm": "none", "gain": 1, "branch_scale": 1}
+    usual["order"] = networks.usual_order(first.get("block"))
+    unsaid = [name for name, value in usual.items() if first.get(name) == value]
     return in_words(first, [name for name in shared if name not in (*without, *unsaid)])
 
 
-def fewest_settings(network: Network) -> dict[str, Any]:
-    """Those that describe it to `flow`, which needs more than a size to show one network alone."""
+def fewest_settings(network: Network, size: Settings | None = None) -> dict[str, Any]:
+    """Those that describe it to `flow`, which needs more than a size to show one network alone.
+
+    `size` is that of its usual MLP, if a copy of the demo has changed it.
+    """
     settings = whole = network.settings()
+    size = size if network.arch == "mlp" else None
     for name in sorted(whole, key=lambda name: name != "init")[::-1]:
         rest = {key: value for key, value in settings.items() if key != name}
         with suppress(ValueError):
-            if rest.keys() - SIZE and networks.describe(**rest).settings() == whole:
+            if rest.keys() - SIZE and networks.describe(size, **rest).settings() == whole:
                 settings = rest
     return settings
 
 
 def as_flags(settings: Settings) -> str:
     """As in "--depth 20 --init xavier"."""
-    return " ".join(f"{options.flag(name)} {_text(value)}" for name, value in settings.items())
+    return " ".join(
+        f"{options.flag(name)} {shlex.quote(_text(value))}" for name, value in settings.items()
+    )

@@ -6,6 +6,7 @@ model = network.builder(x, classes)()
 
 import math
 from collections.abc import Callable, Mapping
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -21,12 +22,51 @@ Builder = Callable[[], nn.Module]  # each call draws a fresh model
 
 ORDERS = ("post-activation", "pre-activation", "pre-norm", "post-norm")
 BLOCKS = ("plain", "residual", *ORDERS)  # an order stands for a residual block in that order
-PER_LAYER = options.INITIALIZERS | {
-    "delta-orthogonal": init.delta_orthogonal_,
-    "looks-linear": init.looks_linear_,
+ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
+    "relu": nn.ReLU,
+    "leaky_relu": nn.LeakyReLU,
+    "gelu": nn.GELU,
+    "tanh": nn.Tanh,
+    "sigmoid": nn.Sigmoid,
+    "linear": nn.Identity,
 }
-FOR_BRANCHES = {"fixup": init.fixup_, "rezero": init.rezero_, "zero-gamma": init.zero_gamma_}
-INITS = (*PER_LAYER, *FOR_BRANCHES, "lsuv")
+NORMS = {"none": nn.Identity, "batch": nn.BatchNorm1d, "layer": nn.LayerNorm}
+
+
+def _sparse_(weight: Tensor) -> Tensor:
+    """Each input keeps 15 weights, which are then as large as Kaiming's rule asks."""
+    kept = min(15, len(weight))
+    return init.sparse_(weight, max(0, 1 - (kept + 0.5) / len(weight)), math.sqrt(2 / kept))
+
+
+# Each initializer with the variance of its weights. A layer has n inputs and m outputs.
+PER_LAYER: dict[str, tuple[Any, str]] = {
+    "kaiming": (init.kaiming_normal_, "2/n"),
+    "kaiming-uniform": (init.kaiming_uniform_, "2/n, uniform"),
+    "kaiming-fan-out": (partial(init.kaiming_normal_, mode="fan_out"), "2/m"),
+    "kaiming-truncated": (partial(init.variance_scaling_, scale=2), "2/n, without outliers"),
+    "xavier": (init.xavier_normal_, "2/(n + m)"),
+    "xavier-uniform": (init.xavier_uniform_, "2/(n + m), uniform"),
+    "lecun": (init.lecun_normal_, "1/n"),
+    "lecun-uniform": (init.lecun_uniform_, "1/n, uniform"),
+    "orthogonal": (init.orthogonal_, "1/max(n, m)"),
+    "delta-orthogonal": (init.delta_orthogonal_, "orthogonal, at a kernel's centre only"),
+    "looks-linear": (init.looks_linear_, "2/n, in opposite pairs that start as a linear map"),
+    "sparse": (_sparse_, "2/m, all in 15 weights for each input"),
+    "default": (None, "1/(3n)"),  # PyTorch's. It covers the biases too, so a layer keeps its own
+    "small": (partial(init.normal_, std=0.01), "0.0001"),
+    "large": (partial(init.variance_scaling_, scale=4, distribution="normal"), "4/n"),
+    "normal": (init.normal_, "1"),
+    "zeros": (init.zeros_, "0"),
+}
+FOR_BRANCHES: dict[str, tuple[Any, str]] = {  # there are B of them
+    "fixup": (init.fixup_, "2/(n·B) in a branch's first layer, and 0 in its last"),
+    "rezero": (init.rezero_, "2/n, and each branch times a learned 0"),
+    "zero-gamma": (init.zero_gamma_, "2/n, and the norm that ends a branch starts at 0"),
+    "gpt2": (init.gpt2_, "2/n, and 2/(n·B) in a branch's last layer"),
+    "deepnorm": (init.deepnorm_, "Xavier's ÷ √(4B) in the branches, after the skip × B^¼"),
+}
+INITS = PER_LAYER | FOR_BRANCHES | {"lsuv": (init.lsuv_, "measured: each layer's output gets 1")}
 HEADS = 4
 
 _LAYERS = {"activation": "relu", "init": "kaiming", "gain": 1.0}
@@ -41,6 +81,12 @@ ARCHS: dict[str, Settings] = {  # the settings that each one takes, and their us
     "convnet": _LAYERS,
     "resnet18": {},
 }
+_CALLED_FOR: dict[Any, Settings] = {  # by an initializer
+    "fixup": {"norm": "none"},  # it is there to replace the norm
+    "zero-gamma": {"order": "post-activation", "norm": "batch"},  # a branch must end in a norm
+    "deepnorm": {"order": "post-norm", "norm": "layer"},
+}
+_UNFIT = {("zero-gamma", "transformer"), *(("sparse", a) for a in ("conv", "resnet", "convnet"))}
 
 
 @dataclass(frozen=True)
@@ -76,7 +122,7 @@ class Network:
         """A fresh model, without asking whether it fits in memory."""
         model = self._model(x.shape[1:], classes, **more).to(x.device)
         if self.init in FOR_BRANCHES:
-            FOR_BRANCHES[self.init](model)
+            FOR_BRANCHES[self.init][0](model)
         elif self.init == "lsuv":
             init.lsuv_(model, x)
         with tinyres.no_grad():
@@ -84,12 +130,20 @@ class Network:
                 weight.mul_(self.gain)
         return model
 
-    def _model(self, image: tuple[int, ...], classes: int, **more: Any) -> nn.Module:
+    @property
+    def is_usual_mlp(self) -> bool:
+        """Its layers come in the usual order, so a demo's own function can build it."""
+        return self.arch == "mlp" and self.order == usual_order(self.block)
+
+    def _model(self, image: tuple[int, ...], classes: int, mlp: Any = None, **more: Any) -> Any:
         if self.arch == "resnet18":
             return models.ResNet18(image[0], classes)
-        # The default covers the biases too, so the layers keep it rather than being filled again.
-        fill = None if self.init == "default" else PER_LAYER.get(self.init, init.kaiming_normal_)
-        more["activation"] = self.activation
+        fill, f = initializer(self.init), activation(self.activation)
+        if mlp and self.is_usual_mlp:
+            scale = self.alpha if self.block == "residual" else None
+            sizes = math.prod(image), classes, self.depth, self.width
+            return mlp(*sizes, f, NORMS[self.norm], fill, scale)
+        more["activation"] = f() if self.arch == "transformer" else f
         if self.arch == "convnet":
             return models.DigitConvNet(image, classes, init=fill, **more)
 
@@ -125,6 +179,54 @@ class Network:
         return depth * (4 * weights + 6 * batch * activations + 5000) + 24 * batch * activations
 
 
+def formula(name: str) -> str:
+    """The variance that an initializer gives the weights."""
+    return INITS[name][1] if name in INITS else "your own"
+
+
+def initializer(name: str) -> Callable[[Tensor], object] | None:
+    """What fills one layer's weight. Those that need the whole model start from Kaiming's."""
+    if name in INITS:
+        return PER_LAYER.get(name, PER_LAYER["kaiming"])[0]
+    own = _load(name)
+
+    @tinyres.no_grad()
+    def fill(weight: Tensor) -> None:
+        """A person's function may fill the weight in place, or return new values."""
+        result = own(weight.fill_(math.nan))
+        if getattr(result, "shape", None) == weight.shape and result is not weight:
+            weight.copy_(tinyres.as_tensor(result))
+        if not weight.isfinite().all():
+            raise ValueError(f"{name} must fill the whole weight that it is given with numbers")
+
+    return fill
+
+
+def activation(name: str) -> Callable[[], nn.Module]:
+    """What makes one. A person's may be a Module's class, a Module, or a function of a tensor."""
+    own = ACTIVATIONS.get(name) or _load(name)
+    if isinstance(own, type):
+        return own
+    return partial(deepcopy, own) if isinstance(own, nn.Module) else partial(_Apply, own)
+
+
+class _Apply(nn.Module):
+    def __init__(self, function: Callable[[Tensor], Tensor]) -> None:
+        super().__init__()
+        self.function = function
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.function(x)
+
+
+def _load(target: str) -> Any:
+    from tinyres import scripts  # which a browser never needs
+
+    if not callable(found := scripts.load(target)):
+        raise ValueError(f"{target} is neither a function nor a Module")
+    return found
+
+
 def describe(usual: Settings | None = None, /, **given: Any) -> Network:
     """A setting that is not given takes the value that the given ones call for, or the usual one.
 
@@ -139,18 +241,15 @@ def describe(usual: Settings | None = None, /, **given: Any) -> Network:
 
     implied: dict[str, Any] = {}
     recipe, block = given.get("init"), given.get("block")
-    if recipe in FOR_BRANCHES and arch in ("transformer", "convnet"):
-        raise ValueError(f"--init {recipe} is for the blocks of an mlp, a conv or a resnet")
-    if recipe in ("fixup", "rezero") and given.get("branch_scale", 1) != 1:
+    if (recipe in FOR_BRANCHES and arch == "convnet") or (recipe, arch) in _UNFIT:
+        raise ValueError(f"--init {recipe} does not fit the layers of a {arch}")
+    if recipe in ("fixup", "rezero", "deepnorm") and given.get("branch_scale", 1) != 1:
         raise ValueError(f"--init {recipe} sets the branch scale itself: drop --branch-scale")
     if recipe in FOR_BRANCHES or "branch_scale" in given:
         if block == "plain" and (recipe in FOR_BRANCHES or given["branch_scale"] != 1):
             raise ValueError("a plain block has no branch to scale or zero: use --block residual")
         implied["block"] = "residual"
-    if recipe == "fixup":  # it is there to replace the norm
-        implied["norm"] = "none"
-    if recipe == "zero-gamma":  # it needs a branch that ends in a norm
-        implied |= {"order": "post-activation", "norm": "batch"}
+    implied |= _CALLED_FOR.get(recipe, {})
     if block in ORDERS:
         if given.get("order", block) != block:
             raise ValueError(f"--block {block} sets the order itself: drop --order")
@@ -158,18 +257,23 @@ def describe(usual: Settings | None = None, /, **given: Any) -> Network:
         implied |= {"norm": "layer"} if block.endswith("norm") else {}
 
     settings = {**ARCHS[arch], **(usual or {}), **implied, **given}
-    if not settings.get("order"):  # with skips, nothing should stand on their path
-        has_skips = settings.get("block") == "residual"
-        settings["order"] = "pre-activation" if has_skips else "post-activation"
+    settings["order"] = settings.get("order") or usual_order(settings.get("block"))
     network = Network(arch, **settings)
     _check_shape(network)
     return network
+
+
+def usual_order(block: str | None) -> str:
+    """With skips, nothing should stand on their path."""
+    return "pre-activation" if block == "residual" else "post-activation"
 
 
 def _check_shape(network: Network) -> None:
     arch, depth = network.arch, network.depth
     if arch == "resnet" and (depth < 8 or depth % 6 != 2):
         raise ValueError(f"a resnet has 6n + 2 layers, such as 8, 20, 56 or 110, not {depth}")
+    if network.init == "zero-gamma" and (network.norm == "none" or network.order != ORDERS[0]):
+        raise ValueError("--init zero-gamma needs post-activation blocks with a norm")
     if arch == "transformer" and (not network.order.endswith("norm") or network.width % HEADS):
         raise ValueError(f"a transformer is pre-norm or post-norm, and {HEADS} divides its width")
 
@@ -180,12 +284,14 @@ def _weights(model: nn.Module) -> list[Tensor]:
 
 
 @tinyres.no_grad()
-def _refilled(model: nn.Module, fill: Callable[[Tensor], Tensor]) -> nn.Module:
+def _refilled(model: nn.Module, fill: Callable[[Tensor], object]) -> nn.Module:
     for name, parameter in model.named_parameters():
         if name.endswith("bias"):
             init.zeros_(parameter)
         elif name.endswith("in_proj_weight"):  # query, key and value, each with its own fans
-            parts = [fill(tinyres.empty(part.shape)) for part in parameter.chunk(3)]
+            parts = [tinyres.empty(part.shape) for part in parameter.chunk(3)]
+            for part in parts:
+                fill(part)
             parameter.copy_(tinyres.cat(parts))
         elif name.endswith("weight") and parameter.ndim > 1:
             fill(parameter)

@@ -14,14 +14,15 @@ from ..core.random import fork_rng, manual_seed
 from .flow import Flow
 from .judge import DRIFTS_WITHIN
 from .measure import flow_of, measuring
-from .running import Loss
+from .running import Loss, spare_weights
 
 INITIALIZERS = ("kaiming_normal_", "xavier_normal_")  # PyTorch has them too
 
 
 def better_weights(model: nn.Module, x: Any, y: Any, loss: Loss, flow: Flow) -> str | None:
     """The name of the first initializer with which a copy of the model is better than `flow`."""
-    for name in INITIALIZERS:
+    has_tanh = any(each.kind == "tanh" for each in flow.factors)  # it loses no half, as ReLU does
+    for name in INITIALIZERS[::-1] if has_tanh else INITIALIZERS:
         if is_better(tried(model, x, y, loss, partial(_redraw, model, name)), flow):
             return name
     return None
@@ -29,8 +30,6 @@ def better_weights(model: nn.Module, x: Any, y: Any, loss: Loss, flow: Flow) -> 
 
 def tried(model: nn.Module, x: Any, y: Any, loss: Loss, change: Callable[[], object]) -> Flow:
     """The Flow after that change to the weights. It is made to a copy of them."""
-    from .doctor.case import spare_weights  # OLD
-
     with spare_weights(model.parameters()):
         with fork_rng(), no_grad():
             manual_seed(0)

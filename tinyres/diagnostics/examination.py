@@ -6,6 +6,8 @@ from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
+import numpy as np
+
 from .. import nn
 from ..ops.losses import cross_entropy
 from .cures import better_weights
@@ -13,7 +15,7 @@ from .display import some
 from .factors import Factor, grouped
 from .flow import Flow
 from .interpreter.signals import host
-from .interpreter.weights import Trained, variance_of
+from .interpreter.weights import is_stretched
 from .judge import judged
 from .layers import Layer, Layers
 from .measure import flow_of, measuring, with_statuses
@@ -21,9 +23,8 @@ from .prediction import band, predict_from
 from .reasons import explained
 from .recording import Recording
 from .rows import rows_of
-from .running import Loss, first_tensor
+from .running import Loss, first_tensor, loss_of, on_device
 from .steps import geometric_mean
-from .theory.moments import NoTheory
 
 
 def measure_flow(
@@ -40,7 +41,7 @@ def measure_flow(
 
     `predict` sets the theory beside each layer, and `advise` tries other initializers on a copy of
     a network that needs help. Both take time. Weights that are `trained` are measured, but not
-    judged. Clear signs of training are recognized, but a few steps leave none: say so then.
+    judged. That is recognized, except in a file's weights that have learned next to nothing.
 
     >>> from tinyres import manual_seed, models, randint, randn
     >>> manual_seed(0)
@@ -53,7 +54,7 @@ def measure_flow(
         if len(rows_of(run)) < 2:
             raise ValueError("the model has one weight layer, so there is no way back to follow")
         flow = flow_of(run)
-        if _is_trained(run) if trained is None else trained:
+        if _is_trained(run, y) if trained is None else trained:
             return over_seeds([replace(flow, trained=True)])
         if predict:
             flow = replace(flow, layers=[*_with_theory(flow.layers, run, x, loss)])
@@ -63,16 +64,25 @@ def measure_flow(
     return over_seeds([flow])
 
 
-def _is_trained(run: Recording) -> bool:
-    """Training gives most matrices a direction that they stretch further than chance allows."""
-    layers, marked = some([step for step in run.layers if step.op.kind == "product"], 5), 0
-    for weight in (host(step.weight) for step in layers if step.weight is not None):
-        with suppress(NoTheory):
-            try:
-                variance_of(weight - weight.mean())
-            except Trained:
-                marked += 1
-    return marked > len(layers) / 2
+def _is_trained(run: Recording, y: Any) -> bool:
+    """Whether an optimizer wrote the weights last, or else whether they bear the marks of one.
+
+    Weights from a file know the labels a whole bit better than a guess does. Or long training on
+    other data has given most matrices a direction that they stretch further than chance allows.
+    """
+    if any(
+        getattr(p._version, "last_update", -1) == p._version.writes for p in run.parameters.values()
+    ):
+        return True
+    logits, labels = first_tensor(run.output), on_device(run.model, y)
+    if getattr(labels, "shape", None) == logits.shape[:-1] and not labels.is_floating_point():
+        counts = np.unique(host(labels), return_counts=True)[1]
+        guess = -float(counts @ np.log(counts / counts.sum())) / counts.sum()
+        with suppress(ValueError, IndexError):  # then they were no class numbers
+            if loss_of(cross_entropy, logits, labels).item() < guess - np.log(2):
+                return True
+    matrices = [host(step.weight) for step in some(run.layers, 3) if step.weight is not None]
+    return sum(map(is_stretched, matrices)) > len(matrices) / 2
 
 
 def _with_theory(layers: list[Layer], run: Recording, x: Any, loss: Loss) -> Iterator[Layer]:

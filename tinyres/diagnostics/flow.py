@@ -57,9 +57,7 @@ class Flow(Shown):
 
     # The verdicts.
     verdict: str = "not judged"  # of the gradient: "holds", "vanishes", "explodes" or "is zero"
-    activation_verdict: str = (
-        "not judged"  # of the signal. It "collapses" if only its size holds
-    )
+    activation_verdict: str = "not judged"  # of the signal. It "collapses" if only its size holds
     trend: str | None = None  # what one layer does to the gradient: "grows", "shrinks" or "steady"
     growth_per_layer: float | None = None
     predicted_growth_per_layer: float | None = None

@@ -7,7 +7,7 @@ from statistics import fmean
 BLOWN_UP = 3  # times the first loss. One batch's loss seldom differs from another's by that much
 TOO_EARLY = 20  # steps. Until then, a loss that hardly moves means nothing
 HALVES_WITHIN = 100  # steps: at least that pace is "learning". A sound MLP takes 20 on the digits
-NO_PROGRESS = 0.9  # of the first loss
+NO_PROGRESS = 0.95  # of the first loss
 
 
 def training_state(losses: Sequence[float], guess: float | None = None) -> tuple[str, str]:

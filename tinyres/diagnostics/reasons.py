@@ -6,10 +6,11 @@ from statistics import median
 
 from .factors import Factor, count, is_residual, product, strain
 from .flow import Flow
+from .judge import ALIKE
 from .layers import Layer
 
 NOTICEABLE = 3  # a change by less than this over the whole way is not worth a sentence
-NEARLY = 1.05  # a factor a layer that chance alone can give
+NEARLY = 1.07  # a factor a layer that chance alone can give
 
 STORIES = {  # the conclusion, and what to expect of training
     "vanishes": ("The gradient vanishes.", "Expect very slow learning, or none."),
@@ -135,6 +136,8 @@ def _depth(
     if is_residual(factors) and is_steady:
         why, remedy = "Skip connections carry the input forward, and the gradient back, ", "skips"
         why += "past every block."
+        if (cosine := flow.trunk[-1].cosine) and cosine < ALIKE:
+            why += f" So different inputs stay different (cosine {cosine:.2f})."
     elif culprit.role == "block" and sign > 0:
         why = "Each block adds the gradient of its branch to that of its skip connection."
         remedy = "small-branches"
@@ -170,8 +173,11 @@ def _weights_against_activation(
     """An activation's slope takes a part of the gradient, and the weights should give it back."""
     f = next((factor for factor in factors if factor.role == "activation"), None)
     size = "small" if each < 1 else "large"
-    if f is None or f.factor > 0.99:
-        return f"The weights are {'of the right size' if is_steady else f'too {size}'}."
+    is_balanced = is_steady or 1 / NEARLY < each < NEARLY
+    if f is None or f.factor > 0.9:
+        fit = "of about the right size" if is_balanced else f"too {size}"
+        passing = f"Each {f.kind} passes nearly all of the gradient, and the" if f else "The"
+        return f"{passing} weights are {fit}."
     loss = f"Each {f.kind} multiplies the gradient by {f.factor:.2g}"
     if f.kind == "ReLU" and 0.4 < f.factor**2 < 0.6:
         loss = "Each ReLU blocks half of the gradient"
@@ -179,7 +185,7 @@ def _weights_against_activation(
         loss = "The slope of a sigmoid is at most 1/4"
     is_kaiming = abs(median(row.fan_in_variance for row in layers[1:] or layers) - 2) < 0.2
     weights = "Kaiming's weights" if is_kaiming else "the weights"
-    if is_steady or 1 / NEARLY < each < NEARLY:
+    if is_balanced:
         return f"{loss}, and {weights} {'nearly ' * (not is_steady)}make up for that."
     if size == "small":
         return f"{loss}, and {weights} are too small to make up for that."
@@ -191,8 +197,8 @@ def _collapse(flow: Flow) -> str:
     last = [row for row in flow.trunk if row.cosine or row.token_cosine][-1]
     tokens = [row.token_cosine for row in flow.trunk if row.token_cosine is not None]
     cosine, what = max((last.cosine or 0, "inputs"), (tokens[-1] if tokens else 0, "tokens"))
-    found = f"But by {last.label}, different {what} give almost the same output"
-    return f"{found} (cosine {min(cosine, 0.999):.{2 + (cosine > 0.994)}f}): a second problem."
+    found = f"by {last.label}, different {what} give almost the same output"
+    return f"But there is a second problem: {found} (cosine {cosine:.{2 + (cosine > 0.99)}f})."
 
 
 def _effect(factor: float) -> str:

@@ -6,43 +6,56 @@ from collections.abc import Hashable
 
 import numpy as np
 
+from ...core.tensor import constant
 from ..recording import Recording
-from ..steps import Step
+from ..steps import Step, rms
 from ..theory.moments import NoTheory
 from ..theory.weight_sharing import MOST_COPIES
 from .signals import host
 
 
-class Trained(NoTheory):
-    """The weights have a direction of their own."""
-
-
 def variance_of(weight: np.ndarray) -> float:
-    """E w², if the weights could be independent draws around 0.
-
-    A random r × n matrix stretches no direction by much more than σ·(√r + √n). Training, or one
-    value throughout, builds a direction that it stretches further; an identity shows in the trace.
-    """
-    matrix = weight.reshape(len(weight), -1)
-    variance = float(np.einsum("ij,ij", matrix, matrix, dtype=np.float64)) / matrix.size
+    """E w², if the weights could be independent draws around 0. An identity shows in the trace."""
+    matrix, variance = _standardized(weight)
     if not math.isfinite(variance):
         raise NoTheory("the weights are not finite")
-    if variance == 0:
-        return 0.0
-    matrix = np.asarray(matrix / math.sqrt(variance), np.float32)
-    image = matrix @ np.random.default_rng(0).standard_normal(matrix.shape[1], dtype=np.float32)
-    sizes = np.sort(abs(image))
-    if np.sum(np.diff(sizes) < 1e-6 * sizes[1:]) > len(matrix) / 4:
+    if variance and _has_copies(matrix):
         raise NoTheory("the weights are not random: units are copies or opposites of one another")
-    for _ in range(8):  # power iteration
-        image = matrix @ (image / math.sqrt(image @ image) @ matrix)
-    if (image @ image) ** 0.25 > sum(map(math.sqrt, matrix.shape)) + 5:
-        raise Trained("the weights are not random, but trained, or all of one sign")
     diagonal = matrix.reshape(weight.shape).diagonal()
     is_constant = matrix.size > 1 and not np.ptp(matrix[0]) and not np.ptp(matrix)
-    if is_constant or abs(diagonal.sum()) > 6 * math.sqrt(diagonal.size):
-        raise NoTheory("the weights are not random, but constant or an identity")
+    is_identity = abs(diagonal.sum()) > 6 * math.sqrt(diagonal.size)
+    if variance and (is_constant or is_identity or _stretches(matrix)):
+        raise NoTheory("the weights are not random, but trained, constant or an identity")
     return variance
+
+
+def is_stretched(weight: np.ndarray) -> bool:
+    """Whether it has a direction of its own, other than from a common offset or equal units."""
+    matrix, variance = _standardized(weight - weight.mean())
+    return 0 < variance < math.inf and not _has_copies(matrix) and _stretches(matrix)
+
+
+def _standardized(weight: np.ndarray) -> tuple[np.ndarray, float]:
+    matrix = weight.reshape(len(weight), -1)
+    size = rms(constant(matrix))
+    return np.asarray(matrix / (size or 1), np.float32), size * size
+
+
+def _some_image(matrix: np.ndarray) -> np.ndarray:
+    return matrix @ np.random.default_rng(0).standard_normal(matrix.shape[1], dtype=np.float32)
+
+
+def _has_copies(matrix: np.ndarray) -> bool:
+    sizes = np.sort(abs(_some_image(matrix)))
+    return bool(np.sum(np.diff(sizes) < 1e-6 * sizes[1:]) > len(matrix) / 4)
+
+
+def _stretches(matrix: np.ndarray) -> bool:
+    """A random r × n matrix stretches no direction by much more than σ·(√r + √n)."""
+    image = _some_image(matrix)
+    for _ in range(8):  # power iteration
+        image = matrix @ (image / math.sqrt(image @ image) @ matrix)
+    return bool((image @ image) ** 0.25 > sum(map(math.sqrt, matrix.shape)) + 5)
 
 
 def copies_in(run: Recording) -> dict[Step, Hashable]:

@@ -10,7 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 LARGEST_DRIFT = 3.5
-LARGEST_CHANCE = 4.0  # one layer's variance of ln g. Beyond it, less than one unit passes a gradient
+LARGEST_CHANCE = (
+    4.0  # one layer's variance of ln g. Beyond it, less than one unit passes a gradient
+)
 
 
 class FiniteSize(NamedTuple):

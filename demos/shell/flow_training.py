@@ -1,0 +1,89 @@
+"""`tinyres flow --steps`: what the loss does, and what becomes of the gradient meanwhile."""
+
+import math
+from argparse import Namespace
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from tinyres import optim
+from tinyres.diagnostics import Monitor, training_state
+
+from . import own_model, terminal, training
+from .report import Chart, Heading, Parts, Table
+from .training import Recipe, Record, Training
+
+MEASURED = ("activation_rms", "gradient_rms", "weight_gradient_rms", "cosine")
+
+
+def moments(steps: int) -> set[int]:
+    """The steps to measure at. Most happens early, so they are spaced on a log scale."""
+    return {round(step) for step in np.geomspace(1, steps, 5)}
+
+
+def of_ours(run: Training, batch: Any, steps: int) -> Record:
+    monitor = Monitor(run.model, moments(steps), batch)
+    while run.steps < steps and not run.diverged:
+        run.step()
+        if not run.diverged:
+            monitor.record()
+    return _record(monitor, run.optimizer, run.recipe.lr, run.losses, math.log(run.data.classes))
+
+
+def of_theirs(own: Any, batch: Any, steps: int, recipe: Recipe, args: Namespace) -> Record:
+    """A script has run already. A function's model trains with its own optimizer, or the flags'."""
+    optimizer = own.optimizer
+    if not own.run and (args.optimizer or not optimizer):
+        optimizer = training.optimizer_for(own.model, recipe)
+    for group in optimizer.param_groups if args.lr else ():
+        group["lr"] = recipe.lr
+    run = own.run or own_model.trained(own, steps, moments(steps), optimizer)
+    with run.at_start():
+        monitor = Monitor(own.model, moments(steps), batch)
+        for _ in run.again():
+            monitor.record()
+    return _record(monitor, optimizer, max(run.rates, default=0.0), run.losses, None)
+
+
+def _record(
+    monitor: Monitor, optimizer: optim.Optimizer, lr: float, losses: list[float], guess: Any
+) -> Record:
+    """For each measured step, the loss on the fixed batch, and lists over the hidden layers."""
+    state, sentence = training_state(losses, guess)
+    record: Record = {"optimizer": type(optimizer).__name__, "lr": lr, "state": state}
+    record |= {"diverged": state == "diverged", "conclusion": sentence, "batch_losses": losses}
+    record |= {"steps": list(monitor.losses), "loss": list(monitor.losses.values())}
+    hidden = [layers[:-1] for layers in monitor.layers.values()]
+    record |= {key: [[getattr(row, key) for row in rows] for rows in hidden] for key in MEASURED}
+    unknown = {"update_ratio": [math.nan] * len(monitor.steps)}
+    ratios = [monitor.history.get(row.parameter, unknown)["update_ratio"] for row in hidden[0]]
+    record["update_ratio"] = [[math.nan] * len(ratios), *zip(*ratios, strict=True)]
+    return record | {"in_branch": [row.in_branch for row in hidden[0]]}
+
+
+def explain(runs: Mapping[str, Record | None]) -> Parts:
+    """Of a run we say what its loss did. The rules for fresh weights no longer apply."""
+    trained = {name: run for name, run in runs.items() if run}
+    for name, run in trained.items():
+        yield Heading(f"{name}: " * (len(trained) > 1) + run["conclusion"])
+        main = [index for index, inside in enumerate(run["in_branch"]) if not inside]
+        main = main if len(main) > 1 else list(range(len(run["in_branch"])))
+        shown = [main[index] for index in terminal.spread_over(len(main), 3)][::-1]
+        rows = [["loss on fixed samples", *run["loss"]]]
+        for index in shown:
+            rows += [[f"gradient at layer {index + 1}", *(at[index] for at in run["gradient_rms"])]]
+        rows += [[f"cosine at layer {main[-1] + 1}", *(at[main[-1]] for at in run["cosine"])]]
+        rows += [["largest update ÷ weight", *map(max, run["update_ratio"])]]
+        title = "Trained by {optimizer} at a learning rate of {lr:g}".format(**run)
+        yield Table(title, ["after step", *map(str, run["steps"])], rows)
+    if trained:
+        losses = {name: [dict(enumerate(run["batch_losses"], 1))] for name, run in trained.items()}
+        yield Chart("During training", "step", "loss on each step's batch", losses)
+        ends = {
+            name: [
+                {n + 1: g for n, g in enumerate(run["gradient_rms"][-1]) if not run["in_branch"][n]}
+            ]
+            for name, run in trained.items()
+        }
+        yield Chart("After the last measured step", "layer", "size of the gradient", ends)
