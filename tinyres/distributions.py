@@ -27,9 +27,9 @@ class Normal(_Distribution):
     def __init__(self, loc: Any, scale: Any, validate_args: bool | None = None) -> None:
         self._validate_args = validate_args
         loc, scale = (x if isinstance(x, Tensor) else float(x) for x in (loc, scale))
-        zero = zeros_like(as_tensor(loc * scale))  # in the shape and dtype that they share
-        self.loc = self.mean = loc + zero
-        self.scale = self.stddev = scale + zero
+        like = as_tensor(loc * scale)  # in the shape and dtype that they share
+        self.loc = self.mean = as_tensor(loc, like.dtype, like.device).expand(like.shape)
+        self.scale = self.stddev = as_tensor(scale, like.dtype, like.device).expand(like.shape)
         self._require((self.scale > 0) & ~self.loc.isnan(), "a scale above 0, and no NaN")
 
     def rsample(self, sample_shape: Shape = ()) -> Tensor:

@@ -130,7 +130,6 @@ def test_set_grad_enabled_as_a_block_a_decorator_and_a_statement():
         ("x.repeat(2)", "each axis"),
         ("x.unfold(1, 4, 1)", "do not fit"),
         ("x.unfold(1, 2, 1).zero_()", "cannot be written"),
-        ("x.diagonal().zero_()", "cannot be written"),
         ("x.narrow(1, 2, 2)", "within 3"),
         ("x.index_select(0, T.tensor([2]))", "outside 0 to 1"),
         ("x.long() // 0", "by 0"),

@@ -57,7 +57,7 @@ def _diagonals(x: Tensor, letters: str) -> tuple[Tensor, str]:
         while (first := letters.index(letter)) != (last := letters.rindex(letter)):
             if x.shape[first] != x.shape[last]:
                 raise ValueError(f"the axes named {letter} differ in shape {x.shape}")
-            x = x.diagonal(0, first, last).clone()
+            x = x.diagonal(0, first, last)
             letters = letters[:first] + letters[first + 1 : last] + letters[last + 1 :] + letter
     return x, letters
 

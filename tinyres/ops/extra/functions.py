@@ -56,7 +56,7 @@ class _TensorType(type):
     device: str
 
     def __call__(cls, *args: Any) -> Tensor:
-        return creation.tensor(dtypes.data_or_shape(args, cls.dtype), device=cls.device)
+        return creation.tensor([], cls.dtype, device=cls.device).new(*args)
 
     def __instancecheck__(cls, x: object) -> bool:
         return isinstance(x, Tensor) and (x.dtype, x.device) == (cls.dtype, cls.device)
@@ -103,7 +103,7 @@ def cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = "") -> Ten
 def diff(
     input: Tensor, n: int = 1, dim: int = -1, prepend: Any = None, append: Any = None
 ) -> Tensor:
-    x = cat([part for part in (prepend, input, append) if part is not None], dim) if n else input
+    x = cat([part for part in (prepend, input, append) if part is not None], dim)
     axis = one_axis(dim, x.ndim)
     for _ in range(n):
         x = x[along(axis, slice(1, None))] - x[along(axis, slice(-1))]

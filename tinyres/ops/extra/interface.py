@@ -99,7 +99,10 @@ def new_ones(x: Tensor, *shape: Any, size: Any = (), **options: Any) -> Tensor:
 
 
 def new(x: Tensor, *args: Any) -> Tensor:
-    return new_tensor(x, data_or_shape(args, x.dtype))
+    """It takes a shape or data. A tensor or an array that needs no converting is not copied."""
+    if args and is_tensor(args[0]):
+        return args[0].to(x)[...]
+    return x._of(data_or_shape(args, x.dtype)).to(x.device)
 
 
 # Random numbers

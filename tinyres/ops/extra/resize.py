@@ -106,7 +106,8 @@ def pixel_shuffle(input: Tensor, upscale_factor: int) -> Tensor:
         raise ValueError(f"the channels of shape {input.shape} do not fill {r}×{r} squares")
     *batch, channels, height, width = input.shape
     squares = input.reshape(-1 if input.numel() else 0, r, r, height, width)
-    return squares.permute(0, 3, 1, 4, 2).reshape(*batch, channels // r**2, height * r, width * r)
+    pixels = squares.permute(0, 3, 1, 4, 2).clone()
+    return pixels.reshape(*batch, channels // r**2, height * r, width * r)
 
 
 def pixel_unshuffle(input: Tensor, downscale_factor: int) -> Tensor:
@@ -116,4 +117,5 @@ def pixel_unshuffle(input: Tensor, downscale_factor: int) -> Tensor:
         raise ValueError(f"images of shape {input.shape} do not split into {r}×{r} squares")
     *batch, channels, height, width = input.shape
     squares = input.reshape(-1 if input.numel() else 0, height // r, r, width // r, r)
-    return squares.permute(0, 2, 4, 1, 3).reshape(*batch, channels * r**2, height // r, width // r)
+    pixels = squares.permute(0, 2, 4, 1, 3).clone()
+    return pixels.reshape(*batch, channels * r**2, height // r, width // r)

@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from ...core import axes
-from ...core.axes import along, one_axis
+from ...core.axes import Shape, along, one_axis
+from ...core.backend import Array, module_of
+from ...core.facts import op
 from ..indexing import index, scatter
 from ..operands import is_tensor
+from ..shapes import record_view
 
 if TYPE_CHECKING:
     from ...core.tensor import Tensor
@@ -107,22 +113,32 @@ def repeat_interleave(
     return index(x, along(one_axis(dim, x.ndim), x.xp.arange(x.size(dim)).repeat(counts)))
 
 
+@op("move", "g, moved back")
+def strided(x: Tensor, shape: Shape, steps: np.ndarray) -> Tensor:
+    """A view in which one step along axis i goes steps[i, j] steps along each axis j of x."""
+    xp, whole = x.xp, x.shape
+
+    def move(array: Array) -> Array:
+        strides = (steps @ array.strides).tolist()
+        return module_of(array).lib.stride_tricks.as_strided(array, shape, strides)
+
+    def rule(grad: Tensor) -> Tensor:
+        places = xp.arange(math.prod(whole))
+        return scatter(places.shape, [((move(places.reshape(whole)),), grad)]).reshape(whole)
+
+    return record_view(strided, x, move, rule, shape=shape, steps=steps)
+
+
 def unfold(x: Tensor, dimension: int, size: int, step: int) -> Tensor:
-    """Windows along an axis, with their contents in a new last axis. It is not to be written to."""
+    """Windows along an axis, with their contents in a new last axis."""
     if x.ndim == 0:
         return x.reshape(1)[:size]
-    axis = one_axis(dimension, x.ndim)
-    if not 0 <= size <= x.shape[axis] or step < 1:
-        raise ValueError(f"windows of {size}, {step} apart, do not fit a length of {x.shape[axis]}")
-    starts = x.xp.arange(0, x.shape[axis] - size + 1, step)
-    windows = index(x, along(axis, starts[:, None] + x.xp.arange(size)))
-    return _copy_for_a_view(movedim(windows, axis + 1, -1))
-
-
-def _copy_for_a_view(x: Tensor) -> Tensor:
-    """PyTorch gives a view here. A write to this copy would be lost, so it raises."""
-    x._version.is_writable = False
-    return x
+    axis, shape = one_axis(dimension, x.ndim), [*x.shape, size]
+    if not 0 <= size <= shape[axis] or step < 1:
+        raise ValueError(f"windows of {size}, {step} apart, do not fit a length of {shape[axis]}")
+    steps = np.eye(x.ndim, dtype=int)[[*range(x.ndim), axis]]
+    shape[axis], steps[axis, axis] = (shape[axis] - size) // step + 1, step
+    return strided(x, tuple(shape), steps)
 
 
 # Matrices
@@ -143,8 +159,9 @@ def triu(input: Tensor, diagonal: int = 0) -> Tensor:
 
 def diagonal(x: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
     matrices = movedim(x, (dim1, dim2), (-2, -1))[..., max(-offset, 0) :, max(offset, 0) :]
-    steps = x.xp.arange(min(matrices.shape[-2:]))
-    return _copy_for_a_view(index(matrices, (..., steps, steps)))
+    steps = np.eye(x.ndim - 1, x.ndim, dtype=int)
+    steps[-1, -1] = 1  # one down and one to the right
+    return strided(matrices, (*matrices.shape[:-2], min(matrices.shape[-2:])), steps)
 
 
 def diag_embed(x: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
