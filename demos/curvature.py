@@ -11,134 +11,116 @@ finds the largest safe rate by trying rates.
 import argparse
 import copy
 import math
-from functools import partial
-from statistics import median
+from itertools import product
 
 import tinyres
 from tinyres import diagnostics, nn
 from tinyres.demos import cli
-from tinyres.demos.shell import options, parallel, report, training
+from tinyres.demos.shell import options, report, training
 from tinyres.demos.shell.claims import Claims, on_every_seed
 from tinyres.demos.shell.report import Chart, Parts, Table
 from tinyres.demos.shell.study import kaiming
-from tinyres.demos.shell.terminal import number
+from tinyres.demos.shell.terminal import number, progress
 from tinyres.demos.shell.training import Data, Recipe, Record, Training
 
-KINDS = "plain", "skips", "skips, small branches"
-NORMS = {"batch": nn.BatchNorm1d, "layer": nn.LayerNorm, "none": nn.Identity}
 STEPS = 10  # a rate is safe if that many steps in a row go downhill
 
 
-def network(inputs: int, classes: int, depth: int, width: int, norm: str, kind: str) -> nn.Module:
+def network(inputs: int, classes: int, depth: int, width: int, skips: bool) -> nn.Module:
     def layer(outputs: int) -> nn.Module:
-        return nn.Sequential(NORMS[norm](width), nn.ReLU(), kaiming(nn.Linear(width, outputs)))
+        return nn.Sequential(nn.BatchNorm1d(width), nn.ReLU(), kaiming(nn.Linear(width, outputs)))
 
-    model, count = nn.Sequential(kaiming(nn.Linear(inputs, width))), depth // 2 - 1
-    scale = 1 / math.sqrt(count) if kind == "skips, small branches" else 1
-    for _ in range(count):
+    model = nn.Sequential(nn.Flatten(), kaiming(nn.Linear(inputs, width)))
+    for _ in range(depth // 2 - 1):
         branch = nn.Sequential(layer(width), layer(width))
-        model.append(branch if kind == "plain" else nn.Residual(branch, scale=scale))
+        model.append(nn.Residual(branch) if skips else branch)
     return model.append(layer(classes))
 
 
-def measure(data: Data, seed: int, **settings: Record) -> tuple[float, float]:
-    """λ, and the largest safe rate."""
-    tinyres.manual_seed(seed)
-    model = network(*data.shape, data.classes, **settings).to(data.x_train.device).double()
+def measure(model: nn.Module, data: Data) -> Record:
     curvature = diagnostics.top_hessian_eigenvalue(model, data.x_train, data.y_train)
     safe, unsafe = 1e-40, 1e3
     while unsafe > 1.1 * safe:  # the search knows nothing of λ
         rate = math.sqrt(safe * unsafe)
         safe, unsafe = (rate, unsafe) if goes_downhill(model, data, rate) else (safe, rate)
-    return curvature, safe
+    return {"curvature": curvature, "predicted_rate": 2 / curvature, "safe_rate": safe}
 
 
 def goes_downhill(model: nn.Module, data: Data, rate: float) -> bool:
     """Each step sees all the samples and has no momentum, so only its length can raise the loss."""
     recipe = Recipe(optimizer="sgd", lr=rate, momentum=0, batch_size=len(data.x_train))
     trial = Training(copy.deepcopy(model), data, recipe)
-    trial.step()
-    for _ in range(STEPS):
-        trial.step()
+    for step in range(STEPS):
+        trial.run_to(step + 2)  # a step notes the loss before its update
         if trial.diverged or trial.losses[-1] > trial.losses[-2] * (1 + 1e-12):  # beyond rounding
             return False
     return True
 
 
 def conclude(rows: list[Record]) -> Claims:
-    claims, kinds = Claims(), report.groups(rows, "name")
-    words = "Without skips", "With skips", "With skips and small branches"
-    for with_what, (shallow, *_, deep) in zip(words, kinds.values(), strict=True):
+    claims = Claims()
+    for name, (shallow, *_, deep) in report.groups(rows, "name").items():
         evidence = f"From {shallow['depth']} to {deep['depth']} layers, the largest safe rate goes "
         evidence += f"from {number(shallow['safe_rate'])} to {number(deep['safe_rate'])}."
-        why = "The curvature at the start does not show why: the steps meet sharper bends later."
-        if (growth := deep["curvature"] / shallow["curvature"]) > 10:
-            why = f"The loss bends {number(growth)} times as sharply, so a long step overshoots."
+        growth = deep["curvature"] / shallow["curvature"]
+        why = f"The deep one's loss bends {number(growth)} times as sharply"
+        why += ", so a long step overshoots." if growth > 10 else " at the start."
         claims.state(
-            on_every_seed([deep["safe_rate"] > shallow["safe_rate"] / 10], evidence),
-            yes=f"{with_what}, the deep network does not need a much smaller rate.",
-            no=f"{with_what}, the deep network needs a much smaller rate. {why}",
-            try_next="Compare --norm batch with --norm none: are skips enough without a norm?",
+            on_every_seed([deep["safe_rate"] < shallow["safe_rate"] / 10], evidence),
+            yes=f"{name.capitalize()}, the deep network needs a much smaller rate. {why}",
+            no=f"{name.capitalize()}, the deep network does not need a much smaller rate.",
         )
-    ratios = [row["safe_rate"] * row["curvature"] / 2 for row in rows]
-    evidence = f"The safe rates are {number(min(ratios))} to {number(max(ratios))} times 2/λ."
+    ratios = [row["safe_rate"] / row["predicted_rate"] for row in rows]
+    evidence = f"The safe rates are {number(min(ratios))} to {number(max(ratios))} times 2/λ, "
+    evidence += "where λ is the loss's second derivative in the direction in which it bends most."
     claims.state(
         on_every_seed([all(1 / 2 < ratio < 2 for ratio in ratios)], evidence),
-        yes="The curvature λ predicts the safe rate, as 2/λ. Here the loss is close to a parabola.",
-        no="The rule that a rate must be below 2/λ, where λ is the curvature, is only rough. "
-        "It is exact for a parabola, but a network's curvature changes with every step.",
-        try_next="To see how many steps these networks need, run tinyres depth",
+        yes="The loss's curvature predicts the safe rate. On a parabola, 2/λ is the exact limit.",
+        no="The loss's curvature is only a rough guide to the safe rate. On a parabola, 2/λ is "
+        "the exact limit. But a network's curvature changes with every step.",
+        try_next="To see how many steps such networks need, run tinyres depth",
     )
     return claims
 
 
 def explain(result: Record) -> Parts:
-    rows, curvatures, rates, rule = [], {}, {}, {}
-    for name, nets in report.groups(result["networks"], "name").items():
-        for net in nets:
-            figures = net["curvature"], 2 / net["curvature"], net["safe_rate"]
-            rows.append([name if net is nets[0] else "", net["depth"], *figures])
-        curvatures[name] = [{net["depth"]: net["curvature"] for net in nets}]
-        rates[name] = [{net["depth"]: net["safe_rate"] for net in nets}]
-        rule[name] = {net["depth"]: 2 / net["curvature"] for net in nets}
+    def by_depth(key: str) -> Record:
+        kinds = report.groups(result["networks"], "name")
+        return {name: [{net["depth"]: net[key] for net in nets}] for name, nets in kinds.items()}
+
     headers = ["network", "layers", "curvature λ", "2/λ", "largest safe rate"]
-    yield Table(
-        f"Before training, with Kaiming's weights and --norm {result['norm']}", headers, rows
-    )
-    yield "λ is the loss's second derivative, in the direction in which it bends most."
-    yield f"A rate is safe if none of the first {STEPS} steps of gradient descent raises the loss."
-    yield Chart("How sharply the loss bends", "layers", "curvature λ", curvatures, log_x=True)
-    title = "The largest safe rate (solid), and 2/λ (dashed)"
-    yield Chart(title, "layers", "learning rate", rates, rule, log_x=True)
+    rows = [list(net.values()) for net in result["networks"]]
+    yield Table("Before training, with Kaiming's weights and BatchNorm", headers, rows)
+    yield f"A rate is safe if none of the first {STEPS} steps raises the loss."
+    title = "How sharply the loss bends"
+    yield Chart(title, "layers", "curvature λ", by_depth("curvature"), log_x=True)
+    rule = {name: line for name, (line,) in by_depth("predicted_rate").items()}
+    title = "Largest safe rate (solid) and 2/λ (dashed)"
+    yield Chart(title, "layers", "learning rate", by_depth("safe_rate"), rule, log_x=True)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add, help = parser.add_argument, "two or more even numbers of layers (default 6 16 40)"
-    add("--depth", type=options.integer(4, 100), nargs="+", default=[6, 16, 40], help=help)
+    help = "two or more even numbers of layers (default 6 16 40)"
+    parser.add_argument("--depth", type=options.integer(4, 100), nargs="+", help=help)
     options.add_count(parser, "--width", 32, "units in a layer", 2)
-    add("--norm", choices=NORMS, default="batch", help="before each ReLU (default batch)")
     options.add_data(parser)
-    options.add_seeds(parser, default=3)
 
 
 def run(args: argparse.Namespace) -> Record:
-    depths, seeds = sorted(set(args.depth)), options.seeds(args)
+    depths, rows = sorted(set(args.depth or (6, 16, 40))), []
     if len(depths) < 2 or any(depth % 2 for depth in depths):
         raise ValueError("--depth takes two or more different even numbers, such as 6 40")
     x, y, classes = training.first_batch(args, 128)
-    x = x.flatten(1).double()  # float32 would lose what a tiny step gains
+    data = Data(args.data, x.double(), y, x, y)  # float32 would lose what a tiny step gains
     # Finding λ takes 60 sets of weights in float64, and a graph of the backward pass.
-    floats = args.width * (depths[-1] * (150 * args.width + 40 * len(x)) + 150 * x.shape[1])
+    floats = 150 * args.width * (depths[-1] * (args.width + 40) + x[0].numel())
     options.check_memory(floats, "lower --depth or --width")
-    job = partial(measure, Data(args.data, x, y, x, y, classes), width=args.width, norm=args.norm)
-    rows: list[Record] = [{"name": kind, "depth": depth} for kind in KINDS for depth in depths]
-    jobs = [partial(job, s, kind=row["name"], depth=row["depth"]) for row in rows for s in seeds]
-    found = iter(parallel.run(jobs, "measuring", floats))
-    for row in rows:
-        curvatures, rates = zip(*(next(found) for _ in seeds), strict=True)
-        row |= {"curvature": median(curvatures), "curvature_by_seed": curvatures}
-        row |= {"safe_rate": median(rates), "safe_rate_by_seed": rates}
-    return {"norm": args.norm, "networks": rows, "claims": conclude(rows)}
+    for skips, depth in progress(list(product((False, True), depths)), "measuring"):
+        tinyres.manual_seed(args.seed)  # twins get the same weights
+        model = network(x[0].numel(), classes, depth, args.width, skips).to(x.device).double()
+        name = "with skips" if skips else "without skips"
+        rows.append({"name": name, "depth": depth} | measure(model, data))
+    return {"networks": rows, "claims": conclude(rows)}
 
 
 show, plot = report.of(__doc__, explain)

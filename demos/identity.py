@@ -3,127 +3,85 @@
 A layer that is not needed should pass its input on. For that, a plain block must learn the
 identity, F(x) = x. A residual block, x + F(x), must learn nothing: F(x) = 0.
 
-So this trains both to output their input. Either could be exact, because a plain block can compute
-relu(x) - relu(-x) = x. Each is tried with usual and with small weights, to tell what the skip does
-from what small weights do. Then the same blocks learn to classify, and are taken out one by one.
+So this trains both to output the image that they are given. Either could be exact, because a plain
+block can compute relu(x) - relu(-x) = x. Each is tried with usual and with small weights, to tell
+what the skip does from what small weights do.
 """
 
 import argparse
 import math
 from functools import partial
-from statistics import median
 
-import tinyres
 from tinyres import nn
 from tinyres.demos import cli
 from tinyres.demos.shell import options, report, study_report
-from tinyres.demos.shell.claims import beats, finals, on_every_seed
-from tinyres.demos.shell.report import Parts
+from tinyres.demos.shell.claims import beats
 from tinyres.demos.shell.study import Study, kaiming
-from tinyres.demos.shell.training import Data, Recipe, Record, Training, evaluate
-
-NETWORKS = {
-    "plain": {"skips": False, "small": False},
-    "plain, small weights": {"skips": False, "small": True},
-    "skips": {"skips": True, "small": False},
-    "skips, small weights": {"skips": True, "small": True},
-}
+from tinyres.demos.shell.training import Data, Recipe, Record
 
 
-def network(
-    shape: tuple[int, ...], classes: int, depth: int, width: int, skips: bool, small: bool
-) -> nn.Module:
-    """Blocks of two layers. To classify, they get a layer in front and one behind."""
-    blocks = nn.Sequential()
+def network(image: tuple, _: int, depth: int, skips: bool, small: bool) -> nn.Module:
+    """With the usual weights F(x) is as large as x, and with small ones a tenth of that."""
+    model, width = nn.Sequential(), math.prod(image)
     for _ in range(depth // 2):
-        first, second = kaiming(nn.Linear(width, 2 * width)), nn.Linear(2 * width, width)
-        nn.init.normal_(second.weight, std=(0.1 if small else 1) / (2 * width) ** 0.5)
-        nn.init.zeros_(second.bias)  # with the usual weights, F(x) is now as large as x
+        first, second = kaiming(nn.Linear(width, 2 * width)), nn.Linear(2 * width, width, False)
+        nn.init.normal_(second.weight, std=(0.1 if small else 1) / math.sqrt(2 * width))
         branch = nn.Sequential(first, nn.ReLU(), second)
-        blocks.append(nn.Residual(branch) if skips else branch)
-    if not classes:
-        return blocks
-    stem = nn.Sequential(nn.Flatten(), nn.Linear(math.prod(shape), width))
-    return nn.Sequential(stem, blocks, nn.Linear(width, classes))
+        model.append(nn.Residual(branch) if skips else branch)
+    return model
 
 
-def learn_to_copy(study: Study, depth: int, width: int) -> None:
-    x, held_out = tinyres.randn(2, 2048, width, device=study.args.device)
-    data = Data("random vectors", x, x, held_out, held_out)
-    variants = {name: kind | {"data": data} for name, kind in NETWORKS.items()}
-    build, adam = partial(network, depth=depth, width=width), Recipe(study.epochs, lr=0.003)
-    title = f"Copying random vectors through {depth} layers: the loss is the squared error"
-    plain, small_plain, residual, small_residual = study.train(
-        build, variants, adam, title
-    ).values()
+def experiment(study: Study, depth: int) -> None:
+    variants = {
+        "plain": {"skips": False, "small": False},
+        "plain, small weights": {"skips": False, "small": True},
+        "skips": {"skips": True, "small": False},
+        "skips, small weights": {"skips": True, "small": True},
+    }
+    title = f"Copying an image through {depth} layers: the loss is the squared error"
+    nets = study.train(partial(network, depth=depth), variants, Recipe(study.epochs), title)
+    plain, small_plain, residual, small_residual = nets.values()
 
     study.state(
-        beats(residual, plain),
-        yes="Yes: from the same weights, the network with skips copies its input better. "
-        "Its blocks have only to shrink their weights. A plain block has to make its two "
-        "matrices undo each other.",
-        no="No: at this size, the plain network copies its input better. With skips, each block "
-        "adds as much as it gets, so the sum starts far too large.",
-        tie="Not at this size: both networks copy their input about equally well.",
+        beats(small_residual, plain),
+        yes="Yes, if the blocks start near nothing: skips with small weights copy an image better "
+        "than a plain network. With a small F, x + F(x) is almost the answer already. A plain "
+        "block has to learn two matrices that undo each other.",
+        tie="Not in this run: the plain network also learns to copy an image well.",
         try_next="Run it with --depth 2 and --depth 24, to see how the gap depends on depth.",
     )
     study.state(
         beats(small_residual, small_plain),
-        yes="It is the skip that helps, and not small weights alone. With small weights, x + F(x) "
-        "starts close to the answer x. A plain block starts close to 0.",
+        yes="Small weights without the skips do not do as well. "
+        "They make a plain block start near 0, and not near x.",
     )
-
-
-def drop_each_block(training: Training, run: Record) -> None:
-    if training.finished:
-        stem, blocks, head = training.model
-        run["accuracy_without_block"] = []
-        for dropped in blocks:
-            model = nn.Sequential(stem, *(block for block in blocks if block is not dropped), head)
-            run["accuracy_without_block"].append(evaluate(model, training.data)["test_accuracy"])
-
-
-def learn_to_classify(study: Study, depth: int, width: int) -> None:
-    twins = {name: NETWORKS[name] for name in ("plain", "skips, small weights")}
-    build, adam = partial(network, depth=depth, width=width), Recipe(study.epochs, lr=0.003)
-    nets = study.train(build, twins, adam, "Classifying with the same blocks", drop_each_block)
-    whole, left, evidence = [], [], "Without a typical block, the test accuracy goes"
-    for net in nets.values():
-        whole.append(median(finals(net, "test_accuracy")))
-        left.append(median(median(run["accuracy_without_block"]) for run in net["runs"]))
-    evidence += f" from {whole[1]:.0%} to {left[1]:.0%} with skips, and"
-    evidence += f" from {whole[0]:.0%} to {left[0]:.0%} without."
     study.state(
-        on_every_seed([left[1] > 0.8 * whole[1] and left[0] < 0.5 * whole[0]], evidence),
-        yes="A trained classifier with skips survives losing a block, and a plain one does not. "
-        "A residual block stays a small correction to its input. A plain block replaces it.",
-        no="In this run, losing a block does not clearly tell the two classifiers apart.",
-        try_next="To see what that is worth in a deep classifier, run tinyres depth",
+        beats(small_residual, residual),
+        yes="Skips without the small weights do not do as well either. Each block then adds as "
+        "much as it gets, and training first has to undo that.",
+        tie="With so few blocks or so much training, skips do not even need small weights.",
+        try_next="To see what this is worth in a deep classifier, run tinyres depth",
     )
-
-
-def explain(result: Record) -> Parts:
-    yield from study_report.losses(result)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    options.add_count(parser, "--depth", 8, "layers in the blocks, an even number", 2)
-    options.add_count(parser, "--width", 32, "numbers in a block's input")
-    Study.add_arguments(parser, epochs=15, recipe="Adam 0.003")
+    options.add_count(parser, "--depth", 12, "layers, an even number", 2)
+    Study.add_arguments(parser, epochs=15, recipe="Adam 0.001")
 
 
 def run(args: argparse.Namespace) -> Record:
     if args.depth % 2:
         raise ValueError("--depth must be even: a block has two layers")
     study = Study(args)
-    study.floats = 8 * args.width * (args.depth * (args.width + 100) + 2048)
-    options.check_memory(study.floats, "lower --depth or --width")
-    learn_to_copy(study, args.depth, args.width)
-    learn_to_classify(study, args.depth, args.width)
+    x, held_out = study.data.x_train.flatten(1), study.data.x_test.flatten(1)
+    study.data = Data(study.data.name, x, x, held_out, held_out)  # the target is the input
+    study.floats = 8 * args.depth * x.shape[1] * (x.shape[1] + Recipe.batch_size)
+    options.check_memory(study.floats, "lower --depth, or use smaller images")
+    experiment(study, args.depth)
     return study.as_dict()
 
 
-show, plot = report.of(__doc__, explain)
+show, plot = report.of(__doc__, study_report.losses)
 
 if __name__ == "__main__":
     cli.run_this_file()

@@ -13,7 +13,6 @@ this asks three things:
 
 import argparse
 import math
-from dataclasses import asdict
 
 import numpy as np
 
@@ -111,14 +110,14 @@ def explain(result: Record) -> Parts:
         name, values, pixel = net["name"], np.array(net["singular_values"]), net["one_pixel"]
         cosine = "no gradient" if math.isnan(net["cosine"]) else f"{net['cosine']:.2f}"
         rows.append([name, f"{net['kept']} of {len(values)}", cosine])
-        spectra[name] = [dict(enumerate(values / values[0], 1))]
+        spectra[name] = [dict(enumerate(values[values > 1e-8 * values[0]] / values[0], 1))]
         pixels[name] = [dict(enumerate((pixel - np.min(pixel)) / np.ptp(pixel) + 1.2 * place))]
     headers = ["network", "directions that\nget through", "cosine of the gradients\nof two images"]
     yield Table(f"{result['depth']} layers with Kaiming's weights, before training", headers, rows)
     yield "A direction gets through if it keeps 1% of the strength of the strongest one."
     yield "The two images are nearly equal. A cosine of 1 means alike, and 0 unrelated."
     title, limit = "How strongly each direction gets through", {"counts as lost below": 0.01}
-    yield Chart(title, "direction", "singular value (largest = 1)", spectra, log=1e8, levels=limit)
+    yield Chart(title, "direction", "singular value (largest = 1)", spectra, levels=limit)
     title = "One pixel's gradient, as one image is blended into another"
     yield Chart(title, "step of the blend", "rescaled, and set apart", pixels, log=0)
     shares = {"skips, small branches": [dict(enumerate(100 * np.array(result["shares"][:9])))]}
@@ -147,8 +146,8 @@ def run(args: argparse.Namespace) -> Record:
         nets[name] = {"name": name} | directions(model, x) | shattering(model, x)
     paths = diagnostics.gradient_paths(model, x[:64], y[:64], longest=args.depth)  # of the last
     shares = (np.square(paths.rms_by_length) / np.square(paths.rms_by_length).sum()).tolist()
-    result = {"depth": args.depth, "networks": list(nets.values()), "paths": asdict(paths)}
-    return result | {"shares": shares, "claims": conclude(nets, shares)}
+    result = {"depth": args.depth, "networks": list(nets.values()), "shares": shares}
+    return result | {"claims": conclude(nets, shares)}
 
 
 show, plot = report.of(__doc__, explain)

@@ -18,14 +18,14 @@ import numpy as np
 import tinyres
 from tinyres import Tensor, diagnostics, nn
 from tinyres.demos import cli
-from tinyres.demos.shell import options, parallel, report, training
+from tinyres.demos.shell import options, report, terminal, training
 from tinyres.demos.shell.claims import Claims, Outcome, on_every_seed
-from tinyres.demos.shell.report import Chart, Parts, Sheet, Table
+from tinyres.demos.shell.report import Parts, Sheet, Table
 from tinyres.demos.shell.study import kaiming
-from tinyres.demos.shell.terminal import number
 from tinyres.demos.shell.training import Data, Recipe, Record, Training
 
 GOAL = 0.3  # the loss to which both networks train
+POINTS = 21  # along each direction
 CLEARLY = 1.5  # times as rough
 
 
@@ -41,30 +41,21 @@ def network(inputs: int, classes: int, depth: int, width: int, skips: bool) -> n
     return model.append(layer(classes))
 
 
-def measure(
-    data: Data, recipes: list[Recipe], places: list[float], seed: int, **size: Any
-) -> Record:
-    """Of several recipes, the first to bring the network to the goal counts."""
+def measure(model: nn.Module, data: Data, recipe: Recipe, places: list[float], seed: int) -> Record:
     x, y = diagnostics.sample_batch(data.x_train, data.y_train, 256)
-    runs = []
-    for recipe in recipes:
-        tinyres.manual_seed(seed)
-        runs.append(Training(network(x[0].numel(), data.classes, **size), data, recipe, seed))
-    for step in range(5, recipes[0].epochs * len(runs[0].batches) + 5, 5):
-        for run in runs:
-            run.run_to(step)
-        best = min(runs, key=lambda run: loss_of(run.model, x, y))
-        if (loss := loss_of(best.model, x, y)) < GOAL:
+    run = Training(model, data, recipe, seed)
+    for step in range(5, recipe.epochs * len(run.batches) + 5, 5):
+        run.run_to(step)
+        if (loss := loss_of(model, x, y)) < GOAL or run.diverged:
             break
-    losses = surface(best.model, x, y, places)
-    found = {"recipe": best.recipe.label, "steps": best.steps, "loss": loss, "losses": losses}
-    return found | {"roughness": roughness(np.array(losses))}
+    losses = surface(model, x, y, places)
+    found = {"steps": run.steps, "loss": loss, "roughness": roughness(np.array(losses))}
+    return found | {"losses": losses}
 
 
 @tinyres.no_grad()
 def loss_of(model: nn.Module, x: Tensor, y: Tensor) -> float:
-    loss = nn.functional.cross_entropy(model(x), y).item()
-    return np.inf if np.isnan(loss) else loss
+    return nn.functional.cross_entropy(model(x), y).item()
 
 
 @tinyres.no_grad()
@@ -98,55 +89,49 @@ def roughness(losses: np.ndarray) -> float:
 
 def conclude(plain: Record, residual: Record) -> Claims:
     claims = Claims()
-    if late := [net for net in (plain, residual) if net["loss"] >= GOAL]:
-        ends = (f'"{net["name"]}" stops at a loss of {number(net["loss"])}' for net in late)
-        evidence = f"The goal was {GOAL}, but {' and '.join(ends)}."
-        unfair = (
-            "The two shapes cannot be compared fairly, because training did not reach the goal."
+    evidence = f"To reach a loss below {GOAL}, it took {residual['steps']} steps with skips and "
+    evidence += f"{plain['steps']} without. There the roughness is {residual['roughness']:.2f} "
+    evidence += f"with skips and {plain['roughness']:.2f} without."
+    outcome = on_every_seed([plain["roughness"] > CLEARLY * residual["roughness"]], evidence)
+    if not (plain["loss"] < GOAL and residual["loss"] < GOAL):
+        advice = (
+            f"Both must reach a loss below {GOAL}: change --lr, --epochs or the network's size."
         )
-        outcome = Outcome("unclear", evidence, unfair)
-    else:
-        evidence = f"At about the same loss, its roughness is {residual['roughness']:.2f} with "
-        evidence += f"skips and {plain['roughness']:.2f} without. Getting there took "
-        evidence += f"{residual['steps']} steps with skips, and {plain['steps']} without."
-        outcome = on_every_seed([plain["roughness"] > CLEARLY * residual["roughness"]], evidence)
+        outcome = Outcome("unclear", advice, "This run cannot compare the two shapes fairly.")
     claims.state(
         outcome,
-        yes="Skip connections make the loss smoother. Without them, every layer reshapes a change "
-        "in the layers before it, and adds folds. On a smooth loss, a gradient stays right for "
-        "longer.",
+        yes="Skip connections make the loss smoother. In a plain network, each layer reshapes every "
+        "change in the layers before it. That folds the loss, so a gradient is soon out of date.",
         no="At this size, skip connections do not make the loss clearly smoother.",
-        try_next="Give it more --epochs, another --lr or a smaller --depth."
-        if late
-        else "Try --depth 6. And --seed 1 gives another plane: this is two directions of thousands.",
+        try_next="Run it with --depth 6 as well, and add --plot loss.png to see the two shapes.",
     )
     return claims
 
 
 def explain(result: Record) -> Parts:
-    nets, places = result["networks"], result["places"]
-    rows = [[net[key] for key in ("name", "recipe", "steps", "loss", "roughness")] for net in nets]
-    headers = ["network", "optimizer, rate", "steps", "training loss", "roughness"]
-    yield Table(f"{result['depth']} layers with BatchNorm", headers, rows, "llrrr")
-    yield (
-        "Roughness is how much the slope changes from one point to the next, as a share of the "
-        "slope. A flat hillside has 0, and pure noise has 1.7."
+    rows = [
+        [net[key] for key in ("name", "steps", "loss", "roughness")] for net in result["networks"]
+    ]
+    headers = ["network", "steps", "training loss", "roughness"]
+    yield Table(
+        f"{result['depth']} layers with BatchNorm, on a plane around the weights", headers, rows
     )
-    middle = len(places) // 2
-    cuts = {net["name"]: [dict(zip(places, net["losses"][middle], strict=True))] for net in nets}
-    yield Chart("Along direction 1", "distance", "training loss", cuts, log=0, points=5)
-    yield "At a distance of 1, the weights have moved by as much as their own size."
-    yield Sheet(partial(draw_surfaces, nets, places), height=4.6)
+    yield "Roughness is how much the loss's slope changes from one point of the plane to the next."
+    yield "An even slope has a roughness of 0, and pure noise has 1.7."
+    yield Sheet(partial(draw_surfaces, result["networks"], result["places"]))
 
 
 def draw_surfaces(nets: list[Record], places: list[float], figure: Any) -> None:
     heights = np.ma.masked_invalid([net["losses"] for net in nets]).filled(np.nan)
     top = np.nanmax(heights, initial=1)  # one scale for both
+    figure.suptitle("The loss around the trained weights, which are in the middle")
     panels = figure.subplots(1, len(nets), subplot_kw={"projection": "3d"})
     for net, height, axes in zip(nets, heights, panels, strict=True):
         shading = {"cmap": "viridis", "vmin": 0, "vmax": top, "edgecolor": "#0004", "lw": 0.2}
         axes.plot_surface(*np.meshgrid(places, places), height, **shading)
-        axes.set(title=f"{net['name']}, after {net['steps']} steps", zlabel="loss", zlim=(0, top))
+        axes.set(
+            title=f"{net['name']}: {net['loss']:.2f} after {net['steps']} steps", zlim=(0, top)
+        )
         axes.set(xlabel="direction 1", ylabel="direction 2", xticks=(-1, 0, 1), yticks=(-1, 0, 1))
 
 
@@ -154,23 +139,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_count(parser, "--depth", 24, "layers, an even number", 4)
     options.add_count(parser, "--width", 64, "units in a layer")
     options.add_count(parser, "--epochs", 40, f"at the most, to reach a loss of {GOAL}")
-    options.add_count(parser, "--points", 21, "along each direction, an odd number", 5, 201)
+    parser.add_argument(
+        "--lr", type=options.non_negative, default=0.02, help="SGD's (default 0.02)"
+    )
     options.add_data(parser)
-    training.add_flags(parser, "SGD 0.02")
 
 
 def run(args: argparse.Namespace) -> Record:
-    if args.depth % 2 or not args.points % 2:
-        raise ValueError("--depth must be even, and --points odd so that one is in the middle")
-    data = training.load(args.data, args.device)
-    recipes = training.recipes(args, Recipe(args.epochs, "sgd", lr=0.02))
-    weights = args.width * (args.depth * args.width + data.x_train[0].numel())
-    floats = (4 * len(recipes) + 3) * weights + 500 * args.depth * args.width
+    if args.depth % 2:
+        raise ValueError("--depth must be even: a block has two layers")
+    data, recipe = training.load(args.data, args.device), Recipe(args.epochs, "sgd", args.lr)
+    inputs, places, nets = data.x_train[0].numel(), np.linspace(-1, 1, POINTS).tolist(), []
+    floats = 7 * args.width * (args.depth * (args.width + 100) + inputs)
     options.check_memory(floats, "lower --depth or --width")
-    places = np.linspace(-1, 1, args.points).round(4).tolist()
-    job = partial(measure, data, recipes, places, args.seed, depth=args.depth, width=args.width)
-    found = parallel.run([partial(job, skips=False), partial(job, skips=True)], "training", floats)
-    nets = [{"name": name} | net for name, net in zip(("plain", "skips"), found, strict=True)]
+    for name, skips in terminal.progress({"plain": False, "skips": True}.items(), "training"):
+        tinyres.manual_seed(args.seed)  # the same weights for both, and the same directions
+        model = network(inputs, data.classes, args.depth, args.width, skips)
+        nets.append({"name": name} | measure(model, data, recipe, places, args.seed))
     return {"depth": args.depth, "places": places, "networks": nets, "claims": conclude(*nets)}
 
 

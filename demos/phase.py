@@ -23,7 +23,7 @@ import numpy as np
 import tinyres
 from tinyres import Tensor, autograd, nn
 from tinyres.demos import cli
-from tinyres.demos.shell import options, parallel, report, training
+from tinyres.demos.shell import options, report, training
 from tinyres.demos.shell.claims import Claims, on_every_seed
 from tinyres.demos.shell.report import Parts, Table
 from tinyres.demos.shell.terminal import number
@@ -33,22 +33,17 @@ BIAS_VARIANCES = (0.0, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3)
 COLUMNS = 16  # values of σ_w²
 
 
-def network(
-    x: Tensor, layers: list, f: nn.Module, weight_variance: float, bias_variance: float
-) -> list[Tensor]:
+def network(x: Tensor, layers: list, f: nn.Module, var_w: float, var_b: float) -> list[Tensor]:
     """Each layer's output. `layers` has weights and biases of variance 1, to be scaled here."""
     outputs = [x]
     for weight, bias in layers:
-        scale = math.sqrt(weight_variance / len(weight))  # len(weight) is fan_in
-        outputs.append(f(scale * outputs[-1] @ weight + math.sqrt(bias_variance) * bias))
+        scale = math.sqrt(var_w / len(weight))  # len(weight) is fan_in
+        outputs.append(f(scale * outputs[-1] @ weight + math.sqrt(var_b) * bias))
     return outputs[1:]
 
 
-def measured_chi(
-    x: Tensor, f: nn.Module, depth: int, width: int, weight_variances: list[float], seed: int
-) -> list[list[float]]:
+def measured_chi(x: Tensor, f: nn.Module, depth: int, width: int, variances: list[float]) -> list:
     """A map of χ, with a row for each σ_b². One draw serves it all: only its scale changes."""
-    tinyres.manual_seed(seed)
 
     def randn(*shape: int) -> Tensor:
         return tinyres.randn(*shape, device=x.device).double()  # in chaos, float32 would overflow
@@ -63,7 +58,7 @@ def measured_chi(
         growth = ((gradient * gradient).sum() / (top * top).sum()).item()
         return growth ** (1 / (len(settled) - 1))
 
-    return [[chi(each, bias) for each in weight_variances] for bias in BIAS_VARIANCES]
+    return [[chi(each, bias) for each in variances] for bias in BIAS_VARIANCES]
 
 
 def measured_edge(weight_variances: list[float], chis: list[float]) -> float | None:
@@ -100,40 +95,32 @@ def bisect(is_too_low: Callable[[float], bool]) -> float:
     return low
 
 
-def conclude(activation: str, row: Record) -> Claims:
-    claims, edge, theory = Claims(), row["measured_weight_variance"], row["weight_variance"]
-    factors = f"{number(row['chi'][0] ** 0.5)} to {number(row['chi'][-1] ** 0.5)}"
-    evidence = f"That is with biases of variance {row['bias_variance']}. From the smallest weights "
-    evidence += f"tried to the largest, a layer multiplies the gradient's size by {factors}."
+def conclude(f: str, row: Record) -> Claims:
+    claims, edge = Claims(), row["measured_edge"]
+    evidence = f"That is with biases of variance {row['bias_variance']}. The formula in --help, "
+    evidence += f"which assumes very wide and deep networks, gives {number(row['edge'])}."
     claims.state(
         on_every_seed([edge is not None], evidence),
-        yes=f"With {activation}, the weights need a variance of {number(edge)} ÷ (a layer's "
-        "inputs). With less, the gradient vanishes over many layers. With more, it explodes.",
-        no=f"With {activation}, none of the variances tried keeps the gradient's size here.",
+        yes=f"With {f}, the weights need a variance of {number(edge)} / fan_in. With less, the "
+        "gradient shrinks in every layer, and vanishes. With more, it grows, and explodes.",
+        no=f"With {f}, none of the variances tried keeps the gradient's size in this network.",
         try_next="A steady gradient is not all that a deep network needs: see tinyres depth",
-    )
-    claims.state(
-        on_every_seed([abs((edge or 0) / theory - 1) < 0.1], f"It gives {number(theory)}."),
-        yes="A formula predicts that variance to within 10%. At that point, the weights enlarge "
-        "the gradient by just as much as the activation's slope shrinks it.",
-        no="The formula for that variance is off by over 10% here. It assumes very wide layers, "
-        "and a signal whose size has settled.",
-        try_next="The formula is in --help. With --activation relu it gives Kaiming's variance.",
     )
     return claims
 
 
 def explain(result: Record) -> Parts:
-    headers = [f"weights\n{variance:.3g}" for variance in result["weight_variances"][3::4]]
+    yield "  fan_in is the number of a layer's inputs."
     rows = []
     for row in result["rows"]:
         factors = [f"× {chi**0.5:.2f}" for chi in row["chi"][3::4]]
-        edges = row["measured_weight_variance"], row["weight_variance"]
-        rows.append([f"{row['bias_variance']:g}", *factors, *edges])
-    headers = ["variance\nof biases", *headers, "× 1 at,\nmeasured", "× 1 at,\nformula"]
-    yield Table("What one layer does to the gradient's size", headers, rows)
-    yield '"weights 2" would mean a variance of 2 ÷ (the number of a layer\'s inputs).'
-    yield "The line where the factor is 1 is known as the edge of chaos."
+        rows.append([f"{row['bias_variance']:g}", *factors, row["measured_edge"], row["edge"]])
+    headers = [f"weights:\n{variance:.3g}/fan_in" for variance in result["weight_variances"][3::4]]
+    headers = ["biases", *headers, "edge,\nmeasured", "edge,\nformula"]
+    yield Table(
+        "What a layer does to the gradient's size, for each pair of variances", headers, rows
+    )
+    yield "The edge is the variance of the weights, times fan_in, at which the factor is 1."
     yield partial(draw_map, result)
 
 
@@ -142,12 +129,11 @@ def draw_map(result: Record, axes: Any) -> None:
     factors = np.sqrt([row["chi"] for row in rows])
     mesh = axes.pcolormesh(result["weight_variances"], BIAS_VARIANCES, factors, **colours)
     axes.figure.colorbar(mesh, label="a layer multiplies the gradient's size by", extend="both")
-    axes.plot([row["weight_variance"] for row in rows], BIAS_VARIANCES, "k-", label="× 1, formula")
-    found = [row["measured_weight_variance"] or math.nan for row in rows]
-    axes.plot(found, BIAS_VARIANCES, "ko", label="× 1, measured")
-    axes.set(xlabel="variance of the weights × a layer's inputs", ylabel="variance of the biases")
+    axes.plot([row["edge"] for row in rows], BIAS_VARIANCES, "k-", label="edge, formula")
+    found = [row["measured_edge"] or math.nan for row in rows]
+    axes.plot(found, BIAS_VARIANCES, "ko", label="edge, measured")
+    axes.set(xlabel="variance of the weights × fan_in", ylabel="variance of the biases")
     axes.set_title(f"{result['activation']}: the gradient vanishes in blue, and explodes in red")
-    axes.grid(False)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -156,7 +142,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--activation", choices=options.ACTIVATIONS, default="tanh", help="default tanh")
     options.add_data(parser)
-    options.add_seeds(parser, default=3)
 
 
 def run(args: argparse.Namespace) -> Record:
@@ -167,12 +152,10 @@ def run(args: argparse.Namespace) -> Record:
     theory = [predicted_edge(f, variance) for variance in BIAS_VARIANCES]
     step = math.ceil(1.4 * max(theory)) / COLUMNS  # so that the edge runs through the map
     variances = [step * (column + 1) for column in range(COLUMNS)]
-    measure = partial(measured_chi, x, f, args.depth, args.width, variances)
-    maps = parallel.run([partial(measure, s) for s in options.seeds(args)], "measuring", floats)
-    rows = []
-    for bias, edge, chi in zip(BIAS_VARIANCES, theory, np.exp(np.log(maps).mean(0)), strict=True):
-        row = {"bias_variance": bias, "chi": chi.tolist(), "weight_variance": edge}
-        rows.append(row | {"measured_weight_variance": measured_edge(variances, chi)})
+    rows, chis = [], measured_chi(x, f, args.depth, args.width, variances)
+    for bias, edge, chi in zip(BIAS_VARIANCES, theory, chis, strict=True):
+        found = measured_edge(variances, chi)
+        rows.append({"bias_variance": bias, "chi": chi, "edge": edge, "measured_edge": found})
     result = {"activation": args.activation, "weight_variances": variances, "rows": rows}
     return result | {"claims": conclude(args.activation, rows[1])}  # small biases, as is usual
 

@@ -58,8 +58,11 @@ class Recurrent(nn.Module):
         return self.head(self.states(images)[-1])
 
 
-def gradients(build: Build, data: Data, seed: int) -> Record:
-    """Before training: the gradient's length by steps back from the last state, where it is 1."""
+def gradients(build: Build, data: Data, seed: int) -> list[list[float]]:
+    """Before training: the gradient's length by steps back from the last state, where it is 1.
+
+    The first curve is the median, and the others are the single draws.
+    """
     draws = []
     for draw in range(DRAWS):
         tinyres.manual_seed(seed + draw)
@@ -68,27 +71,25 @@ def gradients(build: Build, data: Data, seed: int) -> Record:
         grads = tinyres.autograd.grad(states[-1], states[::-1], tinyres.randn_like(states[-1]))
         lengths = tinyres.stack(grads).flatten(1).norm(dim=1)
         draws.append(np.fmin((lengths / lengths[0]).tolist(), HUGE))
-    low, middle, high = np.quantile(draws, (0, 0.5, 1), axis=0).tolist()
-    return {"median": middle, "lowest": low, "highest": high}
+    return np.vstack([np.median(draws, axis=0), draws]).tolist()
 
 
 def size(gradient: float) -> str:
     return number(gradient) if gradient < HUGE else f"over {HUGE:g}"
 
 
-def conclude(study: Study, f: str, back: dict[str, Record], nets: dict[str, Record]) -> None:
+def conclude(study: Study, f: str, bare: Record, activated: Record, nets: Record) -> None:
     usual, gaussian = "orthogonal, gain 1", "Gaussian, gain 1"
-    bare, kept = (back[usual][key]["median"][-1] for key in ("bare", "activated"))
-    evidence = f"A gradient of size 1 at the last step is {size(kept)} at the first. "
+    kept, without = activated[usual][0][-1], size(bare[usual][0][-1])
+    evidence = f"A gradient of size 1 at the last step arrives at the first as {size(kept)}."
     study.state(
-        on_every_seed([kept > 0.5], evidence + f"With no activation it is {size(bare)}."),
-        yes="Yes: orthogonal weights carry the gradient back. They only turn it.",
-        no=f"Only without an activation: with {f}, the gradient still shrinks. An orthogonal "
-        f"matrix keeps a vector's length, but each step also multiplies by the slope of {f}, "
-        "which is mostly below 1.",
-        try_next="A gain above 1 makes up for the activation's slope: try --gain 1.1 1.2 1.3",
+        on_every_seed([kept > 0.5], f"{evidence} With no activation, it arrives as {without}."),
+        yes="Yes: orthogonal weights carry the gradient back. They turn it, and keep its length.",
+        no=f"Only if there is no activation: with {f}, the gradient still shrinks. An orthogonal "
+        f"matrix keeps a vector's length, but each step also multiplies by the slope of {f}.",
+        try_next="A gain above 1 makes up for a slope below 1: try --gain 1.1 1.2 1.3",
     )
-    low, high = (back[gaussian]["bare"][key][-1] for key in ("lowest", "highest"))
+    low, *_, high = sorted(draw[-1] for draw in bare[gaussian])
     evidence = f"With no activation, {DRAWS} random matrices give {size(low)} to {size(high)}."
     study.state(
         on_every_seed([high > 10 * low], evidence),
@@ -97,29 +98,27 @@ def conclude(study: Study, f: str, back: dict[str, Record], nets: dict[str, Reco
         no="At this size, Gaussian weights give similar gradients from one draw to the next.",
     )
     for name in [name for name in nets if name not in (usual, gaussian)]:
-        arrives = back[name]["activated"]["median"][-1]
-        why = f"Its gradient starts out at {size(arrives)}, against {size(kept)}."
-        study.state(
-            beats(nets[usual], nets[name]),
-            yes=f'"{name}" trains worse than gain 1. {why}',
-            no=f'"{name}" trains better than gain 1. {why}',
-        )
+        finding = f"A {name.removeprefix('orthogonal, ').replace(' ', ' of ')} trains"
+        why = f"At the start, the gradient arrives as {size(activated[name][0][-1])} with it."
+        outcome = beats(nets[usual], nets[name])
+        study.state(outcome, f"{finding} worse than 1. {why}", no=f"{finding} better than 1. {why}")
 
 
 def explain(result: Record) -> Parts:
-    back, f = result["gradients"], result["activation"]
-    cases = {"bare": "with no activation", "activated": f"with {f}"}
-    rows = [[name, *(size(own[key]["median"][-1]) for key in cases)] for name, own in back.items()]
+    cases = {
+        "with no activation": result["bare"],
+        f"with {result['activation']}": result["activated"],
+    }
+    rows = [
+        [name, *(size(case[name][0][-1]) for case in cases.values())] for name in result["bare"]
+    ]
     title = f"Before training: the gradient at the first of {result['steps']} steps (last step = 1)"
-    yield Table(title, ["weights", *cases.values()], rows)
-    yield f"The gain multiplies all weights. Each figure is the median of {DRAWS} random matrices."
-    for key, words in cases.items():
-        lines, bands = {}, {}
-        for name, own in back.items():
-            lines[name] = [dict(enumerate(own[key]["median"]))]
-            bands[name] = dict(enumerate(zip(own[key]["lowest"], own[key]["highest"], strict=True)))
-        title = f"Before training, {words}: median and range"
-        yield Chart(title, "steps back", "size of the gradient", lines, bands=bands)
+    yield Table(title, ["weights", *cases], rows)
+    yield f"The gain is a factor on the matrix. Each figure is the median of {DRAWS} matrices."
+    for words, case in cases.items():
+        lines = {name: [dict(enumerate(draw)) for draw in draws] for name, draws in case.items()}
+        title = f"Before training, {words} (faint lines are single matrices)"
+        yield Chart(title, "steps back", "size of the gradient", lines)
     yield from study_report.losses(result)
 
 
@@ -133,19 +132,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> Record:
-    study, f, back = Study(args), args.activation, {}
+    study, f, bare, activated = Study(args), args.activation, {}, {}
     study.floats = 8 * args.width * (args.width + args.steps * Recipe.batch_size)
     options.check_memory(study.floats, "lower --width or --steps")
     kinds = [("orthogonal", gain) for gain in sorted({1, *args.gain})] + [("Gaussian", 1)]
     variants = {f"{kind}, gain {gain:.10g}": {"kind": kind, "gain": gain} for kind, gain in kinds}
     build = partial(Recurrent, steps=args.steps, width=args.width, f=f)
     for name, variant in variants.items():
-        bare = gradients(partial(build, **variant, f="linear"), study.data, args.seed)
-        activated = gradients(partial(build, **variant), study.data, args.seed)
-        back[name] = {"bare": bare, "activated": activated}
-    title = f"Training with {f}, and with the gradient clipped to a length of 1"
-    conclude(study, f, back, study.train(build, variants, Recipe(args.epochs, clip=1.0), title))
-    return study.as_dict(steps=args.steps, activation=f, gradients=back)
+        bare[name] = gradients(partial(build, **variant, f="linear"), study.data, args.seed)
+        activated[name] = gradients(partial(build, **variant), study.data, args.seed)
+    nets = study.train(build, variants, Recipe(args.epochs, clip=1.0), f"Training with {f}")
+    conclude(study, f, bare, activated, nets)
+    return study.as_dict(steps=args.steps, activation=f, bare=bare, activated=activated)
 
 
 show, plot = report.of(__doc__, explain)
