@@ -50,7 +50,7 @@ def grad(
     for index, (x, node) in enumerate(zip(inputs, nodes, strict=True)):
         if node in found:
             with GradMode(create_graph):
-                grads.append(found[node].clone())  # a rule may hand one array to several inputs
+                grads.append(found[node]._packed())  # a rule may hand one array to several inputs
         elif materialize_grads or allow_unused:
             grads.append(zeros_like(x) if materialize_grads else None)
         else:

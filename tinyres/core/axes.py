@@ -99,6 +99,8 @@ def plain_key(key: Any, array: Array) -> Key:
                 raise IndexError(
                     f"indices must be integers or bools, not {part.dtype}: use .long()"
                 )
+            if part.dtype == np.uint8:  # PyTorch's older kind of mask
+                part = part != 0
             if device_of(part) == "cuda":
                 check_same_device(array, part)
             # x[tensor(0)] is a view, like x[0]. The copy protects backward from a later write.

@@ -36,6 +36,7 @@ class Op(str):
     range = (-inf, inf)
     is_elementwise = is_rearrangement = False
     is_linear = False  # in all of its inputs together
+    is_product = False  # linear in each input, so that a rule reads only the others
     again: Callable[..., Any] | None = None
 
     def run(self, inputs: Sequence[Any], settings: Mapping[str, Any]) -> Any:
@@ -69,6 +70,7 @@ def op(
         facts.is_elementwise = kind in ("copy", "step", "arithmetic", "activation")
         facts.is_rearrangement = kind in ("copy", "move")
         facts.is_linear = linear or facts.is_rearrangement
+        facts.is_product = kind == "product" or facts == "mul"
         return function
 
     return attach

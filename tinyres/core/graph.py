@@ -17,18 +17,17 @@ from __future__ import annotations
 import itertools
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 from weakref import ref
 
-import numpy as np
-
+from . import memory
 from .axes import Shape
 from .backend import Array, check_same_device
 from .dtypes import DType
 from .facts import Op
 from .hooks import Hooks, run_hooks
-from .layout import usual_strides
 from .modes import GradMode, mode, watchable
 
 if TYPE_CHECKING:
@@ -51,10 +50,7 @@ def record(
     memory. An input with None for a rule gets no gradient. `is_view` says that the value shares the
     first input's memory. The settings are the function's other arguments, for the diagnostics.
     """
-    op, first = function.op, inputs[0][0]
-    output = first._of(value, first._version if is_view else None)
-    if not (is_view or (type(output.array) is np.ndarray and value.flags.c_contiguous)):
-        output._strides = usual_strides(value, inputs if op.is_elementwise else ())
+    op, output = function.op, inputs[0][0]._of(value)
     if mode.recording[-1]:
         parents, rules = [], []
         for x, rule in inputs:
@@ -63,39 +59,45 @@ def record(
                 parents.append(parent)
                 rules.append(rule)
         if parents:
-            output._node = node = Node(op, output, parents, rules)
-            for place in op.places_read:
-                node.watch(inputs[place][0])
-            if "output" in op.reads:
-                node.output = output._alias(None)
-                node.watch(node.output)
+            output._node = Node(op, ref(output), parents, rules)
+    memory.keep_track(op, output, inputs, is_view)  # for views, and for writes in place
     if mode.observer is not None:
         mode.observer(op, output, [x for x, _ in inputs], settings)
     return output
 
 
+def by_product(y: Tensor, value: Array, rule: Rule) -> Tensor:
+    """A value that y's op computed on the way, such as a norm's σ, for use in that op's rule.
+
+    It depends on the op's one input too, so second derivatives need a rule for it. That may read y.
+    """
+    result = y._of(value)
+    if mode.recording[-1] and y._node is not None:
+        result._node = Node(y._node.op, ref(result), y._node.parents, [rule])
+        memory.watch(result._node, y)
+    return result
+
+
 LEAF = Op("leaf")
 LEAF.rule = "a leaf: its gradient is complete"
-_clock = itertools.count()
 
 
+@dataclass(slots=True, weakref_slot=True, eq=False, repr=False)
 class Node:
     """One recorded op. A leaf, such as a weight, is a node with no parents."""
 
-    shape: Shape  # of its value, and so of its gradient: noted by each op that uses the value
-    dtype: DType
+    op: Op
+    tensor: ref[Tensor]  # the tensor owns its node, not the reverse
+    parents: Sequence[Node] = ()
+    rules: Sequence[Rule] = ()  # one for each parent
+    birth: int = field(default_factory=itertools.count().__next__)  # a newer node's is higher
+    shape: Shape = ()  # of its value, and so of its gradient: noted by each op that uses the value
+    dtype: DType = None
+    keeps_grad: bool = False  # whether backward() fills the tensor's .grad
     output: Tensor | None = None  # a detached twin of the result, if the rules ask for it
-    watched: tuple[ref[Tensor], ...] = ()  # the tensors that the rules read
-    is_stale = False  # whether one of them has been overwritten since
     hooks: Hooks | None = None
-
-    def __init__(
-        self, op: Op, tensor: Tensor, parents: Sequence[Node] = (), rules: Sequence[Rule] = ()
-    ) -> None:
-        self.op, self.parents, self.rules = op, parents, rules
-        self.birth = next(_clock)
-        self.tensor = ref(tensor)  # the tensor owns its node, not the reverse
-        self.keeps_grad = not parents  # whether backward() fills that tensor's .grad
+    watched: tuple[ref[Tensor], ...] = ()  # the inputs that the rules read: see memory/
+    is_stale: bool = False  # whether something that they read has been overwritten since
 
     def edges(self) -> Iterator[tuple[Node, Rule]]:
         """Each parent, with the rule that leads back to it. None are left after `free`."""
@@ -110,14 +112,6 @@ class Node:
         if share.array.shape != parent.shape:
             share = share.sum_to_size(parent.shape)
         return share if share.array.dtype == parent.dtype else share.to(parent.dtype)
-
-    def watch(self, x: Tensor) -> None:
-        """A rule reads x long after the op ran. A write in between must not go unnoticed."""
-        self.watched += (ref(x),)
-        readers = x._version.readers = x._version.readers or []
-        readers.append(ref(self))
-        if len(readers) > 32 and len(readers).bit_count() == 1:  # now and then, drop the dead
-            readers[:] = [reader for reader in readers if reader()]
 
     def check(self) -> None:
         """Refuse to differentiate with values that are gone or have changed."""
@@ -216,12 +210,17 @@ def backward(
     """
     grads = backpropagate([seed(loss, gradient)], None, retain_graph, create_graph)
     with GradMode(create_graph), _adding:
-        while grads:
-            node, grad = grads.popitem()
-            tensor = node.tensor()
-            if tensor is not None and tensor._node is node:
-                # A rule may hand one array to several inputs, so each keeps its own copy.
-                tensor._grad = grad.clone() if tensor._grad is None else tensor._grad + grad
+        for node in grads:  # a rule may hand one array to several inputs, so each gets a copy
+            grads[node] = grads[node]._packed()
+        for node, grad in grads.items():
+            if (x := node.tensor()) is None or x._node is not node:
+                continue
+            if x._grad is None:
+                x._grad = grad
+            elif x.is_leaf and not create_graph:
+                x._grad += grad  # in place, so that whoever kept that tensor sees the sum
+            else:
+                x._grad = x._grad + grad
 
 
 def seed(x: Tensor, gradient: Tensor | None) -> tuple[Node, Tensor]:

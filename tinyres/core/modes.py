@@ -1,9 +1,9 @@
 """Whether ops are recorded for backward, and who is watching them."""
 
 import functools
+import inspect
 import threading
-from collections.abc import Callable
-from contextlib import ContextDecorator
+from collections.abc import Callable, Generator
 from typing import Any
 
 from .facts import Function
@@ -38,7 +38,7 @@ def is_grad_enabled() -> bool:
     return mode.recording[-1]
 
 
-class GradMode(ContextDecorator):
+class GradMode:
     """Turn recording on or off for a `with` block or a decorated function."""
 
     def __init__(self, enabled: bool) -> None:
@@ -50,12 +50,41 @@ class GradMode(ContextDecorator):
     def __exit__(self, *exception: object) -> None:
         mode.recording.pop()
 
+    def __call__(self, function: Function) -> Function:
+        @functools.wraps(function)
+        def call(*args: Any, **options: Any) -> Any:
+            with self:
+                return function(*args, **options)
 
-def no_grad() -> GradMode:
-    """Record nothing inside this block: for evaluation, and for updating weights."""
-    return GradMode(False)
+        @functools.wraps(function)
+        def steps(*args: Any, **options: Any) -> Any:
+            return (yield from _in_its_own_mode(function(*args, **options), [self.enabled]))
+
+        return steps if inspect.isgeneratorfunction(function) else call  # type: ignore[return-value]
 
 
-def enable_grad() -> GradMode:
+def _in_its_own_mode(generator: Generator[Any, Any, Any], own: list[bool]) -> Any:
+    """A generator's body runs in pieces, between which the caller's mode holds."""
+    resume, sent = generator.send, None
+    while True:
+        callers, mode.recording = mode.recording, own
+        try:
+            item = resume(sent)
+        except StopIteration as end:
+            return end.value
+        finally:
+            mode.recording = callers
+        try:
+            resume, sent = generator.send, (yield item)
+        except BaseException as error:  # from the caller's throw() or close()
+            resume, sent = generator.throw, error
+
+
+def no_grad(function: Any = None, /) -> Any:
+    """Record nothing inside this block, or this function: for evaluation, and to update weights."""
+    return GradMode(False) if function is None else GradMode(False)(function)
+
+
+def enable_grad(function: Any = None, /) -> Any:
     """Record again, inside a `no_grad` block."""
-    return GradMode(True)
+    return GradMode(True) if function is None else GradMode(True)(function)

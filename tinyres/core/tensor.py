@@ -13,7 +13,7 @@ import operator
 from collections.abc import Iterator
 from types import ModuleType
 from typing import Any, Self
-from weakref import WeakValueDictionary
+from weakref import ref
 
 import numpy as np
 
@@ -36,8 +36,8 @@ from . import backend, dtypes, graph
 from .axes import Shape, Size, more_keywords, one_axis
 from .backend import Array, Device
 from .graph import Node
-from .layout import Block, Move
-from .memory import Source, Version
+from .memory import Version, copies, layout
+from .memory.layout import PLAIN, Layout
 
 
 class Tensor(PyTorchMethods):
@@ -47,37 +47,33 @@ class Tensor(PyTorchMethods):
     The base class adds PyTorch's further methods, composed of those below. A reader can skip it.
     """
 
-    __slots__ = ("__dict__", "__weakref__", "_node", "_version", "array")
+    __slots__ = ("__dict__", "__weakref__", "_grad", "_layout", "_node", "_version", "array")
     array: Array  # NumPy's or CuPy's. Nothing done to it directly is tracked.
-    _version: Version  # stands for that memory
     _node: Node | None  # its place in the graph; None if it needs no gradient
     _leaf: Node | None = None  # the place that it returns to, after being frozen
-    _grad: Tensor | None = None
-    _source: Source | None = None  # for a view: see memory.py
-    _views: WeakValueDictionary[builtins.int, Tensor] | None = None
-    _strides: Shape | None = None  # for an unusual order in memory: see layout.py
-    _block: Block | None = None
-    _moves: tuple[Move, ...] = ()
+    _grad: Tensor | None
+    _version: Version  # these two are for views, and for writes in place: see memory/
+    _layout: Layout
 
     def __init__(self, data: Any = (), requires_grad: Any = False, *sizes: builtins.int) -> None:
         if isinstance(data, builtins.int) and not isinstance(requires_grad, builtins.bool):
             data, requires_grad = Size((data, requires_grad, *sizes)), False  # Tensor(2, 3)
-        self.array, self._version = dtypes.data_or_shape((data,), dtypes.float32), Version()
-        self._node = None
-        self.requires_grad = requires_grad
+        array = dtypes.data_or_shape((data,), dtypes.float32)
+        copies.set_state(self, (array, requires_grad, None))
 
     @staticmethod
     def _of(array: Array, version: Version | None = None) -> Tensor:
         """Wrap an array as it is, with no checks."""
         new = object.__new__(Tensor)
         new.array = np.asarray(array) if isinstance(array, np.generic) else array  # a 0-d result
-        new._version, new._node = version or Version(), None
+        new._node = new._grad = None
+        new._version, new._layout = version or Version(), PLAIN
         return new
 
     def _alias(self, node: Node | None) -> Tensor:
         """The same memory at another place in the graph."""
         new = Tensor._of(self.array, self._version)
-        new._node, new._strides = node, self._strides
+        new._node = node
         return new
 
     # Gradients
@@ -112,7 +108,8 @@ class Tensor(PyTorchMethods):
             raise RuntimeError("a computed tensor cannot leave its graph: use .detach()")
         if wanted and not self.is_floating_point():
             raise TypeError(f"only floats have gradients, and this is {self.dtype}: use .float()")
-        self._leaf, self._source = self._leaf or Node(graph.LEAF, self), None
+        self._leaf = self._leaf or Node(graph.LEAF, ref(self), keeps_grad=True)
+        layout.forget_source(self)
         self._node = self._leaf if wanted else None
 
     def requires_grad_(self, requires_grad: builtins.bool = True) -> Self:
@@ -159,7 +156,7 @@ class Tensor(PyTorchMethods):
     where, masked_fill, clamp = choices.where, choices.masked_fill, choices.clamp
     maximum, minimum = choices.maximum, choices.minimum
 
-    sum, mean = reductions.sum, reductions.mean
+    sum, mean = more_keywords(reductions.sum), more_keywords(reductions.mean)
     var, std = more_keywords(reductions.var), more_keywords(reductions.std)
     norm, sum_to_size = more_keywords(reductions.norm), reductions.sum_to_size
 
@@ -170,7 +167,7 @@ class Tensor(PyTorchMethods):
     reshape, view, flatten = shapes.reshape, shapes.view, shapes.flatten
     squeeze, unsqueeze, expand = shapes.squeeze, shapes.unsqueeze, shapes.expand
     permute, transpose = shapes.permute, shapes.transpose
-    clone, contiguous = shapes.clone, shapes.contiguous
+    clone, contiguous, _packed = shapes.clone, shapes.contiguous, shapes.packed
 
     __getitem__, gather = indexing.getitem, indexing.gather
     split, chunk = indexing.split, indexing.chunk
@@ -204,6 +201,8 @@ class Tensor(PyTorchMethods):
     __bool__, __float__ = map(conversions.as_number, (builtins.bool, builtins.float))
     __int__, __index__ = map(conversions.as_number, (builtins.int, operator.index))
     __repr__ = conversions.text
+    __copy__, __deepcopy__ = copies.shallow_copy, copies.deep_copy
+    __getstate__, __setstate__ = copies.get_state, copies.set_state
 
     @property
     def T(self) -> Tensor:

@@ -8,10 +8,12 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from typing import Any
+from weakref import ref
 
 from .. import nn
 from ..core.facts import Op
 from ..core.graph import Node, backpropagate, newest_first, seed
+from ..core.memory import watch
 from ..core.tensor import Tensor, constant
 from ..ops.shapes import clone
 from .running import Loss, call_model, first_tensor, loss_of, map_tensors, observe_ops, on_device
@@ -163,9 +165,9 @@ class Recording:
         self.steps.append(step)
         # The twin shares the memory. A write first hands the old numbers to each node that reads
         # them, so one node is there only to receive them.
-        keeper = Node(clone.op, step.output, rules=[clone])  # type: ignore[attr-defined]
+        keeper = Node(clone.op, ref(step.output), rules=[clone])  # type: ignore[attr-defined]
         keeper.output = step.output
-        keeper.watch(step.output)
+        watch(keeper, step.output)
         self._keepers.setdefault(original._version, []).append((step.output, keeper))
 
     def _find_weight(self, step: Step) -> None:

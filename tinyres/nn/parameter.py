@@ -4,7 +4,7 @@ from typing import Any
 
 from ..core.creation import empty
 from ..core.dtypes import DType
-from ..core.layout import reorder
+from ..core.memory.layout import take_over
 from ..core.modes import watchable
 from ..core.tensor import Tensor
 
@@ -16,8 +16,8 @@ class Parameter(Tensor):
     def __init__(self, data: Tensor, requires_grad: bool = True) -> None:
         if not isinstance(data, Tensor):
             raise TypeError(f"Parameter takes a Tensor, not {type(data).__name__}: use tensor()")
-        reorder(data)
-        self.array, self._version, self._node = data.array, data._version, None
+        take_over(self, data)
+        self._node = self._grad = None
         self.requires_grad = requires_grad
 
     def __getstate__(self) -> tuple[Any, ...]:

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..core import backend, dtypes, layout, memory
+from ..core import backend, dtypes, memory
 from ..core.facts import op
 from ..core.graph import record
+from ..core.memory import layout
 from .operands import is_tensor
 
 if TYPE_CHECKING:
@@ -20,8 +21,7 @@ if TYPE_CHECKING:
 def detach(x: Tensor) -> Tensor:
     """The same memory, cut off from the graph."""
     result = record(detach, x.array, (x, None), is_view=True)
-    if x._strides is not None:
-        layout.follow(result, x, lambda array: array)
+    layout.follow(result, x, lambda array: array)
     return result
 
 
@@ -32,9 +32,7 @@ def set_data(x: Tensor, source: Tensor) -> None:
     if x.requires_grad and not source.is_floating_point():
         raise TypeError(f"a tensor that requires grad cannot hold {source.dtype} values")
     memory.count_write(x)
-    layout.reorder(source)
-    x.array, x._version = source.array, source._version
-    x._source, x._strides, x._block, x._moves = None, None, None, ()
+    layout.take_over(x, source)
 
 
 @op("copy", "g, converted back")

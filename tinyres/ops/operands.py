@@ -35,9 +35,11 @@ def as_operand(x: Tensor, data: Any) -> Tensor:
     if is_tensor(data):
         return data
     if isinstance(data, (int, float, np.number, np.bool_)):
-        return x._of(dtypes.number_for(data, x.array))
-    # Writes to the caller's raw array cannot be counted, so rules get a copy of their own.
-    return x._of(dtypes.to_array(data).copy())
+        constant = x._of(dtypes.number_for(data, x.array))
+    else:  # writes to the caller's raw array cannot be counted, so rules get a copy of their own
+        constant = x._of(dtypes.to_array(data).copy())
+    constant._version.is_private = True
+    return constant
 
 
 def floating(x: Tensor) -> Tensor:

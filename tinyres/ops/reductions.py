@@ -17,20 +17,17 @@ if TYPE_CHECKING:
 
 
 @op("reduction", "g to every term", linear=True)
-def sum(x: Tensor, dim: Dims = None, keepdim: bool = False, **others: Any) -> Tensor:
+def sum(x: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """Every term has slope 1, so each gets a copy of the gradient."""
-    return _total(x, dim, keepdim, sum, **others)
+    return _total(x, dim, keepdim, sum)
 
 
 @op("reduction", "g/n to each of the n terms", linear=True)
-def mean(x: Tensor, dim: Dims = None, keepdim: bool = False, **others: Any) -> Tensor:
-    return _total(floating(x), dim, keepdim, mean, **others)
+def mean(x: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    return _total(floating(x), dim, keepdim, mean)
 
 
-def _total(x: Tensor, dim: Dims, keepdim: bool, function: Any, **others: Any) -> Tensor:
-    if others:  # axis=, keepdims= or dtype=
-        plain = lambda x, dim, keepdim: function(x, dim, keepdim)  # noqa: E731
-        return axes.respelled(plain, [x], {"dim": dim, "keepdim": keepdim} | others)
+def _total(x: Tensor, dim: Dims, keepdim: bool, function: Any) -> Tensor:
     shape = x.array.shape
     over = axes.many_axes(dim, len(shape))
     kept = total(x.array, over)  # the summed axes stay, with size 1

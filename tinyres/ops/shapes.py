@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..core import axes, layout, memory
+from ..core import axes
 from ..core.axes import Dims
 from ..core.backend import Array
 from ..core.facts import op
 from ..core.graph import Rule, record
+from ..core.memory import layout
 from ..core.modes import is_grad_enabled
 from .arithmetic import unchanged
 
@@ -27,7 +28,7 @@ def reshape(x: Tensor, *shape: Any) -> Tensor:
     def rule(grad: Tensor) -> Tensor:
         return reshape(grad, before)
 
-    if (x._strides is None and x.array.flags.c_contiguous) or layout.can_view(x, after):
+    if layout.can_view(x, after):
         return record_view(reshape, x, lambda array: array.reshape(after), rule, shape=after)
     return record(reshape, x.array.copy().reshape(after), (x, rule), shape=after)
 
@@ -107,18 +108,25 @@ def expand(x: Tensor, *sizes: Any) -> Tensor:
 
 @op("copy", "g, unchanged")
 def clone(x: Tensor) -> Tensor:
-    return record(clone, x.array.copy(), (x, unchanged))
+    """A copy, with its axes in the same order in memory."""
+    return record(clone, x.array.copy("C" if 0 in x.array.strides else "K"), (x, unchanged))
+
+
+def packed(x: Tensor) -> Tensor:
+    """A copy that lies row by row."""
+    copy = record(clone, x.array.copy(), (x, unchanged))
+    copy._layout = layout.PLAIN
+    return copy
 
 
 def contiguous(x: Tensor) -> Tensor:
-    return x if layout.is_contiguous(x) else clone(x)
+    return x if layout.is_contiguous(x) else packed(x)
 
 
 def record_view(function: Any, x: Tensor, move: layout.Move, rule: Rule, **settings: Any) -> Tensor:
     """`record` for an op whose value, move(x.array), lies in x's own memory."""
     view = record(function, move(x.array), (x, rule), is_view=True, **settings)
-    if x._strides is not None:
-        layout.follow(view, x, move)
+    layout.follow(view, x, move)
     if is_grad_enabled():
-        memory.note_view(view, memory.Source(x, function, rule, settings))
+        layout.note_view(view, layout.Source(x, function, rule, settings))
     return view

@@ -4,7 +4,7 @@ A rule reads its op's inputs long after the op ran. If one was overwritten in be
 would be silently wrong. There are two kinds of write, and so two ways out:
 
 - One that gradients have to pass is computed as an ordinary op, and then copied in. The rules that
-  need the old numbers keep them: see snapshots.py.
+  need the old numbers keep them: see core/memory/snapshots.py.
 - Any other, such as an optimizer's step, makes backward refuse at the ops that read that memory.
 """
 
@@ -15,17 +15,18 @@ import weakref
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from ..core import axes, layout, memory, random
+from ..core import axes, memory, random
 from ..core.backend import Array, check_same_device, move
 from ..core.dtypes import to_array
 from ..core.facts import op
 from ..core.graph import Node, record
+from ..core.memory import layout
+from ..core.memory.snapshots import spare_readers
 from ..core.modes import is_grad_enabled, mode
 from ..kernels.portable import assign
 from .arithmetic import add, div, mul, sub
 from .indexing import index, put
 from .operands import Operand, is_tensor
-from .snapshots import spare_readers
 
 if TYPE_CHECKING:
     from ..core.tensor import Tensor
@@ -98,12 +99,12 @@ def into_input(function: Callable[..., Tensor], x: Tensor, *settings: Any) -> Te
 
 def _leave_memory_to_own_ops(x: Tensor) -> None:
     """Snapshots cannot help a user's own op. If x has no views, it can move out instead."""
-    readers = [each() for each in x._version.readers or ()]
-    is_held = any(node and node.rules and node.op.kind == "other" for node in readers)
-    if is_held and _is_recorded(x) and not (x.is_leaf or x._source or memory.views_of(x)):
-        copy = x._of(x.array.copy())
+    is_held = any(
+        node.rules and node.op.kind == "other" for node in layout.alive(x._version.readers)
+    )
+    if is_held and _is_recorded(x) and not (x.is_leaf or x._layout.source or layout.views_of(x)):
         spare_readers(x._version, stays=True)
-        x.array, x._version, x._strides, x._block = copy.array, copy._version, None, None
+        layout.take_over(x, x._of(x.array.copy()))
 
 
 def reshaping_in_place(function: Any) -> Callable[..., Tensor]:
@@ -116,15 +117,15 @@ def reshaping_in_place(function: Any) -> Callable[..., Tensor]:
         if _is_recorded(x):
             spare_readers(x._version)
         former = x._alias(x._node)
-        for view in memory.views_of(x):
-            memory.note_view(view, view._source._replace(tensor=former))
-        if x._source is not None:
-            memory.note_view(former, x._source)
+        for view in layout.views_of(x):
+            layout.note_view(view, view._layout.source._replace(tensor=former))
+        if x._layout.source:
+            layout.note_view(former, x._layout.source)
         after = function(former, *args, **options)
         memory.count_write(x)
-        x.array, x._source = after.array, None
-        if after._source is not None:
-            memory.note_view(x, after._source)
+        layout.take_over(x, after)
+        if after._layout.source:
+            layout.note_view(x, after._layout.source)
         if after.requires_grad:
             _take_place(x, after)
         return x
@@ -224,16 +225,16 @@ def _cannot_hold(x: Tensor) -> Exception:
 
 def _origin(x: Tensor) -> Tensor:
     """The tensor that x is a view of, through any number of steps, or else x."""
-    while x._source is not None:
-        x = x._source.tensor
+    while x._layout.source is not None:
+        x = x._layout.source.tensor
     return x
 
 
 def _follow_write(x: Tensor, result: Tensor) -> None:
     """x now holds the numbers of `result`. Give it, and all that shares them, their history."""
-    while x._source is not None:
+    while x._layout.source is not None:
         # A view's rule puts numbers back where they lie in the source, with zeros around them.
-        source, _, place, _ = x._source
+        source, _, place, _ = x._layout.source
         result = place(result).sum_to_size(source.shape)
         if x.numel() < source.numel():
             written = place(x._of(x.xp.ones_like(x.array))).sum_to_size(source.shape) != 0
@@ -242,8 +243,8 @@ def _follow_write(x: Tensor, result: Tensor) -> None:
     _take_place(x, result)
     changed = [x]
     while changed:
-        for view in memory.views_of(source := changed.pop()):
-            _, function, rule, settings = view._source
+        for view in layout.views_of(source := changed.pop()):
+            _, function, rule, settings = view._layout.source
             _take_place(
                 view, record(function, view.array, (source, rule), is_view=True, **settings)
             )

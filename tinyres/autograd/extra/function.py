@@ -8,6 +8,7 @@ from typing import Any
 from ...core.creation import zeros_like
 from ...core.facts import Op
 from ...core.graph import record
+from ...core.memory import watch
 from ...core.modes import enable_grad, no_grad
 from ...core.tensor import Tensor
 from ...ops.combine import cat
@@ -79,7 +80,7 @@ class _Call:
         flat = record(SimpleNamespace(op=facts), value, *inputs)
         for x in self.saved:
             if flat._node is not None and x is not None:
-                flat._node.watch(x)
+                watch(flat._node, x)
         return [y.clone() for y in _parted(flat, self.floats)]
 
     def rule(self, place: int, grad: Tensor, flat: Tensor) -> Tensor | None:

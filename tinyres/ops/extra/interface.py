@@ -10,8 +10,7 @@ import numpy as np
 from ...core.axes import unpack
 from ...core.dtypes import DType, data_or_shape, float32, to_array
 from ...core.hooks import HookHandle
-from ...core.layout import reorder, strides_of
-from ...core.memory import Version
+from ...core.memory.layout import forget_source, strides_of
 from ...core.random import generator as stream
 from ..operands import Operand, is_tensor
 
@@ -70,7 +69,8 @@ def register_hook(x: Tensor, hook: Callable[[Tensor], Tensor | None]) -> HookHan
 
 
 def detach_(x: Tensor) -> Tensor:
-    x._node = x._source = None
+    x._node = None
+    forget_source(x)
     return x
 
 
@@ -141,27 +141,3 @@ def from_array(x: Tensor, array: np.ndarray, ufunc: Any = None, *_: Any) -> Any:
 
 def formatted(x: Tensor, spec: str) -> str:
     return format(x.item(), spec) if spec or x.ndim == 0 else repr(x)
-
-
-def get_state(x: Tensor) -> tuple[Any, ...]:
-    """A deep copy or a pickle holds the numbers and a user's own attributes, and is a new leaf."""
-    if not x.is_leaf:
-        raise RuntimeError("a computed tensor cannot be copied with its graph: use .detach()")
-    reorder(x)
-    engines = ("_leaf", "_grad", "_source", "_views", "_strides", "_block", "_moves")
-    return x.array, x.requires_grad, x._grad, {k: v for k, v in vars(x).items() if k not in engines}
-
-
-def set_state(x: Tensor, state: tuple[Any, ...]) -> None:
-    x.array, requires_grad, x._grad, *attributes = state
-    vars(x).update(*attributes)
-    x._version, x._node = Version(), None
-    x.requires_grad = requires_grad
-
-
-def shallow_copy(x: Tensor) -> Tensor:
-    """It shares x's memory, so it shares the count of writes."""
-    copy = object.__new__(type(x))
-    set_state(copy, x.__getstate__())
-    copy._version = x._version
-    return copy

@@ -2,8 +2,9 @@
 
 import operator
 
-from ...core import dtypes, layout
+from ...core import dtypes
 from ...core.axes import more_keywords
+from ...core.memory import layout
 from .. import activations, arithmetic, choices, elementwise, shapes, special
 from ..conversions import converter
 from ..writes import in_place, reshaping_in_place
@@ -77,5 +78,4 @@ class PyTorchMethods:
     fill_diagonal_ = moves.fill_diagonal_
 
     __array__, __array_wrap__ = interface.as_array, interface.from_array
-    __format__, __copy__ = interface.formatted, interface.shallow_copy
-    __getstate__, __setstate__ = interface.get_state, interface.set_state
+    __format__ = interface.formatted

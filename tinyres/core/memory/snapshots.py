@@ -10,11 +10,11 @@ from __future__ import annotations
 import weakref
 from typing import TYPE_CHECKING, Any
 
-from ..core.graph import Node, Rule
-from ..core.memory import Version, take_readers
+from .versions import Version, take_readers
 
 if TYPE_CHECKING:
-    from ..core.tensor import Tensor
+    from ..graph import Node, Rule
+    from ..tensor import Tensor
 
 
 def spare_readers(version: Version, stays: bool = False) -> None:
@@ -31,7 +31,8 @@ def spare_readers(version: Version, stays: bool = False) -> None:
 
 
 def _watched(node: Node, version: Version) -> set[Tensor]:
-    return {x for each in node.watched if (x := each()) is not None and x._version is version}
+    read = (node.output, *(each() for each in node.watched))
+    return {x for x in read if x is not None and x._version is version}
 
 
 def _show(node: Node, x: Tensor, old: Tensor) -> None:
@@ -57,7 +58,7 @@ def _as_it_was(rule: Rule, tensor: weakref.ref[Tensor], old: Tensor) -> Rule:
 
 
 def _swap(a: Tensor, b: Tensor) -> None:
-    for name in ("array", "_version", "_node", "__dict__"):
+    for name in ("array", "_version", "_layout", "_node", "_grad", "__dict__"):
         mine, theirs = getattr(a, name), getattr(b, name)
         setattr(a, name, theirs)
         setattr(b, name, mine)

@@ -1,0 +1,16 @@
+"""Tensors that share memory, and writes to it. None of this is needed to follow backpropagation.
+
+A Tensor has two fields for it. `_version` is common to all tensors on one block of memory, and
+`_layout` says how this one lies in the block.
+
+    versions.py     which rules would be misled by a write
+    snapshots.py    how such rules get to keep the old numbers
+    layout.py       views, and the order of the numbers in memory
+    copies.py       copy.copy, copy.deepcopy and pickle
+
+The writes themselves are ops: see ops/writes.py.
+"""
+
+from .versions import Version, count_write, keep_track, watch
+
+__all__ = ["Version", "count_write", "keep_track", "watch"]
