@@ -29,7 +29,8 @@ FIXES: list[tuple[str, str, Settings]] = [  # the remedy that each stands for. S
 def suggest(network: Network, flow: Flow, measure: Callable[[Network], Flow]) -> Experiment:
     """A fix that makes the network better, or a way to break a healthy one, or else no change."""
     for words, changes in _breaks(network) if flow.healthy else _fixes(network, flow):
-        changes = {k: v for k, v in changes.items() if getattr(network, k) != v}
+        typed = {"block"} if network.init in FOR_BRANCHES else ()  # or it would go with its --init
+        changes = {k: v for k, v in changes.items() if getattr(network, k) != v or k in typed}
         with suppress(ValueError):  # not every flag goes with every network
             found = measure(describe(**fewest_settings(network) | changes)) if changes else flow
             if flow.healthy and not found.healthy:

@@ -40,7 +40,7 @@ def _about(nets: list[Found]) -> str:
     if more["network"]:
         what = network_flags.in_common([net.more["network"] for net in nets]) or "these networks"
     seeds = f" and {more['seeds']} seeds" * (more["seeds"] > 1)
-    text = f"Measured with {more['batch']} samples of {more['data']}{seeds}: {what}."
+    text = f"Measured on a batch of {more['batch']} ({more['data']}){seeds}: {what}."
     text += " Built by tinyres.models." * any(n.more["built_by"] == "tinyres.models" for n in nets)
     return text + " The file imports torch, and tinyres stood in for it." * more["stood_in"]
 

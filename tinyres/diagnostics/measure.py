@@ -14,7 +14,7 @@ from ..core.backend import move
 from ..core.creation import zeros_like
 from ..core.tensor import constant
 from ..ops.losses import cross_entropy
-from .factors import SMALLEST, Factor, enters_from_the_side, factors_along, grouped, is_in_range
+from .factors import SMALLEST, Factor, enters_from_the_side, factors_along, grouped, is_in_range, strain
 from .flow import Flow, Leg
 from .judge import judged
 from .layers import Layer, Layers
@@ -138,9 +138,7 @@ def _legs(
             if (path and step in numbers) or following.index >= head.index:
                 break
             path.append((step, following))
-        # Where the loss also reads a step directly, more gradient joins. Depth has no part in that.
-        is_fed = any(run.meeting.get(step, following) is not following for step, following in path)
-        if not path or is_fed or row.parameter in ignored:
+        if not path or row.parameter in ignored:
             continue
         # There may be no later layer that all its paths go through, as in a recurrent network. Then
         # the last one stands for where they meet, and only growth is a fault.
@@ -149,6 +147,9 @@ def _legs(
             may_shrink = not start or any(enters_from_the_side(*link) for link in path)
             has_skip = any(following.fork for _, following in path)
             factors = _factors(run, end, path[-1][1])
+            # Where the loss also reads a step directly, more gradient joins. That is no growth.
+            is_fed = any(run.meeting.get(step, after) is not after for step, after in path)
+            factors = [] if is_fed and strain(factors) > 1 else factors
             yield row.layer, Leg(start or len(hidden), factors, may_shrink, has_skip)
 
 

@@ -24,7 +24,7 @@ STORIES = {  # the conclusion, and what to expect of training
     "dead": ("Most units are dead.", "Expect slow learning, or none."),
     "saturated": ("The activations saturate.", "Expect slow learning, or none."),
     "collapsed": ("The gradient {moves}, but the inputs collapse.", "Expect slow learning."),
-    "healthy": ("The gradient {moves}.", "Nothing here should slow learning down."),
+    "healthy": ("The gradient {moves}.", "Its depth should be no obstacle to training."),
 }
 ADVICE = {
     "initializer": "Redraw the weights, with Kaiming's initializer for ReLU or Xavier's for tanh.",
@@ -156,7 +156,8 @@ def _depth(
     else:
         why, remedy = f"Most of the change comes from the {culprit.kind}.", "initializer"
 
-    if steps > 1 and not is_steady and (flow.signal_factors or len(layers) == len(flow.layers)):
+    is_even = steps > 1 and all(f.count >= steps - 1 for f in factors if f.role != "size")
+    if is_even and not is_steady and (flow.signal_factors or len(layers) == len(flow.layers)):
         why += f" So it {_effect(each)} in every {unit}."
     elif not is_steady:
         why += f" {_whole_change(layers, factors)}"
