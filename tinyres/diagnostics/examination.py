@@ -18,11 +18,11 @@ from .interpreter.signals import host
 from .interpreter.weights import is_stretched
 from .judge import judged
 from .layers import Layer, Layers
-from .measure import flow_of, measuring, with_statuses
+from .measure import measuring, unjudged, with_statuses
 from .prediction import band, predict_from
 from .reasons import explained
 from .recording import Recording
-from .rows import rows_of
+from .rows import Runs, rows_of
 from .running import Loss, first_tensor, loss_of, on_device
 from .steps import geometric_mean
 
@@ -51,17 +51,18 @@ def measure_flow(
     ('vanishes', 'kaiming_normal_', [('weights', 1.0), ('ReLU', 0.7)])
     """
     with measuring(model, x, y, loss) as run:
-        if len(rows_of(run)) < 2:
+        if len(rows := rows_of(run)) < 2:
             raise ValueError("the model has one weight layer, so there is no way back to follow")
-        flow = flow_of(run)
-        if _is_trained(run, y) if trained is None else trained:
-            return over_seeds([replace(flow, trained=True)])
-        if predict:
-            flow = replace(flow, layers=[*_with_theory(flow.layers, run, x, loss)])
-    del run  # the trials need its memory
-    if advise and not flow.healthy:
-        flow = replace(flow, cure=better_weights(model, x, y, loss, flow) or "")
-    return over_seeds([flow])
+        flow = unjudged(run, rows)
+        flow = replace(flow, trained=_is_trained(run, y) if trained is None else trained)
+        if predict and not flow.trained:
+            flow = replace(flow, layers=[*_with_theory(flow.layers, rows, run, x, loss)])
+    del run, rows  # the trials need their memory
+    flow = over_seeds([flow])
+    is_stuck = flow.dead or flow.saturated  # other weights cannot cure a mere collapse
+    if advise and not flow.trained and (is_stuck or not flow.gradient_is_sound):
+        flow = explained(replace(flow, cure=better_weights(model, x, y, loss, flow) or ""))
+    return flow
 
 
 def _is_trained(run: Recording, y: Any) -> bool:
@@ -70,9 +71,7 @@ def _is_trained(run: Recording, y: Any) -> bool:
     Weights from a file know the labels a whole bit better than a guess does. Or long training on
     other data has given most matrices a direction that they stretch further than chance allows.
     """
-    if any(
-        getattr(p._version, "last_update", -1) == p._version.writes for p in run.parameters.values()
-    ):
+    if any(p._version.last_update == p._version.writes for p in run.parameters.values()):
         return True
     logits, labels = first_tensor(run.output), on_device(run.model, y)
     if getattr(labels, "shape", None) == logits.shape[:-1] and not labels.is_floating_point():
@@ -85,7 +84,9 @@ def _is_trained(run: Recording, y: Any) -> bool:
     return sum(map(is_stretched, matrices)) > len(matrices) / 2
 
 
-def _with_theory(layers: list[Layer], run: Recording, x: Any, loss: Loss) -> Iterator[Layer]:
+def _with_theory(
+    layers: list[Layer], rows: dict[Layer, Runs], run: Recording, x: Any, loss: Loss
+) -> Iterator[Layer]:
     """Each layer beside its prediction. That drops the run's arrays, so measure first."""
     output = first_tensor(run.output)
     # The theory knows the gradient that cross-entropy starts with. Another loss's is measured.
@@ -95,7 +96,7 @@ def _with_theory(layers: list[Layer], run: Recording, x: Any, loss: Loss) -> Ite
     for step, following in run.meeting.items():  # the last step comes first
         if following in behind:
             behind.add(step)
-    ends = [runs[0][1] for runs in rows_of(run).values()]
+    ends = [runs[0][1] for runs in rows.values()]
     for layer, end, theory in zip(layers, ends, predict_from(run, x, start), strict=False):
         if end not in behind:
             reason = theory.reason or "the loss reads some layers by more than the first output"

@@ -14,7 +14,15 @@ from ..core.backend import move
 from ..core.creation import zeros_like
 from ..core.tensor import constant
 from ..ops.losses import cross_entropy
-from .factors import SMALLEST, Factor, enters_from_the_side, factors_along, grouped, is_in_range, strain
+from .factors import (
+    SMALLEST,
+    Factor,
+    enters_from_the_side,
+    factors_along,
+    grouped,
+    is_in_range,
+    strain,
+)
 from .flow import Flow, Leg
 from .judge import judged
 from .layers import Layer, Layers
@@ -64,7 +72,7 @@ def measured(run: Recording, with_values: bool = False) -> Layers:
     return with_statuses(_layer(run, *row, with_values) for row in rows_of(run).items())
 
 
-def _layer(run: Recording, row: Layer, runs: Runs, with_values: bool) -> Layer:
+def _layer(run: Recording, row: Layer, runs: Runs, with_values: bool = False) -> Layer:
     step, ends = runs[0][0], [end.output for _, end in runs]
     weight, parameter = step.weight, run.parameters[row.parameter]
     assert weight is not None
@@ -113,17 +121,20 @@ def flow_of(run: Recording, ignored: Collection[str] = ()) -> Flow:
 
     Call it inside `untouched`.
     """
-    rows = rows_of(run) if run.layers else {}
-    *layers, output = with_statuses(_layer(run, *row, False) for row in rows.items()) or [None]
-    factors, signal_factors = [], []
-    if layers:
-        ends = [runs[0][1] for runs in rows.values()]
-        factors = _factors(run, ends[0], ends[-2])
-        if any(layer.activation_status in ("underflow", "overflow") for layer in layers):
-            path = _path(run, ends[0], ends[-2])
-            signal_factors = factors_along(run, path, lambda a, b: _ratio(b.size, a.size) or None)
-    legs = dict(_legs(run, rows, ignored)) if layers else {}
-    return explained(judged(Flow(layers, output, factors, legs, signal_factors)))  # type: ignore[arg-type]
+    return explained(judged(unjudged(run, rows_of(run) if run.layers else {}, ignored)))
+
+
+def unjudged(run: Recording, rows: dict[Layer, Runs], ignored: Collection[str] = ()) -> Flow:
+    found: list[Any] = with_statuses(_layer(run, *row) for row in rows.items())
+    *layers, output = found or [None]
+    if not layers:
+        return Flow([], output, [], {}, [])
+    ends, signal_factors = [runs[0][1] for runs in rows.values()], []
+    if any(layer.activation_status in ("underflow", "overflow") for layer in layers):
+        path = _path(run, ends[0], ends[-2])
+        signal_factors = factors_along(run, path, lambda a, b: _ratio(b.size, a.size) or None)
+    factors, legs = _factors(run, ends[0], ends[-2]), dict(_legs(run, rows, ignored))
+    return Flow(layers, output, factors, legs, signal_factors)
 
 
 def _legs(

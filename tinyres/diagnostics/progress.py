@@ -7,7 +7,7 @@ from statistics import fmean
 BLOWN_UP = 3  # times the first loss. One batch's loss seldom differs from another's by that much
 TOO_EARLY = 20  # steps. Until then, a loss that hardly moves means nothing
 HALVES_WITHIN = 100  # steps: at least that pace is "learning". A sound MLP takes 20 on the digits
-NO_PROGRESS = 0.95  # of the first loss
+LEARNED, NO_PROGRESS = 0.1, 0.95  # shares of the first loss that are left
 
 
 def training_state(losses: Sequence[float], guess: float | None = None) -> tuple[str, str]:
@@ -34,7 +34,8 @@ def training_state(losses: Sequence[float], guess: float | None = None) -> tuple
 
     start = min(first, guess or math.inf)
     left = 1 - (start - last) / (abs(start) or 1)  # the share of it that is left, if it is positive
-    if left < 1 / 2 or (steps >= TOO_EARLY and left < 0.5 ** (steps / HALVES_WITHIN)):
+    on_pace = max(0.5 ** (steps / HALVES_WITHIN), LEARNED) if steps >= TOO_EARLY else 1 / 2
+    if left < on_pace:
         return "learning", f"The network is learning: {course}."
     if steps < TOO_EARLY:
         return "starting", f"It is too early to tell: {course}."

@@ -199,7 +199,7 @@ def _collapse(flow: Flow) -> str:
     tokens = [row.token_cosine for row in flow.trunk if row.token_cosine is not None]
     cosine, what = max((last.cosine or 0, "inputs"), (tokens[-1] if tokens else 0, "tokens"))
     found = f"by {last.label}, different {what} give almost the same output"
-    return f"But there is a second problem: {found} (cosine {cosine:.{2 + (cosine > 0.99)}f})."
+    return f"But depth brings another problem: {found} (cosine {cosine:.{2 + (cosine > 0.99)}f})."
 
 
 def _effect(factor: float) -> str:
