@@ -96,11 +96,11 @@ def conclude(rows: list[Record], gpu: str | None, missing: str | None) -> Claims
 def explain(result: Record) -> Parts:
     rows, lines = result["batches"], {}
     headers = ["batch size", "NumPy, ms", "CuPy, ms", "speed-up", "relative difference"]
-    title = "One training step of a small ResNet"
-    yield Table(title, headers[: len(rows[0])], [list(row.values()) for row in rows])
+    cells = [[f"{x:.0f}" if x >= 100 else x for x in row.values()] for row in rows]
+    yield Table("One training step of a small ResNet", headers[: len(rows[0])], cells)
     for name in ("NumPy", "CuPy") if result["gpu"] else ("NumPy",):
         lines[name] = [{row["batch"]: row[f"{name.lower()}_ms"] for row in rows}]
-    yield Chart(title, "batch size", "milliseconds", lines, log_x=True)
+    yield Chart("One training step", "batch size", "milliseconds", lines, log_x=True)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -1,11 +1,11 @@
 """What does backward actually do, step by step?
 
 This follows single numbers through one layer and one residual block, so that you can check every
-step by hand. Then it walks the same steps in a careless order, to show why the order matters.
+step by hand. Then it checks the result without any calculus, by nudging each weight.
 """
 
 import argparse
-from collections import defaultdict, deque
+from collections import defaultdict
 from functools import partial
 from typing import Any
 
@@ -35,7 +35,10 @@ FORMULAS |= {"u": "w1·h", "r": "relu(u)", "f": "w2·r", "y": "h + f", "loss": "
 
 
 def backward(named: dict[str, Tensor]) -> dict[str, Record]:
-    """The engine's own walk, newest value first: what each receives, and what it sends on."""
+    """The engine's own walk: what each value receives, and what it sends on.
+
+    It takes the newest value first, so all parts of a gradient are there before it is passed on.
+    """
     steps = {}
     for step in diagnostics.trace(named["loss"], named):
         shares = [{"to": name, "gradient": share.item()} for name, share in step.shares]
@@ -43,23 +46,6 @@ def backward(named: dict[str, Tensor]) -> dict[str, Record]:
         about = {"name": step.name, "op": step.op, "rule": step.rule, "arrivals": step.arrivals}
         steps[step.name] = about | numbers | {"shares": shares}
     return steps
-
-
-def slope(step: Record, share: Record) -> float:
-    """The local slope, by which this step multiplied its gradient."""
-    return share["gradient"] / step["gradient"] if step["gradient"] else 0.0
-
-
-def careless_backward(steps: dict[str, Record]) -> dict[str, float]:
-    """The same local slopes, but a value takes its turn as soon as any gradient has reached it."""
-    grads, queue = defaultdict(float, loss=1.0), deque(["loss"])
-    while queue:
-        step = steps[queue.popleft()]
-        for share in step["shares"]:
-            if share["to"] not in grads:
-                queue.append(share["to"])
-            grads[share["to"]] += grads[step["name"]] * slope(step, share)
-    return grads
 
 
 def finite_difference(weights: dict[str, Tensor], name: str, nudge: float = 1e-6) -> float:
@@ -70,25 +56,16 @@ def finite_difference(weights: dict[str, Tensor], name: str, nudge: float = 1e-6
 
 
 def conclude(checks: list[Record]) -> Claims:
-    def compare(way: str) -> tuple[list[bool], str]:
-        worst = max(checks, key=lambda check: abs(check[way] - check["finite_difference"]))
-        name, found, right = worst["name"], worst[way], worst["finite_difference"]
-        evidence = f"For {name} it gets {found:.3f}. Nudging {name} and watching the loss gives"
-        return [abs(found - right) < 1e-6], f"{evidence} {right:.3f}."
-
-    claims = Claims()
+    claims, first = Claims(), checks[0]
+    agree = all(abs(check["backward"] - check["finite_difference"]) < 1e-6 for check in checks)
+    evidence = f"It finds ∂loss/∂{first['name']} = {first['backward']:.3f}, and nudging that "
+    evidence += f"weight and watching the loss gives {first['finite_difference']:.3f}."
     claims.state(
-        on_every_seed(*compare("backward")),
+        on_every_seed([agree], evidence),
         yes="Backward applies the chain rule, from the loss back to the weights. Each step "
-        "multiplies its gradient by a local slope. A value that is used twice adds what it gets.",
-        no="Backward and the nudges disagree. A rule is wrong, or a value sits on a kink.",
+        "multiplies its gradient by a local slope, and sends the product one step further back.",
+        no="Backward and the nudges disagree for some weight. Is a value right on a kink?",
         try_next="Run it with --seed 1 for other weights, and work the table out by hand first.",
-    )
-    claims.state(
-        on_every_seed(*compare("careless_order")),
-        yes="In this network, even a careless order gives the right gradients.",
-        no="A careless order gives a wrong gradient. It lets a value pass its gradient on before "
-        "all parts of it have arrived. Backward takes the newest value first, so none is late.",
     )
     return claims
 
@@ -96,25 +73,22 @@ def conclude(checks: list[Record]) -> Claims:
 def explain(result: Record) -> Parts:
     rows, received = [], defaultdict(list)
     for step in result["steps"]:
-        name = step["name"]
-        own = [f"{name} = {FORMULAS.get(name, step['op'])}", f"{step['value']:.3f}"]
-        own.append(f"{step['gradient']:.3f}")
+        name, gradient = step["name"], step["gradient"]
+        own = [f"{name} = {FORMULAS.get(name, '?')}", f"{step['value']:.3f}", f"{gradient:.3f}"]
         for share in step["shares"]:
-            to, sent = share["to"], f"{share['gradient']:.3f}"
-            rows.append([*own, f"∂{name}/∂{to} = {slope(step, share):.3f}", f"{sent} to {to}"])
-            received[to].append(f"{sent} from {name}")
+            to, sent = share["to"], share["gradient"]
+            slope = f"∂{name}/∂{to} = {sent / gradient:.3f}" if gradient else "does not matter"
+            rows.append([*own, slope, f"{sent:.3f} to {to}"])
+            received[to].append(f"{sent:.3f} from {name}")
             own = ["", "", ""]
-    weights = ", ".join(f"{check['name']} = {check['value']:g}" for check in result["weights"])
     headers = ["step", "value", "gradient", "× local slope", "= what it sends"]
-    yield Table(f"Forward runs up this table, and backward runs down ({weights})", headers, rows)
-    yield "A row's gradient is ∂loss/∂(its value)."
+    yield Table("Forward runs up this table, and backward runs down", headers, rows, "lrrll")
+    yield "A row's gradient is ∂loss/∂(its value). The step y = h + f is a skip connection."
     for name, parts in received.items():
         if len(parts) > 1:
-            yield f"{name} is used more than once, so its gradient is {' + '.join(parts)}."
-    ways = "finite_difference", "backward", "careless_order"
-    rows = [[check["name"], *(f"{check[way]:.5f}" for way in ways)] for check in result["weights"]]
-    headers = ["weight", "by nudging", "by backward", "in the careless order"]
-    yield Table("Each weight's gradient, in three ways", headers, rows)
+            yield f"{name} is used more than once, so its gradients add: {' + '.join(parts)}."
+    headers = ["weight", "value", "gradient by backward", "by nudging"]
+    yield Table("The weights", headers, [list(check.values()) for check in result["weights"]])
     yield report.Sheet(partial(draw_graph, result["steps"]))
 
 
@@ -154,7 +128,6 @@ def run(args: argparse.Namespace) -> Record:
     steps, checks = backward(named), []
     for name, weight in weights.items():
         check = {"name": name, "value": weight.item(), "backward": steps[name]["gradient"]}
-        check["careless_order"] = careless_backward(steps)[name]
         checks.append(check | {"finite_difference": finite_difference(weights, name)})
     for path, export in ((args.mermaid, diagnostics.to_mermaid), (args.dot, diagnostics.to_dot)):
         if path:

@@ -24,7 +24,7 @@ from tinyres.demos import cli
 from tinyres.demos.shell import options, report, study_report
 from tinyres.demos.shell.claims import beats
 from tinyres.demos.shell.report import Parts
-from tinyres.demos.shell.study import Study
+from tinyres.demos.shell.study import Study, kaiming
 from tinyres.demos.shell.training import Recipe, Record, Training
 from tinyres.nn import functional as F
 
@@ -32,45 +32,32 @@ CHANNELS, PICTURES = 8, 8
 
 
 def convolution(in_channels: int, out_channels: int, stride: int = 1) -> nn.Module:
-    layer = nn.Conv2d(in_channels, out_channels, 3, stride, padding=1)
-    nn.init.kaiming_normal_(layer.weight)
-    return nn.Sequential(layer, nn.ReLU())
+    return nn.Sequential(kaiming(nn.Conv2d(in_channels, out_channels, 3, stride, 1)), nn.ReLU())
 
 
 class UNet(nn.Module):
     """Without skips, zeros stand in for them, so both versions start with the same weights."""
 
-    def __init__(self, colours: int, skips: bool) -> None:
+    def __init__(self, image: tuple, _: int, sigma: float, skips: bool, predicts: str) -> None:
         super().__init__()
-        self.skips = skips
-        self.first = convolution(colours, CHANNELS)
+        self.sigma, self.skips, self.predicts = sigma, skips, predicts
+        self.first = convolution(image[0], CHANNELS)
         self.down = nn.ModuleList(convolution(n, 2 * n, stride=2) for n in (CHANNELS, 2 * CHANNELS))
         self.up = nn.ModuleList(convolution(2 * n + n, n) for n in (2 * CHANNELS, CHANNELS))
-        self.last = nn.Conv2d(CHANNELS, colours, 3, padding=1)
+        self.last = nn.Conv2d(CHANNELS, image[0], 3, padding=1)
 
-    def forward(self, x: Tensor) -> Tensor:
-        x, skipped = self.first(x), []
+    def restore(self, noisy: Tensor) -> Tensor:
+        x, skipped = self.first(noisy), []
         for layer in self.down:
             skipped.append(x if self.skips else tinyres.zeros_like(x))
             x = layer(x)
         for layer, skip in zip(self.up, reversed(skipped), strict=True):
             grown = F.interpolate(x, size=skip.shape[2:])
             x = layer(tinyres.cat([grown, skip], dim=1))
-        return self.last(x)
-
-
-class Denoiser(nn.Module):
-    """Takes clean images and adds the noise itself, so that every batch gets fresh noise."""
-
-    def __init__(self, image: tuple, _: int, sigma: float, skips: bool, predicts: str) -> None:
-        super().__init__()
-        self.net, self.sigma, self.predicts = UNet(image[0], skips), sigma, predicts
-
-    def restore(self, noisy: Tensor) -> Tensor:
-        output = self.net(noisy)
-        return noisy - self.sigma * output if self.predicts == "noise" else output
+        return noisy - self.sigma * self.last(x) if self.predicts == "noise" else self.last(x)
 
     def forward(self, clean: Tensor) -> Tensor:
+        """It adds the noise itself, so that every batch gets fresh noise."""
         return self.restore(clean + self.sigma * tinyres.randn_like(clean))
 
 
@@ -86,21 +73,21 @@ def experiment(study: Study, sigma: float, noisy: Tensor) -> None:
         "noise, skips": {"predicts": "noise", "skips": True},
         "noise, no skips": {"predicts": "noise", "skips": False},
     }
-    build, adam = partial(Denoiser, sigma=sigma), Recipe(study.epochs, lr=0.003)
+    build, adam = partial(UNet, sigma=sigma), Recipe(study.epochs, lr=0.003)
     nets = study.train(build, variants, adam, "U-Nets, named by what they predict", take_pictures)
     image, bare_image, noise, bare_noise = nets.values()
 
     study.state(
         beats(image, bare_image, "test_loss"),
-        yes="Yes: a U-Net that predicts the clean image does better with skips. It shrinks the "
-        "image and grows it back, and the skips carry the detail that shrinking loses.",
+        yes="Yes: a U-Net that predicts the clean image does better with skips. A U-Net shrinks "
+        "the image and grows it back. The skips carry the detail that shrinking loses.",
         no="No: in this run, a U-Net that predicts the clean image does better without skips.",
         tie="No: in this run, skips do not help a U-Net to predict the clean image.",
         try_next="Add --plot denoise.png to see the images.",
     )
     study.state(
         beats(noise, bare_noise, "test_loss"),
-        yes="Skips help a U-Net that predicts the noise, to subtract it. Noise is all detail, "
+        yes="Skips help a U-Net that predicts the noise and subtracts it. Noise is all detail, "
         "because each pixel has its own.",
         try_next="Which is the better thing to predict? Compare --noise 0.1 with --noise 1",
     )
@@ -108,8 +95,7 @@ def experiment(study: Study, sigma: float, noisy: Tensor) -> None:
 
 def explain(result: Record) -> Parts:
     yield from study_report.losses(result)
-    yield "The loss is the squared error of the cleaned image."
-    yield f"The noisy image itself has a loss of {result['noise'] ** 2:.3g}."
+    yield f"The loss is the squared error, which is {result['noise'] ** 2:.3g} before cleaning."
     rows = {"clean": result["clean"], "noisy": result["noisy"]}
     rows |= {net["name"]: net["runs"][0]["restored"] for net in result["networks"]}
     yield partial(draw_images, rows)

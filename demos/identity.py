@@ -15,8 +15,9 @@ from functools import partial
 from tinyres import nn
 from tinyres.demos import cli
 from tinyres.demos.shell import options, report, study_report
-from tinyres.demos.shell.claims import beats
+from tinyres.demos.shell.claims import Outcome, finals, on_every_seed
 from tinyres.demos.shell.study import Study, kaiming
+from tinyres.demos.shell.terminal import spread
 from tinyres.demos.shell.training import Data, Recipe, Record
 
 
@@ -42,24 +43,29 @@ def experiment(study: Study, depth: int) -> None:
     nets = study.train(partial(network, depth=depth), variants, Recipe(study.epochs), title)
     plain, small_plain, residual, small_residual = nets.values()
 
+    def is_far_better_than(other: Record) -> Outcome:
+        ours, theirs = finals(small_residual), finals(other)  # by seed, the lowest first
+        evidence = f'The loss is {spread(theirs)} for "{other["name"]}", and {spread(ours)} for '
+        return on_every_seed([10 * ours[-1] < theirs[0]], f'{evidence}"skips, small weights".')
+
     study.state(
-        beats(small_residual, plain),
-        yes="Yes, if the blocks start near nothing: skips with small weights copy an image better "
-        "than a plain network. With a small F, x + F(x) is almost the answer already. A plain "
-        "block has to learn two matrices that undo each other.",
-        tie="Not in this run: the plain network also learns to copy an image well.",
-        try_next="Run it with --depth 2 and --depth 24, to see how the gap depends on depth.",
+        is_far_better_than(plain),
+        yes="Yes, if the blocks start near nothing: then skips make copying far easier. With "
+        "small weights, a residual block x + F(x) starts close to the answer x. A plain block has "
+        "to learn two matrices that undo each other.",
+        no="Not in this run: skips with small weights do not copy far better than a plain network.",
+        try_next="Run it with --depth 2 and --depth 24, to see what depth does to each network.",
     )
     study.state(
-        beats(small_residual, small_plain),
-        yes="Small weights without the skips do not do as well. "
-        "They make a plain block start near 0, and not near x.",
+        is_far_better_than(small_plain),
+        yes="Small weights alone are not enough. Without a skip, a block starts near 0, not near x.",
+        no="In this run, small weights without skips are not far behind.",
     )
     study.state(
-        beats(small_residual, residual),
-        yes="Skips without the small weights do not do as well either. Each block then adds as "
-        "much as it gets, and training first has to undo that.",
-        tie="With so few blocks or so much training, skips do not even need small weights.",
+        is_far_better_than(residual),
+        yes="Skips alone are not enough. With the usual weights, each block adds as much as it "
+        "gets, and training first has to undo that.",
+        no="In this run, skips with the usual weights are not far behind.",
         try_next="To see what this is worth in a deep classifier, run tinyres depth",
     )
 

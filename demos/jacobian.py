@@ -35,24 +35,22 @@ NETWORKS = {
 SHATTERED = 0.3  # a cosine below this is nearer to unrelated (0) than to alike (1)
 
 
-def network(
-    inputs: int, classes: int, depth: int, width: int, skips: bool, norm: bool
-) -> nn.Module:
+def network(pixels: int, out: int, depth: int, width: int, skips: bool, norm: bool) -> nn.Module:
     def layer(outputs: int) -> nn.Module:
         normalize = nn.BatchNorm1d(width, momentum=1) if norm else nn.Identity()
         return nn.Sequential(normalize, nn.ReLU(), kaiming(nn.Linear(width, outputs)))
 
-    first, blocks, count = kaiming(nn.Linear(inputs, width)), nn.Sequential(), depth // 2 - 1
+    first, blocks, count = kaiming(nn.Linear(pixels, width)), nn.Sequential(), depth // 2 - 1
     scale = 1 if norm else 1 / math.sqrt(count)  # without a norm, the sum needs small branches
     for _ in range(count):
         branch = nn.Sequential(layer(width), layer(width))
         blocks.append(nn.Residual(branch, scale=scale) if skips else branch)
-    return nn.Sequential({"first": first, "blocks": blocks, "last": layer(classes)})
+    return nn.Sequential(first, blocks, layer(out))
 
 
-def directions(model: nn.Module, x: Tensor) -> Record:
+def directions(blocks: nn.Module, x: Tensor) -> Record:
     """A direction counts as lost if it comes through 100 times weaker than the strongest."""
-    values = diagnostics.singular_values(model.blocks, model.first(x[:1]))
+    values = diagnostics.singular_values(blocks, x[:1])
     return {"singular_values": values, "kept": sum(value > values[0] / 100 for value in values)}
 
 
@@ -68,32 +66,31 @@ def shattering(model: nn.Module, x: Tensor) -> Record:
 
 def conclude(nets: dict[str, Record], shares: list[float]) -> Claims:
     claims, plain, residual = Claims(), nets["plain"], nets["skips, small branches"]
-    evidence = f"Of {len(plain['singular_values'])} directions, {plain['kept']} get through the "
-    evidence += f"plain network, and {residual['kept']} with skips and small branches."
+    evidence = f"The gradient is a vector with {len(plain['singular_values'])} directions. "
+    evidence += f"The plain network keeps {plain['kept']}, and skips can keep {residual['kept']}."
     claims.state(
         on_every_seed([residual["kept"] > 3 * plain["kept"]], evidence),
-        yes="A deep plain network passes the gradient in few directions, and skips keep more. "
+        yes="A deep plain network loses most directions of the gradient, but skips keep more. "
         "Each layer stretches some directions and squeezes others, and these factors multiply. "
         "A skip passes all directions alike.",
         no="At this size, skips do not keep many more directions than a plain network does.",
     )
 
-    noisy = {name: net["cosine"] for name, net in nets.items() if net["cosine"] < SHATTERED}
-    names = " and ".join(f'"{name}"' for name in noisy)
-    why = "Two nearly equal images switch on different ReLUs, and so get unrelated gradients."
-    if list(noisy) == ["plain, BatchNorm"]:
-        why = f"Each BatchNorm pulls similar images a little further apart. {why}"
+    noisy = " and ".join(f'"{name}"' for name, net in nets.items() if net["cosine"] < SHATTERED)
+    why = "In the last layers, the two images switch on quite different ReLUs."
+    if noisy == '"plain, BatchNorm"':
+        why = f"Each BatchNorm pulls the images a little further apart. {why}"
     lowest = np.fmin.reduce([net["cosine"] for net in nets.values()])
     evidence = f"The gradients of two nearly equal images have a cosine as low as {lowest:.2f}."
     claims.state(
         on_every_seed([bool(noisy)], evidence),
-        yes=f"The gradient turns into noise, or shatters, only in {names}. {why}",
+        yes=f"The gradient turns into noise, or shatters, only in {noisy}. {why}",
         no="The gradient does not turn into noise, or shatter, in any of these networks.",
         try_next="Run it with --depth 10 and --depth 100, to see what each added layer costs.",
     )
 
     enough, count = int(np.searchsorted(np.cumsum(shares), 0.9)), len(shares) - 1
-    evidence = f"With small branches, 90% of it passes through at most {enough} of the {count}."
+    evidence = f"With small branches, 90% of it crosses at most {enough} of the {count} branches."
     claims.state(
         on_every_seed([enough < count / 2], evidence),
         yes="With skips, the gradient goes around most of the branches. "
@@ -108,15 +105,14 @@ def explain(result: Record) -> Parts:
     rows, spectra, pixels = [], {}, {}
     for place, net in enumerate(result["networks"]):
         name, values, pixel = net["name"], np.array(net["singular_values"]), net["one_pixel"]
-        cosine = "no gradient" if math.isnan(net["cosine"]) else f"{net['cosine']:.2f}"
-        rows.append([name, f"{net['kept']} of {len(values)}", cosine])
+        rows.append([name, f"{net['kept']} of {len(values)}", net["cosine"]])
         spectra[name] = [dict(enumerate(values[values > 1e-8 * values[0]] / values[0], 1))]
         pixels[name] = [dict(enumerate((pixel - np.min(pixel)) / np.ptp(pixel) + 1.2 * place))]
-    headers = ["network", "directions that\nget through", "cosine of the gradients\nof two images"]
+    headers = ["network", "directions kept", "cosine of two nearby gradients"]
     yield Table(f"{result['depth']} layers with Kaiming's weights, before training", headers, rows)
-    yield "A direction gets through if it keeps 1% of the strength of the strongest one."
-    yield "The two images are nearly equal. A cosine of 1 means alike, and 0 unrelated."
-    title, limit = "How strongly each direction gets through", {"counts as lost below": 0.01}
+    yield "A direction is kept if it comes through at least 1% as strongly as the strongest."
+    yield "Two gradients with a cosine of 1 point the same way. At 0 they are unrelated."
+    title, limit = "How strongly each direction gets through", {"1% of the strongest": 0.01}
     yield Chart(title, "direction", "singular value (largest = 1)", spectra, levels=limit)
     title = "One pixel's gradient, as one image is blended into another"
     yield Chart(title, "step of the blend", "rescaled, and set apart", pixels, log=0)
@@ -143,7 +139,7 @@ def run(args: argparse.Namespace) -> Record:
         model = network(x.shape[1], classes, args.depth, args.width, **kind).to(x.device).double()
         model(x)  # BatchNorm takes this batch's mean and variance,
         model.eval()  # and keeps them, so that an output depends on its own image alone
-        nets[name] = {"name": name} | directions(model, x) | shattering(model, x)
+        nets[name] = {"name": name} | directions(model[1], model[0](x)) | shattering(model, x)
     paths = diagnostics.gradient_paths(model, x[:64], y[:64], longest=args.depth)  # of the last
     shares = (np.square(paths.rms_by_length) / np.square(paths.rms_by_length).sum()).tolist()
     result = {"depth": args.depth, "networks": list(nets.values()), "shares": shares}

@@ -25,7 +25,7 @@ from tinyres.demos.shell.study import kaiming
 from tinyres.demos.shell.training import Data, Recipe, Record, Training
 
 GOAL = 0.3  # the loss to which both networks train
-POINTS = 21  # along each direction
+PLACES = np.linspace(-1, 1, 21).tolist()  # the values of a and of b
 CLEARLY = 1.5  # times as rough
 
 
@@ -41,16 +41,15 @@ def network(inputs: int, classes: int, depth: int, width: int, skips: bool) -> n
     return model.append(layer(classes))
 
 
-def measure(model: nn.Module, data: Data, recipe: Recipe, places: list[float], seed: int) -> Record:
+def measure(model: nn.Module, data: Data, recipe: Recipe, seed: int) -> Record:
     x, y = diagnostics.sample_batch(data.x_train, data.y_train, 256)
     run = Training(model, data, recipe, seed)
     for step in range(5, recipe.epochs * len(run.batches) + 5, 5):
         run.run_to(step)
         if (loss := loss_of(model, x, y)) < GOAL or run.diverged:
             break
-    losses = surface(model, x, y, places)
-    found = {"steps": run.steps, "loss": loss, "roughness": roughness(np.array(losses))}
-    return found | {"losses": losses}
+    losses = surface(model, x, y)
+    return {"steps": run.steps, "loss": loss, "roughness": roughness(losses), "losses": losses}
 
 
 @tinyres.no_grad()
@@ -59,7 +58,7 @@ def loss_of(model: nn.Module, x: Tensor, y: Tensor) -> float:
 
 
 @tinyres.no_grad()
-def surface(model: nn.Module, x: Tensor, y: Tensor, places: list[float]) -> list[list[float]]:
+def surface(model: nn.Module, x: Tensor, y: Tensor) -> list[list[float]]:
     """The losses at [b][a]. Only the matrices move, and not the biases or the norms."""
     weights = [weight for weight in model.parameters() if weight.ndim > 1]
     planes = [(weight.clone(), direction(weight), direction(weight)) for weight in weights]
@@ -69,7 +68,7 @@ def surface(model: nn.Module, x: Tensor, y: Tensor, places: list[float]) -> list
             weight.copy_(centre + a * first + b * second)
         return loss_of(model, x, y)
 
-    return [[loss_at(a, b) for a in places] for b in places]
+    return [[loss_at(a, b) for a in PLACES] for b in PLACES]
 
 
 def direction(weight: Tensor) -> Tensor:
@@ -78,7 +77,7 @@ def direction(weight: Tensor) -> Tensor:
     return noise * weight.norm(dim=1, keepdim=True) / noise.norm(dim=1, keepdim=True)
 
 
-def roughness(losses: np.ndarray) -> float:
+def roughness(losses: list[list[float]]) -> float:
     """How much the slope changes from one point to the next, as a share of the slope.
 
     A tilted plane has 0, and a bowl less the finer the grid. Pure noise has √3, on any grid.
@@ -94,14 +93,12 @@ def conclude(plain: Record, residual: Record) -> Claims:
     evidence += f"with skips and {plain['roughness']:.2f} without."
     outcome = on_every_seed([plain["roughness"] > CLEARLY * residual["roughness"]], evidence)
     if not (plain["loss"] < GOAL and residual["loss"] < GOAL):
-        advice = (
-            f"Both must reach a loss below {GOAL}: change --lr, --epochs or the network's size."
-        )
+        advice = f"Both must reach a loss below {GOAL}. Try more --epochs, or another --lr."
         outcome = Outcome("unclear", advice, "This run cannot compare the two shapes fairly.")
     claims.state(
         outcome,
-        yes="Skip connections make the loss smoother. In a plain network, each layer reshapes every "
-        "change in the layers before it. That folds the loss, so a gradient is soon out of date.",
+        yes="Skip connections make the loss smoother. In a plain network, each layer amplifies "
+        "a change in the layers before it. That folds the loss, so a gradient is soon out of date.",
         no="At this size, skip connections do not make the loss clearly smoother.",
         try_next="Run it with --depth 6 as well, and add --plot loss.png to see the two shapes.",
     )
@@ -109,29 +106,23 @@ def conclude(plain: Record, residual: Record) -> Claims:
 
 
 def explain(result: Record) -> Parts:
-    rows = [
-        [net[key] for key in ("name", "steps", "loss", "roughness")] for net in result["networks"]
-    ]
-    headers = ["network", "steps", "training loss", "roughness"]
-    yield Table(
-        f"{result['depth']} layers with BatchNorm, on a plane around the weights", headers, rows
-    )
-    yield "Roughness is how much the loss's slope changes from one point of the plane to the next."
-    yield "An even slope has a roughness of 0, and pure noise has 1.7."
-    yield Sheet(partial(draw_surfaces, result["networks"], result["places"]))
+    nets, headers = result["networks"], ["network", "steps", "training loss", "roughness"]
+    rows = [[net["name"], net["steps"], net["loss"], net["roughness"]] for net in nets]
+    yield Table(f"{result['depth']} layers with BatchNorm, after training", headers, rows)
+    yield "The trained weights are moved about, in small steps along two random directions."
+    yield "Roughness is how much the loss's slope changes on the way. Pure noise has 1.7."
+    yield Sheet(partial(draw_surfaces, nets))
 
 
-def draw_surfaces(nets: list[Record], places: list[float], figure: Any) -> None:
+def draw_surfaces(nets: list[Record], figure: Any) -> None:
     heights = np.ma.masked_invalid([net["losses"] for net in nets]).filled(np.nan)
     top = np.nanmax(heights, initial=1)  # one scale for both
-    figure.suptitle("The loss around the trained weights, which are in the middle")
+    figure.suptitle("The loss (height) around the trained weights, which are in the middle")
     panels = figure.subplots(1, len(nets), subplot_kw={"projection": "3d"})
     for net, height, axes in zip(nets, heights, panels, strict=True):
         shading = {"cmap": "viridis", "vmin": 0, "vmax": top, "edgecolor": "#0004", "lw": 0.2}
-        axes.plot_surface(*np.meshgrid(places, places), height, **shading)
-        axes.set(
-            title=f"{net['name']}: {net['loss']:.2f} after {net['steps']} steps", zlim=(0, top)
-        )
+        axes.plot_surface(*np.meshgrid(PLACES, PLACES), height, **shading)
+        axes.set(title=f"{net['name']}, after {net['steps']} steps", zlim=(0, top))
         axes.set(xlabel="direction 1", ylabel="direction 2", xticks=(-1, 0, 1), yticks=(-1, 0, 1))
 
 
@@ -139,9 +130,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_count(parser, "--depth", 24, "layers, an even number", 4)
     options.add_count(parser, "--width", 64, "units in a layer")
     options.add_count(parser, "--epochs", 40, f"at the most, to reach a loss of {GOAL}")
-    parser.add_argument(
-        "--lr", type=options.non_negative, default=0.02, help="SGD's (default 0.02)"
-    )
+    parser.add_argument("--lr", type=options.non_negative, default=0.02, help="default 0.02")
     options.add_data(parser)
 
 
@@ -149,14 +138,14 @@ def run(args: argparse.Namespace) -> Record:
     if args.depth % 2:
         raise ValueError("--depth must be even: a block has two layers")
     data, recipe = training.load(args.data, args.device), Recipe(args.epochs, "sgd", args.lr)
-    inputs, places, nets = data.x_train[0].numel(), np.linspace(-1, 1, POINTS).tolist(), []
+    inputs, nets = data.x_train[0].numel(), []
     floats = 7 * args.width * (args.depth * (args.width + 100) + inputs)
     options.check_memory(floats, "lower --depth or --width")
     for name, skips in terminal.progress({"plain": False, "skips": True}.items(), "training"):
         tinyres.manual_seed(args.seed)  # the same weights for both, and the same directions
         model = network(inputs, data.classes, args.depth, args.width, skips)
-        nets.append({"name": name} | measure(model, data, recipe, places, args.seed))
-    return {"depth": args.depth, "places": places, "networks": nets, "claims": conclude(*nets)}
+        nets.append({"name": name} | measure(model, data, recipe, args.seed))
+    return {"depth": args.depth, "places": PLACES, "networks": nets, "claims": conclude(*nets)}
 
 
 show, plot = report.of(__doc__, explain)

@@ -7,7 +7,7 @@ step multiplies the gradient by the slope of f and by Wᵀ:
 
 An orthogonal W turns a vector and keeps its length. A Gaussian W of the same variance keeps it only
 on average. The gain is a factor on all of W. The network reads an image a few pixels at a time,
-and then names its class.
+and then names its class. In training, the gradient is clipped to a length of 1.
 """
 
 import argparse
@@ -40,10 +40,8 @@ class Recurrent(nn.Module):
         self.recur = nn.Linear(width, width, bias=False)  # W
         self.head = nn.Linear(width, classes)
         nn.init.xavier_normal_(self.read.weight)
-        if kind == "orthogonal":
-            nn.init.orthogonal_(self.recur.weight, gain)
-        else:
-            nn.init.normal_(self.recur.weight, std=gain / math.sqrt(width))
+        draw = nn.init.orthogonal_ if kind == "orthogonal" else nn.init.xavier_normal_
+        draw(self.recur.weight, gain)  # both give a square matrix the variance gain²/width
 
     def states(self, images: Tensor) -> list[Tensor]:
         pixels, slots = images.flatten(1), self.steps * self.read.in_features
@@ -86,7 +84,7 @@ def conclude(study: Study, f: str, bare: Record, activated: Record, nets: Record
         on_every_seed([kept > 0.5], f"{evidence} With no activation, it arrives as {without}."),
         yes="Yes: orthogonal weights carry the gradient back. They turn it, and keep its length.",
         no=f"Only if there is no activation: with {f}, the gradient still shrinks. An orthogonal "
-        f"matrix keeps a vector's length, but each step also multiplies by the slope of {f}.",
+        f"matrix only turns a vector, but each step back also multiplies by the slope of {f}.",
         try_next="A gain above 1 makes up for a slope below 1: try --gain 1.1 1.2 1.3",
     )
     low, *_, high = sorted(draw[-1] for draw in bare[gaussian])
@@ -98,26 +96,21 @@ def conclude(study: Study, f: str, bare: Record, activated: Record, nets: Record
         no="At this size, Gaussian weights give similar gradients from one draw to the next.",
     )
     for name in [name for name in nets if name not in (usual, gaussian)]:
-        finding = f"A {name.removeprefix('orthogonal, ').replace(' ', ' of ')} trains"
-        why = f"At the start, the gradient arrives as {size(activated[name][0][-1])} with it."
+        finding = f"Multiplying the orthogonal matrix by {name.split()[-1]} makes training"
+        why = f"With that factor, the gradient arrives as {size(activated[name][0][-1])}."
         outcome = beats(nets[usual], nets[name])
-        study.state(outcome, f"{finding} worse than 1. {why}", no=f"{finding} better than 1. {why}")
+        study.state(outcome, yes=f"{finding} worse. {why}", no=f"{finding} better. {why}")
 
 
 def explain(result: Record) -> Parts:
-    cases = {
-        "with no activation": result["bare"],
-        f"with {result['activation']}": result["activated"],
-    }
-    rows = [
-        [name, *(size(case[name][0][-1]) for case in cases.values())] for name in result["bare"]
-    ]
+    cases = result["gradients"]
+    rows = [[n, *(size(cases[f][n][0][-1]) for f in cases)] for n in cases["no activation"]]
     title = f"Before training: the gradient at the first of {result['steps']} steps (last step = 1)"
     yield Table(title, ["weights", *cases], rows)
     yield f"The gain is a factor on the matrix. Each figure is the median of {DRAWS} matrices."
-    for words, case in cases.items():
+    for f, case in cases.items():
         lines = {name: [dict(enumerate(draw)) for draw in draws] for name, draws in case.items()}
-        title = f"Before training, {words} (faint lines are single matrices)"
+        title = f"Before training, with {f} (faint lines are single matrices)"
         yield Chart(title, "steps back", "size of the gradient", lines)
     yield from study_report.losses(result)
 
@@ -143,7 +136,7 @@ def run(args: argparse.Namespace) -> Record:
         activated[name] = gradients(partial(build, **variant), study.data, args.seed)
     nets = study.train(build, variants, Recipe(args.epochs, clip=1.0), f"Training with {f}")
     conclude(study, f, bare, activated, nets)
-    return study.as_dict(steps=args.steps, activation=f, bare=bare, activated=activated)
+    return study.as_dict(steps=args.steps, gradients={"no activation": bare, f: activated})
 
 
 show, plot = report.of(__doc__, explain)
