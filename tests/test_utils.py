@@ -46,7 +46,7 @@ def test_samples_may_be_nested_and_hold_arrays_numbers_and_strings():
     (batch,) = DataLoader(samples, 2)
     assert [(x.tolist(), x.dtype) for x in batch["x"]] == [
         ([[0, 0], [1, 1]], "u1"),
-        ([0, 0.5], "f4"),
+        ([0, 0.5], "f8"),
     ]
     assert batch["name"] == ["n0", "n1"]
 

@@ -28,7 +28,6 @@ from .ops.conv import conv2d
 from .ops.operands import is_tensor
 
 # PyTorch's rarer names
-from .ops.extra.conv import conv1d
 from .ops.extra.einsum import einsum
 from .ops.extra.functions import BoolTensor, ByteTensor, IntTensor, LongTensor, int8, int16
 from .ops.extra.functions import DoubleTensor, FloatTensor, full_like, normal
@@ -36,6 +35,7 @@ from .ops.extra.functions import bincount, cdist, diff, linalg, std_mean, unique
 from .ops.extra.functions import broadcast_tensors, hstack, meshgrid, vstack
 from .ops.extra.functions import finfo, get_default_dtype, set_grad_enabled, set_num_threads
 from .ops.extra.functions import of_numbers_too as _of_numbers_too
+from .ops.extra.rows import conv1d
 
 _keep_a_reserve()
 pickles.forward_former_homes()

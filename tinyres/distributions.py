@@ -1,6 +1,7 @@
 """The three distributions that a VAE or a policy gradient draws from."""
 
 import math
+from operator import attrgetter
 from typing import Any
 
 from .core.axes import Shape
@@ -24,12 +25,14 @@ class _Distribution:
 
 
 class Normal(_Distribution):
+    mean, stddev = property(attrgetter("loc")), property(attrgetter("scale"))
+
     def __init__(self, loc: Any, scale: Any, validate_args: bool | None = None) -> None:
         self._validate_args = validate_args
         loc, scale = (x if isinstance(x, Tensor) else float(x) for x in (loc, scale))
         like = as_tensor(loc * scale)  # in the shape and dtype that they share
-        self.loc = self.mean = as_tensor(loc, like.dtype, like.device).expand(like.shape)
-        self.scale = self.stddev = as_tensor(scale, like.dtype, like.device).expand(like.shape)
+        self.loc = as_tensor(loc, like.dtype, like.device).expand(like.shape)
+        self.scale = as_tensor(scale, like.dtype, like.device).expand(like.shape)
         self._require((self.scale > 0) & ~self.loc.isnan(), "a scale above 0, and no NaN")
 
     def rsample(self, sample_shape: Shape = ()) -> Tensor:

@@ -16,20 +16,16 @@ ADVICE = {
         "set_default_dtype": "use model.double(), and dtype=tinyres.float64 for the data",
         "set_default_device": "use model.to(device), and x.to(device) for the data",
         "func vmap": "loop over the batch, or use tinyres.autograd.functional",
+        "hub": "build the model, and read safetensors weights with tinyres.load",
+        "distributed": "train in one process, on one device",
+        "multiprocessing": "use Python's own multiprocessing",
     },
-    "tinyres.hub": {"load": "build the model, and read safetensors weights with tinyres.load"},
     "tinyres.autograd": {
         "detect_anomaly set_detect_anomaly": "tinyres.diagnostics.diagnose finds the first NaN",
     },
     "tinyres.cuda": {
         "amp": "compute in float32",
         "get_device_name get_device_properties": "ask CuPy, which runs the GPU",
-    },
-    "tinyres.distributed": {
-        "barrier get_rank get_world_size init_process_group": "train in one process, on one device",
-    },
-    "tinyres.multiprocessing": {
-        "Process Queue set_start_method spawn": "use Python's own multiprocessing",
     },
     "tinyres.nn": {
         "AvgPool3d BatchNorm3d Conv3d ConvTranspose3d MaxPool3d": "there are no layers for volumes",
@@ -47,9 +43,12 @@ ADVICE = {
 
 
 def advice_for(place: str, name: str) -> str | None:
-    return next(
-        (text for names, text in ADVICE.get(place, {}).items() if name in names.split()), None
-    )
+    """For a name in a module that is itself missing, such as hub.load, it is that module's."""
+    for names, text in ADVICE.get(place, {}).items():
+        if name in names.split():
+            return text
+    outer, _, module = place.rpartition(".")
+    return advice_for(outer, module) if outer else None
 
 
 def refuse_with_advice(module: str) -> Callable[[str], NoReturn]:

@@ -3,6 +3,7 @@
 import importlib
 import warnings
 
+import numpy as np
 import pytest
 import threadpoolctl
 
@@ -158,3 +159,43 @@ def test_the_gpu_s_memory_is_counted(cuda):
     before, kept = tinyres.cuda.memory_allocated(), tinyres.zeros(1024, device=cuda)
     tinyres.cuda.empty_cache()
     assert tinyres.cuda.memory_allocated() >= before + kept.array.nbytes
+
+
+# Programs that could give other numbers than in PyTorch, in silence. Each leaves its result in r.
+PROGRAMS = [
+    "r = list(data.DataLoader([1700000001.0, 1700000031.0], 2))",
+    "r = next(iter(data.DataLoader([range(3), range(1, 4)], 2)))",
+    "o = optim.SGD([g := {'params': w}]); g['lr'] = 1; w.sum().backward(); o.step(); r = [w]",
+    "o = optim.SGD([w], 0.1); T.no_grad()(o.step)(lambda: w.sum().backward()); r = [w]",
+    "m.a = None; m.b = nn.Parameter(x); m.a = nn.Parameter(x + 1); r = m.parameters()",
+    "m.a = None; m.b = nn.ReLU(); m.a = nn.Tanh(); r = [next(m.children())(x)]",
+    "m.register_buffer('a', nn.Parameter(x)); m.b = nn.Parameter(x + 1); r = m.parameters()",
+    "m.register_buffer('a', x); m.a = nn.Parameter(x + 1); r = [*m.buffers(), *m.parameters()]",
+    "m.register_buffer('a', x); m.double(); r = [x, m.a]",
+    "r = [replacing(nn.BatchNorm1d, reset_parameters=threes)(2).weight]",
+    "r = [replacing(nn.LayerNorm, reset_parameters=threes)(2).weight]",
+    "r = [replacing(nn.PReLU, reset_parameters=threes)().weight]",
+    "r = [replacing(nn.TransformerDecoderLayer, **idle)(3, 1, norm_first=True)(x, x)]",
+    "r = [nn.Upsample(scale_factor=(1.2, 2), mode='bilinear')(x[None, None])]",
+    "r = [(x * 1e-30).erf() * 1e30, (x.double() / 200).erf()]",
+    "d = T.distributions.Normal(x, 1); d.loc = x + 1; r = [d.mean]",
+]
+
+
+@pytest.mark.parametrize("program", PROGRAMS)
+def test_a_program_gives_pytorch_s_numbers(program):
+    def run(T):
+        names = {"T": T, "nn": T.nn, "optim": T.optim, "data": T.utils.data, "m": T.nn.Module()}
+        names |= {"x": T.tensor([[1.0, -2, 3], [0.5, 4, -1]]), "w": T.ones(2, requires_grad=True)}
+        names["replacing"] = lambda base, **methods: type("Mine", (base,), methods)
+        names["threes"] = lambda layer: T.nn.init.constant_(layer.weight, 3)
+        names["idle"] = dict.fromkeys(
+            ("_sa_block", "_mha_block", "_ff_block"), lambda _, x, *a: 0 * x
+        )
+        exec(program, names)
+        return [each.detach().numpy() for each in names["r"]]
+
+    for ours, theirs in zip(run(tinyres), run(pytest.importorskip("torch")), strict=True):
+        np.testing.assert_allclose(
+            ours, theirs, rtol=1000 * np.finfo((ours * 1.0).dtype).eps, strict=True
+        )

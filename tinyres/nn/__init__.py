@@ -7,7 +7,7 @@ from ..missing import refuse_with_advice
 from . import functional, init, utils
 from .attention import MultiheadAttention
 from .blocks import ConvBlock, LinearBlock
-from .containers import ModuleDict, ModuleList, Sequential
+from .containers import ModuleList, Sequential
 from .layers import Conv2d, Embedding, Linear
 from .losses import BCELoss, BCEWithLogitsLoss, CrossEntropyLoss, MSELoss, NLLLoss
 from .module import Module
@@ -20,7 +20,7 @@ from .stateless import Dropout, Flatten, Identity, LogSoftmax, Softmax
 from .transformer import TransformerEncoder, TransformerEncoderLayer
 
 # PyTorch's rarer layers
-from .extra.containers import DataParallel, ParameterDict, ParameterList
+from .extra.containers import DataParallel, ModuleDict, ParameterDict, ParameterList
 from .extra.padding import CircularPad1d, CircularPad2d, ConstantPad1d, ConstantPad2d, ZeroPad1d
 from .extra.padding import ReflectionPad1d, ReflectionPad2d, ReplicationPad1d, ReplicationPad2d
 from .extra.padding import ZeroPad2d

@@ -36,9 +36,13 @@ class Module(PyTorchMethods):
         self._hooks: Hooks = {}
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if isinstance(value, Module | Parameter) and "_hooks" not in vars(self):
-            raise AttributeError(f"call super().__init__() before assigning self.{name}")
-        if isinstance(vars(self).get(name), Parameter) and not isinstance(value, Parameter | None):
+        if isinstance(value, Module | Parameter):
+            if "_hooks" not in vars(self):
+                raise AttributeError(f"call super().__init__() before assigning self.{name}")
+            if not isinstance(vars(self).get(name), Module | Parameter):
+                vars(self).pop(name, None)  # it is listed from now on, so after those before it
+            self._buffer_is_saved.pop(name, None)
+        elif value is not None and self._holds(name, Parameter):
             raise TypeError(f"{name} would stop being trained: wrap the value in nn.Parameter")
         super().__setattr__(name, value)
 
@@ -128,7 +132,6 @@ class Module(PyTorchMethods):
             (path + name, buffer)
             for path, module in self._paths(prefix and f"{prefix}.", recurse)
             for name, buffer in module._attributes(Tensor)
-            if name in module._buffer_is_saved
         )
 
     def children(self) -> Iterator["Module"]:
@@ -144,7 +147,13 @@ class Module(PyTorchMethods):
         return (buffer for _, buffer in self.named_buffers(recurse=recurse))
 
     def _attributes(self, kind: type) -> list[tuple[str, Any]]:
-        return [(name, value) for name, value in vars(self).items() if isinstance(value, kind)]
+        """Its own children (Module), parameters (Parameter) or buffers (Tensor)."""
+        alike = ((name, value) for name, value in vars(self).items() if isinstance(value, kind))
+        return [(name, value) for name, value in alike if self._holds(name, kind)]
+
+    def _holds(self, name: str, kind: type) -> bool:
+        is_alike = isinstance(vars(self).get(name), kind)
+        return is_alike and (name in self._buffer_is_saved) == (kind is Tensor)
 
     def _paths(self, path: str = "", recurse: bool = True) -> Iterator[tuple[str, "Module"]]:
         """Every module below, with its prefix. One that is shared comes once for each path."""
@@ -154,9 +163,8 @@ class Module(PyTorchMethods):
 
     def _check_nothing_is_hidden(self) -> None:
         """Weights that are only in a plain list would run, and silently never be trained."""
-        paths = list(self._paths())
-        listed = {p for _, module in paths for _, p in module._attributes(Parameter)}
-        for path, module in paths:
+        listed = set(_parameters_in(self))
+        for path, module in self._paths():
             for name, value in vars(module).items():
                 if isinstance(value, _PLAIN) and not listed >= set(_parameters_in(value)):
                     raise TypeError(
@@ -186,13 +194,14 @@ class Module(PyTorchMethods):
         """Move or convert every tensor, as Tensor.to does. Counters stay integers."""
         if not Tensor(0.0).to(*args, **kwargs).is_floating_point():
             raise TypeError("a module's weights must stay floats")
-        for tensor in (*self.parameters(), *self.buffers()):
-            moved = tensor.data.to(*args, **kwargs)
-            if not tensor.is_floating_point():
-                moved = tensor.data.to(moved.device)
-            if moved.array is not tensor.array:
-                tensor.data = moved
-                tensor.grad = None if tensor.grad is None else tensor.grad.data.to(moved)
+        self._check_nothing_is_hidden()
+        for module in self.modules():
+            for _, parameter in module._attributes(Parameter):  # in place: an optimizer holds it
+                if (moved := _moved(parameter.data, args, kwargs)).array is not parameter.array:
+                    parameter.data, grad = moved, parameter.grad
+                    parameter.grad = None if grad is None else grad.data.to(moved)
+            for name, buffer in module._attributes(Tensor):  # anew: it may be the caller's too
+                vars(module)[name] = _moved(buffer, args, kwargs)
         return self
 
     def cpu(self) -> Self:
@@ -214,7 +223,7 @@ class Module(PyTorchMethods):
         self._check_nothing_is_hidden()
         state = {}
         for path, module in self._paths():
-            buffers = [b for b in module._attributes(Tensor) if module._buffer_is_saved.get(b[0])]
+            buffers = [b for b in module._attributes(Tensor) if module._buffer_is_saved[b[0]]]
             for name, tensor in module._attributes(Parameter) + buffers:
                 state[path + name] = tensor.detach()
         return state
@@ -247,7 +256,7 @@ class Module(PyTorchMethods):
         """The settings to print: by default, every public attribute that is a plain value."""
         plain: Any = int | float | str | tuple
         unsaid = ("training", True), ("training", False), ("inplace", False)
-        shown = [item for item in self._attributes(plain) if item[0][0] != "_"]
+        shown = [(k, v) for k, v in vars(self).items() if k[0] != "_" and isinstance(v, plain)]
         return ", ".join(
             f"{name}={value!r}" for name, value in shown if (name, value) not in unsaid
         )
@@ -267,6 +276,11 @@ def clear_grads(parameters: Iterable[Tensor], set_to_none: bool) -> None:
             if parameter.grad.requires_grad:  # from a backward with create_graph
                 parameter.grad = parameter.grad.detach()
             parameter.grad.zero_()
+
+
+def _moved(tensor: Tensor, args: Any, kwargs: Any) -> Tensor:
+    moved = tensor.to(*args, **kwargs)
+    return moved if tensor.is_floating_point() else tensor.to(moved.device)
 
 
 def _first_names(named: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:

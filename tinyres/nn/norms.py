@@ -18,14 +18,14 @@ class Norm(Module):
     ) -> None:
         super().__init__()
         self.eps, self.affine = eps, affine
-        scale, shift = (new_parameter(*shape, **placement) for _ in range(2))
-        self.weight = ones_(scale) if affine else None
-        self.bias = shift if affine and bias else None
+        self.weight: Any = new_parameter(*shape, **placement) if affine else None
+        self.bias: Any = new_parameter(*shape, **placement) if affine and bias else None
 
     def reset_parameters(self) -> None:
-        """Start again. That goes for running statistics too."""
-        for name, value in self.state_dict().items():
-            (ones_ if name in ("weight", "running_var") else zeros_)(value)
+        if self.weight is not None:
+            ones_(self.weight)
+        if self.bias is not None:
+            zeros_(self.bias)
 
 
 class RunningNorm(Norm):
@@ -55,10 +55,16 @@ class RunningNorm(Norm):
             ("num_batches_tracked", tensor(0, device=placement.get("device"))),
         ):
             self.register_buffer(name, start if track_running_stats else None)
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        super().reset_parameters()
+        self.reset_running_stats()
 
     def reset_running_stats(self) -> None:
-        for name, value in self.named_buffers():
-            value.fill_(int(name == "running_var"))
+        for name, start in ("running_mean", 0), ("running_var", 1), ("num_batches_tracked", 0):
+            if self.track_running_stats:
+                getattr(self, name).fill_(start)
 
 
 class BatchNorm(RunningNorm):
@@ -112,6 +118,7 @@ class LayerNorm(Norm):
         shape = unpack((normalized_shape,))
         super().__init__(shape, eps, elementwise_affine, bias, placement)
         self.normalized_shape, self.elementwise_affine = shape, elementwise_affine
+        self.reset_parameters()
 
     def forward(self, input: Tensor) -> Tensor:
         return layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
@@ -134,6 +141,7 @@ class GroupNorm(Norm):
             raise ValueError(f"{num_channels} channels do not split into {num_groups} groups")
         super().__init__((num_channels,), eps, affine, bias, placement)
         self.num_groups, self.num_channels = num_groups, num_channels
+        self.reset_parameters()
 
     def forward(self, input: Tensor) -> Tensor:
         return group_norm(input, self.num_groups, self.weight, self.bias, self.eps)

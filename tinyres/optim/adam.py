@@ -36,8 +36,6 @@ class Adam(Optimizer):
 
     def _check_settings(self, group: Group) -> None:
         super()._check_settings(group)
-        if not all(0 <= beta < 1 for beta in group["betas"]):
-            raise ValueError(f"betas must be at least 0 and below 1, not {group['betas']}")
         if group["decoupled_weight_decay"] != self._decays_weights_directly:
             raise ValueError("Adam and AdamW decay weights differently, and cannot share settings")
 

@@ -12,12 +12,14 @@ import numpy as np
 from ..core.backend import Array, module_of
 from ..core.creation import as_tensor
 from ..core.memory import count_write
-from ..core.modes import watchable
+from ..core.modes import enable_grad, watchable
 from ..core.tensor import Tensor, constant
 from ..kernels.updates import State, update_all
 from ..nn.module import clear_grads
 
 Group = dict[str, Any]  # "params", and the settings that apply to them
+OPTIONS = {"maximize": False, "foreach": None, "fused": None}
+OPTIONS |= {"capturable": False, "differentiable": False}
 
 
 class Optimizer:
@@ -49,9 +51,9 @@ class Optimizer:
             raise TypeError("an optimizer can only move leaf tensors, such as model.parameters()")
         if not set(params).isdisjoint(parameters_of(self)):
             raise ValueError("a parameter is in two groups, so its settings are ambiguous")
-        group = self.defaults | param_group | {"params": params}
-        self._check_settings(group)
-        self.param_groups.append(group)
+        param_group.update(self.defaults | param_group, params=params)  # the caller may keep it
+        self._check_settings(param_group)
+        self.param_groups.append(param_group)
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         clear_grads(parameters_of(self), set_to_none)
@@ -59,7 +61,7 @@ class Optimizer:
     @watchable
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Move every parameter that has a gradient. A closure, if given, computes them first."""
-        loss = None if closure is None else closure()
+        loss = None if closure is None else enable_grad()(closure)()
         for group in self.param_groups:
             params = [p for p in group["params"] if p.grad is not None]
             update = partial(self._update, group={k: _plain(v) for k, v in group.items()})
@@ -76,9 +78,18 @@ class Optimizer:
         raise NotImplementedError
 
     def _check_settings(self, group: Group) -> None:
-        for name in ("lr", "momentum", "weight_decay", "eps"):
+        for name in (
+            "lr",
+            "momentum",
+            "weight_decay",
+            "eps",
+            "lr_decay",
+            "initial_accumulator_value",
+        ):
             if not group.get(name, 0) >= 0:
                 raise ValueError(f"{name} must be 0 or more, not {group[name]}")
+        if not all(0 <= beta < 1 for beta in group.get("betas", ())):
+            raise ValueError(f"betas must be at least 0 and below 1, not {group['betas']}")
 
     def state_dict(self) -> dict[str, Any]:
         """A snapshot of settings and memory, in PyTorch's layout: parameters are numbered."""
@@ -134,7 +145,7 @@ def remembered(state: State, name: str, weight: Array, start: float = 0) -> Arra
 def _switched_on(options: dict[str, Any]) -> Group:
     """PyTorch's further keywords. Those that only choose an implementation change no result."""
     for name, value in options.items():
-        if name not in ("maximize", "foreach", "fused", "capturable", "differentiable"):
+        if name not in OPTIONS:
             raise TypeError(f"this optimizer has no option {name!r}")
         if name == "differentiable" and value:
             raise ValueError("an optimizer's step is not recorded: write it in Tensor ops")

@@ -44,7 +44,7 @@ class SGD(Optimizer):
         if group["weight_decay"]:
             grad = grad + group["weight_decay"] * weight
         if momentum:
-            if "momentum_buffer" in state:
+            if state.get("momentum_buffer") is not None:
                 velocity = state["momentum_buffer"].array
                 velocity *= momentum
                 velocity += (1 - dampening) * grad if dampening else grad

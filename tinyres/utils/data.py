@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, MutableMapping
 from typing import Any
 
 from ..core.creation import as_tensor
+from ..core.dtypes import float64
 from ..ops.combine import stack
 from .datasets import ConcatDataset, Dataset, IterableDataset, Subset, TensorDataset, random_split
 from .samplers import RandomSampler, Sampler, SequentialSampler
@@ -87,7 +88,7 @@ class DataLoader:
 def default_collate(batch: list[Any]) -> Any:
     """Stack the samples, field by field. Fields that have names keep them, and their container."""
     first = batch[0]
-    if isinstance(first, tuple | list):
+    if isinstance(first, tuple | list | range):
         fields = [default_collate(list(field)) for field in zip(*batch, strict=True)]
         return type(first)(*fields) if hasattr(first, "_fields") else fields
     if isinstance(first, MutableMapping):
@@ -96,4 +97,6 @@ def default_collate(batch: list[Any]) -> Any:
         return stacked
     if isinstance(first, str | bytes):
         return batch
+    if type(first) is float:  # which has more digits than a float32
+        return as_tensor(batch, float64)
     return stack([as_tensor(sample) for sample in batch])

@@ -9,7 +9,7 @@ from ...core.creation import zeros_like
 from ...core.facts import Op
 from ...core.graph import record
 from ...core.memory import watch
-from ...core.modes import enable_grad, no_grad
+from ...core.modes import enable_grad, is_grad_enabled, no_grad
 from ...core.tensor import Tensor
 from ...ops.combine import cat
 from ..gradients import as_tuple
@@ -51,7 +51,11 @@ class Function:
             raise RuntimeError(f"{cls.__name__}.forward wrote to its input: write to a .clone()")
         outputs = list(result) if isinstance(result, tuple) else [result]
         floats = [y for y in outputs if isinstance(y, Tensor) and y.is_floating_point()]
-        if writes and (floats := [y for y in floats if y not in set(ctx._constant)]):
+        if (
+            writes
+            and is_grad_enabled()
+            and (floats := [y for y in floats if y not in set(ctx._constant)])
+        ):
             tracked = iter(_Call(cls, ctx, args, outputs, floats).recorded())
             outputs = [next(tracked) if any(y is f for f in floats) else y for y in outputs]
         return tuple(outputs) if isinstance(result, tuple) else outputs[0]

@@ -1,10 +1,9 @@
-"""Modules that only hold parameters, and one that only holds a model."""
+"""A dict of modules, a list and a dict of parameters, and a wrapper of a whole model."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Self
 
 from ...core.tensor import Tensor
-from ..containers import Keyed
 from ..module import Module, Parameter
 
 
@@ -47,10 +46,37 @@ class ParameterList(Module):
         self.register_parameter(str(range(len(self))[index]), _as_parameter(value))
 
 
-class ParameterDict(Keyed):
+def _of_the_entries(method: str, then: Callable[[Any], Any] = lambda x: x) -> Callable[..., Any]:
+    return lambda self, *args: then(getattr(getattr(self, self._entries), method)(*args))
+
+
+class _Keyed(Module):
+    """It answers as the dict of its own modules, or of its own parameters, does."""
+
+    _entries: str
+    keys, values, items = (_of_the_entries(name, list) for name in ("keys", "values", "items"))
+    __getitem__, __delitem__, pop = map(_of_the_entries, ("__getitem__", "__delitem__", "pop"))
+    __contains__, __iter__, __len__ = map(_of_the_entries, ("__contains__", "__iter__", "__len__"))
+
+    def update(self: Any, entries: Any) -> None:
+        for name, value in dict(entries).items():
+            self[name] = value
+
+
+class ModuleDict(_Keyed):
+    """A dict whose modules are found, trained and saved."""
+
+    _entries, __setitem__ = "_modules", Module.add_module
+
+    def __init__(self, modules: Mapping[str, Module] | None = None) -> None:
+        super().__init__()
+        self.update(modules or {})
+
+
+class ParameterDict(_Keyed):
     """A dict whose parameters are found, trained and saved."""
 
-    _holds = Parameter
+    _entries = "_parameters"
 
     def __init__(self, parameters: Mapping[str, Tensor] | None = None) -> None:
         super().__init__()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Iterator, MutableMapping
 from typing import TYPE_CHECKING, Any
 
@@ -28,24 +27,18 @@ def get_attribute(module: Module, name: str) -> Any:
 
 
 def get_submodule(module: Module, target: str) -> Any:
-    return functools.reduce(_child, target.split(".") if target else (), module)
-
-
-def _child(module: Module, name: str) -> Any:
-    if name not in module._modules:
-        raise AttributeError(f"{type(module).__name__} has no module called {name!r}")
-    return getattr(module, name)
+    return _found_at(module, target, "modules") if target else module
 
 
 def get_parameter(module: Module, target: str) -> Tensor:
-    return _tensor_at(module, target, "parameters")
+    return _found_at(module, target, "parameters")
 
 
 def get_buffer(module: Module, target: str) -> Tensor:
-    return _tensor_at(module, target, "buffers")
+    return _found_at(module, target, "buffers")
 
 
-def _tensor_at(module: Module, target: str, kind: str) -> Tensor:
+def _found_at(module: Module, target: str, kind: str) -> Any:
     path, _, name = target.rpartition(".")
     found = getattr(get_submodule(module, path), f"_{kind}").get(name)
     if found is None:
@@ -74,33 +67,25 @@ class Registry(MutableMapping[str, Any]):
         self._module, self._kind = module, kind
 
     def __getitem__(self, name: str) -> Any:
-        found = vars(self._module)[name]
-        if not isinstance(found, self._kind):
+        if not self._module._holds(name, self._kind):
             raise KeyError(name)
-        return found
+        return vars(self._module)[name]
 
     def __setitem__(self, name: str, value: Any) -> None:
+        is_saved = self._module._buffer_is_saved.get(name, True)
         setattr(self._module, name, value)
+        if self._kind is Tensor:
+            self._module._buffer_is_saved[name] = is_saved
 
     def __delitem__(self, name: str) -> None:
         self[name]  # raises KeyError, as a dict would
         delattr(self._module, name)
 
     def __iter__(self) -> Iterator[str]:
-        return iter([name for name in vars(self._module) if name in self])
+        return iter(dict(self._module._attributes(self._kind)))
 
     def __len__(self) -> int:
-        return sum(1 for _ in self)
-
-
-class Buffers(Registry):
-    def __getitem__(self, name: str) -> Any:
-        if name not in self._module._buffer_is_saved:
-            raise KeyError(name)
-        return super().__getitem__(name)
-
-    def __setitem__(self, name: str, value: Any) -> None:
-        self._module.register_buffer(name, value, self._module._buffer_is_saved.get(name, True))
+        return len(self._module._attributes(self._kind))
 
 
 class PyTorchMethods:
@@ -110,6 +95,6 @@ class PyTorchMethods:
     register_full_backward_hook, __setstate__ = register_full_backward_hook, restore
     _modules = View(lambda self: Registry(self, PyTorchMethods))
     _parameters = View(lambda self: Registry(self, Parameter))
-    _buffers = View(lambda self: Buffers(self, Tensor))
+    _buffers = View(lambda self: Registry(self, Tensor))
     if not TYPE_CHECKING:  # or any misspelt attribute would pass a type checker
         __getattr__, type = get_attribute, as_type

@@ -1,14 +1,13 @@
 """A class that only remembers its settings can state them in a table, each with its default."""
 
-from collections.abc import Callable
 from inspect import Parameter, Signature
 from typing import Any
 
 REQUIRED = Parameter.empty  # in place of a default
 
 
-def constructor(defaults: dict[str, Any], by_name: str = "") -> Callable[..., None]:
-    """An `__init__` that takes these settings, and hands all of them to the class's `_settle`.
+def take_settings(cls: Any, defaults: dict[str, Any], by_name: str = "") -> None:
+    """Give the class an `__init__` that takes these settings, and hands all of them to its base.
 
     Those in `by_name` cannot be given by position. help() shows them as if they were written out.
     """
@@ -21,7 +20,7 @@ def constructor(defaults: dict[str, Any], by_name: str = "") -> Callable[..., No
             _, *given = signature.bind(self, *args, **named).arguments.items()
         except TypeError as error:
             raise TypeError(f"{type(self).__name__}: {error}") from None
-        self._settle(**defaults | dict(given))
+        super(cls, self).__init__(**defaults | dict(given))
 
     __init__.__signature__ = signature  # type: ignore[attr-defined]
-    return __init__
+    cls.__init__ = __init__

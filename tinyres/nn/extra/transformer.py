@@ -62,22 +62,25 @@ class TransformerDecoderLayer(TransformerLayer):
         tgt_is_causal: bool = False,
         memory_is_causal: bool = False,
     ) -> Tensor:
-        def attend(x: Tensor) -> Tensor:
-            masks = tgt_key_padding_mask, False, tgt_mask
-            return self.dropout1(self.self_attn(x, x, x, *masks, is_causal=tgt_is_causal)[0])
+        own = tgt_mask, tgt_key_padding_mask, tgt_is_causal
+        other = memory, memory_mask, memory_key_padding_mask, memory_is_causal
+        x = self._sublayer(tgt, lambda x: self._sa_block(x, *own), self.norm1, self.norm_first)
+        x = self._sublayer(x, lambda x: self._mha_block(x, *other), self.norm2, self.norm_first)
+        return self._sublayer(x, self._ff_block, self.norm3, self.norm_first)
 
-        def consult(x: Tensor) -> Tensor:
-            masks = memory_key_padding_mask, False, memory_mask
-            found, _ = self.multihead_attn(x, memory, memory, *masks, is_causal=memory_is_causal)
-            return self.dropout2(found)
+    # The three branches, under the names by which PyTorch programs replace them.
 
-        def feed_forward(x: Tensor) -> Tensor:
-            return self.dropout3(self.linear2(self.dropout(self.activation(self.linear1(x)))))
+    def _sa_block(self, x: Tensor, mask: Any, padding: Any, is_causal: bool = False) -> Tensor:
+        return self.dropout1(self.self_attn(x, x, x, padding, False, mask, is_causal=is_causal)[0])
 
-        x = tgt
-        for branch, norm in (attend, self.norm1), (consult, self.norm2), (feed_forward, self.norm3):
-            x = self._sublayer(x, branch, norm, self.norm_first)
-        return x
+    def _mha_block(
+        self, x: Tensor, memory: Tensor, mask: Any, padding: Any, is_causal: bool = False
+    ) -> Tensor:
+        y, _ = self.multihead_attn(x, memory, memory, padding, False, mask, is_causal=is_causal)
+        return self.dropout2(y)
+
+    def _ff_block(self, x: Tensor) -> Tensor:
+        return self.dropout3(self.linear2(self.dropout(self.activation(self.linear1(x)))))
 
 
 class TransformerDecoder(Module):

@@ -6,9 +6,8 @@ from typing import Any
 from ...core.axes import Shape, unpack
 from ...core.tensor import Tensor
 from ...kernels.windows import Ints, per_axis
-from ...ops.extra.activations import prelu
-from ...ops.extra.conv import conv1d, conv_transpose1d, conv_transpose2d, painted_size
-from ...ops.extra.norms import instance_norm, rms_norm
+from ...ops.extra.conv import painted_size
+from .. import functional as F
 from ..initializers import constant_
 from ..layers import Conv, check_sizes
 from ..module import Module
@@ -19,7 +18,7 @@ from ..parameter import new_parameter
 class Conv1d(Conv):
     """(N, in_channels, L) → (N, out_channels, positions)."""
 
-    _ndim, _convolve = 1, staticmethod(conv1d)
+    _ndim, _convolve = 1, staticmethod(F.conv1d)
 
 
 class _ConvTranspose(Conv):
@@ -65,11 +64,11 @@ class _ConvTranspose(Conv):
 
 
 class ConvTranspose1d(_ConvTranspose):
-    _ndim, _convolve = 1, staticmethod(conv_transpose1d)
+    _ndim, _convolve = 1, staticmethod(F.conv_transpose1d)
 
 
 class ConvTranspose2d(_ConvTranspose):
-    _ndim, _convolve = 2, staticmethod(conv_transpose2d)
+    _ndim, _convolve = 2, staticmethod(F.conv_transpose2d)
 
 
 class InstanceNorm(RunningNorm):
@@ -97,7 +96,7 @@ class InstanceNorm(RunningNorm):
         is_single = input.ndim - self._ndim == 1
         tensors = self.running_mean, self.running_var, self.weight, self.bias
         settings = self.training or not self.track_running_stats, self.momentum or 0.0, self.eps
-        y = instance_norm(input.unsqueeze(0) if is_single else input, *tensors, *settings)
+        y = F.instance_norm(input.unsqueeze(0) if is_single else input, *tensors, *settings)
         return y.squeeze(0) if is_single else y
 
 
@@ -122,9 +121,10 @@ class RMSNorm(Norm):
         shape = unpack((normalized_shape,))
         super().__init__(shape, eps, elementwise_affine, False, placement)
         self.normalized_shape, self.elementwise_affine = shape, elementwise_affine
+        self.reset_parameters()
 
     def forward(self, x: Tensor) -> Tensor:
-        return rms_norm(x, self.normalized_shape, self.weight, self.eps)
+        return F.rms_norm(x, self.normalized_shape, self.weight, self.eps)
 
 
 class PReLU(Module):
@@ -134,10 +134,11 @@ class PReLU(Module):
         super().__init__()
         check_sizes(num_parameters=num_parameters)
         self.num_parameters, self.init = num_parameters, init
-        self.weight = constant_(new_parameter(num_parameters, **placement), init)
+        self.weight = new_parameter(num_parameters, **placement)
+        self.reset_parameters()
 
     def reset_parameters(self) -> None:
         constant_(self.weight, self.init)
 
     def forward(self, input: Tensor) -> Tensor:
-        return prelu(input, self.weight)
+        return F.prelu(input, self.weight)

@@ -1,33 +1,12 @@
-"""Convolution of sequences, and convolution run backwards."""
+"""Convolution run backwards, and its windows as columns."""
 
 from ...core.tensor import Tensor
 from ...kernels.windows import Ints, Window, pair
 from ..combine import stack
-from ..conv import conv2d, conv2d_input_gradient
+from ..conv import conv2d_input_gradient
 from ..indexing import scatter
 from ..operands import check_match
 from ..padding import pad
-from .rows import as_row, in_a_row
-
-
-def conv1d(
-    input: Tensor,
-    weight: Tensor,
-    bias: Tensor | None = None,
-    stride: Ints = 1,
-    padding: Ints | str = 0,
-    dilation: Ints = 1,
-    groups: int = 1,
-) -> Tensor:
-    """Input (N, C, L), weight (O, C/groups, k) and bias (O,) give (N, O, positions)."""
-    if weight.ndim != 3 or input.shape[-2:-1] != (weight.shape[1] * groups,):
-        raise ValueError(
-            f"conv1d with a weight of shape {weight.shape} does not take shape {input.shape}: "
-            "it expects (batch, in_channels, length), so move the channels with .transpose(1, 2)"
-        )
-    border = padding if isinstance(padding, str) else in_a_row("padding", padding, least=0)
-    settings = in_a_row("stride", stride), border, in_a_row("dilation", dilation), groups
-    return conv2d(as_row(input), as_row(weight), bias, *settings).squeeze(-2)
 
 
 def conv_transpose2d(
@@ -83,21 +62,6 @@ def painted_size(*settings: tuple[int, ...]) -> list[int]:
         (size - 1) * stride - 2 * padding + dilation * (kernel - 1) + 1
         for size, kernel, stride, padding, dilation in zip(*settings, strict=True)
     ]
-
-
-def conv_transpose1d(
-    input: Tensor,
-    weight: Tensor,
-    bias: Tensor | None = None,
-    stride: Ints = 1,
-    padding: Ints = 0,
-    output_padding: Ints = 0,
-    groups: int = 1,
-    dilation: Ints = 1,
-) -> Tensor:
-    borders = in_a_row("padding", padding, 0), in_a_row("output_padding", output_padding, 0)
-    settings = in_a_row("stride", stride), *borders, groups, in_a_row("dilation", dilation)
-    return conv_transpose2d(as_row(input), as_row(weight), bias, *settings).squeeze(-2)
 
 
 def unfold(

@@ -1,6 +1,5 @@
-"""Rarer pools. A 1-d pool is a 2-d pool of an image with one row."""
+"""Rarer pools."""
 
-from collections.abc import Callable
 from typing import Any
 
 from ...core.axes import check_indices
@@ -9,8 +8,6 @@ from ...core.tensor import Tensor
 from ...kernels.windows import Ints
 from .. import pool
 from ..combine import stack
-from ..pool import adaptive_avg_pool2d, avg_pool2d, max_pool2d
-from .rows import as_row, in_a_row
 
 
 def adaptive_max_pool2d(input: Tensor, output_size: Any, return_indices: bool = False) -> Any:
@@ -18,7 +15,7 @@ def adaptive_max_pool2d(input: Tensor, output_size: Any, return_indices: bool = 
     rows, columns = pool.size_for(input, output_size)
     height, width = input.shape[-2:]
     if rows > 0 < columns and not (return_indices or height % rows or width % columns):
-        return max_pool2d(input, (height // rows, width // columns))
+        return pool.max_pool2d(input, (height // rows, width // columns))
     places = arange(height * width, device=input.device).reshape(height, width)
     values, places = input, places.expand(input.shape)
     for count in (columns, rows):
@@ -50,48 +47,3 @@ def max_unpool2d(
     empty = input.new_zeros(*input.shape[:-2], height * width)
     filled = empty.scatter(-1, indices.flatten(-2), input.flatten(-2))
     return filled.reshape(*input.shape[:-2], height, width)
-
-
-def max_pool1d(
-    input: Tensor,
-    kernel_size: Ints,
-    stride: Ints | None = None,
-    padding: Ints = 0,
-    dilation: Ints = 1,
-    ceil_mode: bool = False,
-    return_indices: bool = False,
-) -> Any:
-    sizes = *_window_in_a_row(kernel_size, stride, padding), in_a_row("dilation", dilation)
-    return _pool_row(max_pool2d, input, *sizes, ceil_mode, return_indices)
-
-
-def avg_pool1d(
-    input: Tensor,
-    kernel_size: Ints,
-    stride: Ints | None = None,
-    padding: Ints = 0,
-    ceil_mode: bool = False,
-    count_include_pad: bool = True,
-) -> Tensor:
-    sizes = _window_in_a_row(kernel_size, stride, padding)
-    return _pool_row(avg_pool2d, input, *sizes, ceil_mode, count_include_pad)
-
-
-def adaptive_avg_pool1d(input: Tensor, output_size: Ints) -> Tensor:
-    return _pool_row(adaptive_avg_pool2d, input, in_a_row("output_size", output_size))
-
-
-def adaptive_max_pool1d(input: Tensor, output_size: Ints, return_indices: bool = False) -> Any:
-    size = in_a_row("output_size", output_size)
-    return _pool_row(adaptive_max_pool2d, input, size, return_indices)
-
-
-def _window_in_a_row(kernel_size: Ints, stride: Ints | None, padding: Ints) -> tuple[Ints, ...]:
-    kernel = in_a_row("kernel_size", kernel_size)
-    step = kernel if stride in (None, (), []) else in_a_row("stride", stride)
-    return kernel, step, in_a_row("padding", padding, least=0)
-
-
-def _pool_row(pool2d: Callable[..., Any], x: Tensor, *settings: Any) -> Any:
-    found = pool2d(as_row(x), *settings)
-    return tuple(y.squeeze(-2) for y in found) if isinstance(found, tuple) else found.squeeze(-2)

@@ -9,7 +9,7 @@ from ...core.axes import along
 from ...core.creation import as_tensor
 from ...core.tensor import Tensor
 from ...kernels.windows import Ints
-from .pooling import adaptive_avg_pool1d
+from .rows import adaptive_avg_pool1d
 
 # The numbers of axes, after (N, C), that each mode resizes.
 _SMOOTH = {"linear": (1,), "bilinear": (2,), "bicubic": (2,), "trilinear": (3,)}
@@ -45,7 +45,8 @@ def interpolate(
 
     for axis, (new, factor) in enumerate(zip(sizes, factors, strict=True), start=2):
         old = input.shape[axis]
-        step = old / new if factor is None or recompute_scale_factor else 1 / factor
+        stays = new == old and "linear" in mode  # PyTorch then copies, whatever the factor
+        step = old / new if factor is None or recompute_scale_factor or stays else 1 / factor
         if mode in _SMOOTH:
             centres = (np.arange(new) + 0.5) * step - 0.5
             places = np.linspace(0, old - 1, new) if align_corners else centres

@@ -5,11 +5,22 @@ from functools import partial
 from typing import Any
 
 from ...core.backend import Array, module_of
-from ..optimizer import Group, Optimizer, State, remembered
+from ...nn.extra.settings import REQUIRED, take_settings
+from ..optimizer import OPTIONS, Group, Optimizer, State, remembered
 
 
 class _Adaptive(Optimizer):
+    """A subclass lists its settings, with their defaults, after its name."""
+
     _is_elementwise = True
+
+    def __init_subclass__(cls, **defaults: Any) -> None:
+        if defaults:
+            take_settings(cls, {"params": REQUIRED} | defaults | OPTIONS, by_name=" ".join(OPTIONS))
+
+    def __init__(self, params: Iterable[Any], *args: Any, **settings: Any) -> None:
+        options = {name: settings.pop(name) for name in OPTIONS}
+        super().__init__(params, settings, *args, **options)
 
     def _update(self, weight: Array, grad: Array, state: State, group: Group) -> None:
         memory = partial(remembered, state, weight=weight)
@@ -24,7 +35,7 @@ class _Adaptive(Optimizer):
 
     def _check_settings(self, group: Group) -> None:
         super()._check_settings(group)
-        for rate in group.get("alpha", 0), group.get("rho", 0), *group.get("betas", ()):
+        for rate in group.get("alpha", 0), group.get("rho", 0):
             if not 0 <= rate <= 1:
                 raise ValueError(f"an average's decay must be between 0 and 1, not {rate}")
 
@@ -35,22 +46,8 @@ def _average_in(average: Array, latest: Array, decay: float) -> Array:
     return average
 
 
-class RMSprop(_Adaptive):
+class RMSprop(_Adaptive, lr=1e-2, alpha=0.99, eps=1e-8, weight_decay=0, momentum=0, centered=False):
     """g/(√v + ε), with v ← α·v + (1 - α)·g². `centered` takes the mean's square out of v."""
-
-    def __init__(
-        self,
-        params: Iterable[Any],
-        lr: float = 1e-2,
-        alpha: float = 0.99,
-        eps: float = 1e-8,
-        weight_decay: float = 0,
-        momentum: float = 0,
-        centered: bool = False,
-        **options: Any,
-    ) -> None:
-        defaults = {"lr": lr, "alpha": alpha, "eps": eps, "weight_decay": weight_decay}
-        super().__init__(params, defaults | {"momentum": momentum, "centered": centered}, **options)
 
     def _direction(self, grad: Array, memory: Any, t: int, group: Group) -> Array:
         square = _average_in(memory("square_avg"), grad * grad, group["alpha"])
@@ -65,25 +62,10 @@ class RMSprop(_Adaptive):
         return velocity
 
 
-class Adagrad(_Adaptive):
+class Adagrad(
+    _Adaptive, lr=1e-2, lr_decay=0, weight_decay=0, initial_accumulator_value=0, eps=1e-10
+):
     """g/(√Σg² + ε). The sum only grows, so the steps only shrink."""
-
-    def __init__(
-        self,
-        params: Iterable[Any],
-        lr: float = 1e-2,
-        lr_decay: float = 0,
-        weight_decay: float = 0,
-        initial_accumulator_value: float = 0,
-        eps: float = 1e-10,
-        **options: Any,
-    ) -> None:
-        if min(lr_decay, initial_accumulator_value) < 0:
-            raise ValueError("lr_decay and initial_accumulator_value must be 0 or more")
-        defaults = {"lr": lr, "lr_decay": lr_decay, "eps": eps, "weight_decay": weight_decay}
-        super().__init__(
-            params, defaults | {"initial_accumulator_value": initial_accumulator_value}, **options
-        )
 
     def _direction(self, grad: Array, memory: Any, t: int, group: Group) -> Array:
         total = memory("sum", start=group["initial_accumulator_value"])
@@ -91,21 +73,8 @@ class Adagrad(_Adaptive):
         return grad / (total**0.5 + group["eps"]) / (1 + (t - 1) * group["lr_decay"])
 
 
-class Adadelta(_Adaptive):
+class Adadelta(_Adaptive, lr=1.0, rho=0.9, eps=1e-6, weight_decay=0):
     """g·RMS(past steps)/RMS(past gradients), so that a step has the units of a weight."""
-
-    def __init__(
-        self,
-        params: Iterable[Any],
-        lr: float = 1.0,
-        rho: float = 0.9,
-        eps: float = 1e-6,
-        weight_decay: float = 0,
-        **options: Any,
-    ) -> None:
-        super().__init__(
-            params, {"lr": lr, "rho": rho, "eps": eps, "weight_decay": weight_decay}, **options
-        )
 
     def _direction(self, grad: Array, memory: Any, t: int, group: Group) -> Array:
         square = _average_in(memory("square_avg"), grad * grad, group["rho"])
@@ -114,22 +83,8 @@ class Adadelta(_Adaptive):
         return step
 
 
-class Adamax(_Adaptive):
+class Adamax(_Adaptive, lr=2e-3, betas=(0.9, 0.999), eps=1e-8, weight_decay=0):
     """Adam, with the largest recent gradient in place of their RMS."""
-
-    def __init__(
-        self,
-        params: Iterable[Any],
-        lr: float = 2e-3,
-        betas: tuple[float, float] = (0.9, 0.999),
-        eps: float = 1e-8,
-        weight_decay: float = 0,
-        **options: Any,
-    ) -> None:
-        if 1 in betas:
-            raise ValueError(f"betas must be below 1, not {betas}")
-        defaults = {"lr": lr, "betas": betas, "eps": eps, "weight_decay": weight_decay}
-        super().__init__(params, defaults, **options)
 
     def _direction(self, grad: Array, memory: Any, t: int, group: Group) -> Array:
         beta1, beta2 = group["betas"]
