@@ -5,6 +5,7 @@ Anything nested is stored as its tensors, plus a JSON outline in the file's meta
 """
 
 import os
+import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -21,6 +22,7 @@ __all__ = ["load", "save", "write_atomically"]
 FilePath = str | os.PathLike[str]
 
 _FORMAT_VERSION = 1  # of the outline; a later release must still read every earlier one
+_PICKLES = b"PK\3\4", b"\x80\2", b"\x80\3", b"\x80\4", b"\x80\5"  # in a zip archive, or bare
 
 
 def save(obj: Any, f: FilePath) -> None:
@@ -45,11 +47,17 @@ def load(f: FilePath, map_location: Any = "cpu", *, weights_only: bool = True) -
     from safetensors import SafetensorError, safe_open
 
     path = Path(f).expanduser()
-    path.open("rb").close()  # for Python's own errors, which name the file
+    with path.open("rb") as file:  # it gives Python's own errors, which name the file
+        start = file.read(9)
+    if start.startswith(_PICKLES) and start[8:] != b"{":  # there, safetensors' header begins
+        raise ValueError(
+            f"{path} is a pickle, as torch.save writes. It can run code, so tinyres does not open "
+            "it. Convert its state dict in PyTorch: safetensors.torch.save_file(torch.load(OLD), NEW)"
+        )
     try:
-        with safe_open(path, "numpy") as file:
-            found = {key: from_numpy(file.get_tensor(key)) for key in file.keys()}  # noqa: SIM118
-            header = (file.metadata() or {}).get("tinyres")
+        with safe_open(path, "numpy") as safe:
+            found = {key: from_numpy(safe.get_tensor(key)) for key in safe.keys()}  # noqa: SIM118
+            header = (safe.metadata() or {}).get("tinyres")
     except SafetensorError as error:
         raise ValueError(
             f"{path} is cut off, or not a safetensors file ({error}). "
@@ -116,6 +124,7 @@ def write_atomically(path: Path, content: bytes) -> None:
     """Write beside the file, then rename over it. A crash leaves the old file or the new one."""
     if path.exists() and not path.is_file():
         raise ValueError(f"{path} is a folder or a device: give the name of a file")
+    sys.audit("open", path, "w", os.O_WRONLY)  # a watched script's guard goes by the name as given
     target = path.resolve()  # so that a link keeps pointing at it
     unfinished = target.with_name(f"{target.name}.{os.urandom(4).hex()}.part")
     try:

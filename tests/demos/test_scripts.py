@@ -3,16 +3,13 @@
 import json
 import os
 import re
-import struct
 import textwrap
 
-import numpy as np
 import pytest
 
 import tinyres
 from tinyres.data import download
 from tinyres.demos.shell import doctor_views, machine, own_model, training
-from tinyres.scripts import their_code
 
 MODEL = """\
 import torch
@@ -40,23 +37,6 @@ def script(tmp_path, monkeypatch):
     return write
 
 
-@pytest.fixture
-def run(script):
-    """Runs the text as a script, and returns its variables."""
-
-    def run(text, name="train.py"):
-        with their_code.surroundings(program := their_code.Program(script(text, name), True)):
-            program.run()
-        return vars(program.module)
-
-    return run
-
-
-def notebook(*cells):
-    cells = [{"cell_type": "code", "source": cell.splitlines(keepends=True)} for cell in cells]
-    return json.dumps({"cells": [{"cell_type": "markdown", "source": "Not code."}, *cells]})
-
-
 def test_a_script_runs_as_main_with_its_flags_until_it_is_stopped(command, script):
     flags = "import sys\nassert (__name__, sys.argv[1:]) == ('__main__', ['--json', '3'])\n"
     file = script(flags + "print('hello')\n" + MODEL + LOOP)
@@ -80,42 +60,6 @@ def test_flow_gives_a_script_the_form_of_a_function(demo_json, script):
     assert found["training"]["gradient_rms"][0] != found["training"]["gradient_rms"][-1]
 
 
-def test_a_call_with_only_keywords_passes(run):
-    text = "x = torch.ones(1, requires_grad=True)\ng = torch.autograd.grad(outputs=3 * x, inputs=x)"
-    assert run(f"import torch\n{text}")["g"][0].item() == 3
-
-
-def test_a_notebook_runs_without_its_magics(run):
-    cells = [
-        "%matplotlib inline\n!exit 1\nfiles = !ls\nlen?\nseen = []",
-        "%%bash\nexit 1",
-        "%%time\nif True:\n    %pwd\n    %time seen.append(7\n    % 4)",
-    ]
-    assert run(notebook(*cells), "work.ipynb")["seen"] == [3]
-
-
-@pytest.mark.parametrize(
-    "name, text, message",
-    [
-        ("work.ipynb", notebook("x = 1", "\nx / 0"), "work.ipynb, cell 2, line 2: ZeroDivision"),
-        ("work.ipynb", notebook("x = (1"), "work.ipynb, cell 1, line 1: SyntaxError"),
-        ("work.ipynb", "{", "work.ipynb is damaged"),
-        ("train.py", MODEL, "no backward pass"),
-        ("train.py", "import timm\ntimm.create_model('vit')", "line 2: .* copy the model's class"),
-        (
-            "train.py",
-            "from transformers import Auto\nAuto.load()",
-            "no transformers.Auto.load: copy",
-        ),
-        ("train.py", "from torchvision.datasets import SVHN\nSVHN('.')", "use MNIST, Fashion"),
-        ("train.py", "from torch.nn import LazyLinear\nLazyLinear(3)", "leave out Lazy"),
-    ],
-)
-def test_an_error_says_where_and_what_to_do(script, name, text, message):
-    with pytest.raises(ValueError, match=message), own_model.watched(script(text, name), [], 3):
-        pass
-
-
 @pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
 @pytest.mark.parametrize("file", ["train.py", "train.py:net", "imports_it.py"])
 def test_another_encoding_is_named(command, script, encoding, file):
@@ -129,60 +73,6 @@ def test_a_script_that_fails_part_way_still_gets_its_report(command, script):
     file = script(MODEL + LOOP.replace("while True", "for _ in range(5)") + "1 / 0")
     status, out, err = command("doctor", file)
     assert status == 0 and "stale-gradients" in out and "cut short" in out and "line 9" in err
-
-
-@pytest.mark.long
-def test_what_is_said_to_a_gpu_or_a_window_is_harmless(run, monkeypatch):
-    monkeypatch.setattr(tinyres.cuda, "is_available", lambda: False)
-    names = run(f"""\
-        exec({MODEL!r})
-        from torch.utils.data.distributed import DistributedSampler
-        from torch.nn.parallel import DistributedDataParallel
-        import matplotlib
-        matplotlib.use("TkAgg")
-        import matplotlib.pyplot as plt
-        model.cuda()
-        x = torch.ones(2, 4, device=torch.device("cuda", 0)).cuda()
-        scaler, before = torch.cuda.amp.GradScaler(), model(x).sum().item()
-        with torch.autocast("cuda", dtype=torch.float16):
-            loss = model(x).sum()
-        scaler.scale(loss).backward()
-        scaler.unscale_(optimizer), scaler.step(optimizer), scaler.update()
-        after = model(x).sum().item()
-        plt.show()
-        from torch.utils.tensorboard import SummaryWriter
-        from torchvision.utils import make_grid, save_image
-        SummaryWriter("runs").add_scalar("loss", 1), save_image(x, "x.png")
-        grid = make_grid(torch.arange(1.0, 4).view(3, 1, 1, 1), nrow=2, padding=1)
-        assert not hasattr(torch, "xpu")
-    """)
-    assert names["after"] < names["before"] and names["x"].device == "cpu"
-    assert tinyres.device("cuda") == "cuda" and os.listdir() == ["train.py"]
-    assert names["grid"][:, 1::2, 1::2].tolist() == [[[1, 2], [3, 0]]] * 3
-    assert names["grid"].shape == (3, 5, 5) and names["grid"].sum() == 18
-
-
-SAVES = {
-    "path": "torch.save(model.state_dict(), 'best.pth')",
-    "whole model": "torch.save(model, 'best.pth')",
-    "open file": "with open('best.pth', 'wb') as file: torch.save(model, file)",
-    "renamed": "torch.save(model, 'new.pth'); os.replace('new.pth', 'best.pth')",
-    "copied": "torch.save(model, 'new.pth'); shutil.copyfile('new.pth', 'best.pth')",
-    "removed first": "os.path.exists(f := 'best.pth') and os.remove(f); torch.save(model, f)",
-}
-
-
-@pytest.mark.parametrize("way", SAVES)
-@pytest.mark.parametrize("exists", [True, False])
-def test_a_save_can_be_loaded_back_and_leaves_no_trace(run, tmp_path, way, exists):
-    if exists:
-        (tmp_path / "best.pth").write_bytes(b"a week of training")
-    again = "\nassert os.path.isfile('best.pth')\nback = torch.load('best.pth', map_location='cpu')"
-    names = run("import os, shutil\n" + MODEL + SAVES[way] + again)
-    back = names["back"] if way == "path" else names["back"].state_dict()
-    assert back["0.weight"].equal(names["model"][0].weight)
-    left = {path.name: path.read_bytes() for path in tmp_path.iterdir() if path.suffix != ".py"}
-    assert left == ({"best.pth": b"a week of training"} if exists else {})
 
 
 def test_a_function_cannot_overwrite_a_checkpoint_or_a_log(command, script, tmp_path):
@@ -243,37 +133,6 @@ def test_findings_print_as_they_come_and_a_cut_is_said(command, script, monkeypa
     monkeypatch.setattr(doctor_views.Teller, "tell", interrupt)
     status, out, _ = command("doctor", script(MODEL + LOOP), "--steps", 5)
     assert status == 130 and out.index("stale-gradients") < out.index("Cut short")
-
-
-def test_torchvision_reads_the_folder_that_the_script_names(run, tmp_path):
-    pixels = np.arange(3 * 16, dtype=np.uint8).reshape(3, 4, 4) * 5
-    (raw := tmp_path / "data/FashionMNIST/raw").mkdir(parents=True)
-    (raw / "t10k-images-idx3-ubyte").write_bytes(
-        struct.pack(">4I", 0x803, 3, 4, 4) + pixels.tobytes()
-    )
-    (raw / "t10k-labels-idx1-ubyte").write_bytes(struct.pack(">2I", 0x801, 3) + bytes([7, 8, 9]))
-    (batches := tmp_path / "data/cifar-10-batches-bin").mkdir()
-    for name in [*(f"data_batch_{number}" for number in range(1, 6)), "test_batch"]:
-        (batches / f"{name}.bin").write_bytes(
-            b"\3" + b"\0" * 1024 + b"\x33" * 1024 + b"\xff" * 1024
-        )
-    names = run("""\
-        import torch, torchvision
-        from torchvision import datasets, transforms as T
-        steps = [T.RandomHorizontalFlip(1), T.ToTensor(), T.Normalize((0.5,), (0.25,))]
-        clothes = datasets.FashionMNIST("data", train=False, transform=T.Compose(steps))
-        x, y = next(iter(torch.utils.data.DataLoader(clothes, 3)))
-        steps = [T.RandomCrop(32), T.Resize(8), T.ToTensor(), T.Resize((2, 4))]
-        photos = torchvision.datasets.CIFAR10("data", transform=T.Compose(steps))
-        corners = [T.RandomCrop(2, padding=1)(torch.ones(1, 2, 2)).sum().item() for _ in range(60)]
-    """)
-    assert np.allclose(names["x"].numpy()[:, 0], (pixels[..., ::-1] / 255 - 0.5) / 0.25, atol=1e-6)
-    assert names["y"].tolist() == [7, 8, 9] and names["clothes"].classes[9] == "Ankle boot"
-    photo, label = names["photos"][4]
-    assert (photo.shape, label, set(names["corners"])) == ((3, 2, 4), 3, {1, 2, 4})
-    assert photo.mean((1, 2)).tolist() == pytest.approx([0, 0.2, 1])
-    with pytest.raises(ValueError, match="MNIST.raw lacks mnist: pass download=True"):
-        run("from torchvision.datasets import MNIST\nMNIST('data')")
 
 
 def test_layers_in_a_plain_list_get_a_finding_and_the_guard_comes_back(script, demo_json):

@@ -19,8 +19,9 @@ ARCHIVE = "cifar-10-binary.tar"
 UNPACKED_FOLDER = "cifar-10-batches-bin"
 BATCH_FILES = (*(f"data_batch_{number}.bin" for number in range(1, 6)), "test_batch.bin")
 PYTHON_EDITION = (
-    "this is CIFAR's Python edition, whose pickles can run code and are never opened; "
-    f"expected the binary version, {ARCHIVE}.gz: the name cifar10 downloads it"
+    "this is CIFAR's Python edition, as torchvision stores it. Its pickles can run code, and are "
+    f"never opened. Get the binary version, {ARCHIVE}.gz, of the same images: the name cifar10 "
+    "downloads it, and so does download=True in a script"
 )
 PYTHON_EDITION_NAMES = re.compile(r"cifar-10+-(python|batches-py).*|data_batch_\d|test_batch")
 

@@ -1,12 +1,13 @@
 """Where the well-known sets are published, and the cache that they are fetched into once."""
 
 import os
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from .cifar import cifar_batches, find_cifar
+from .cifar import PYTHON_EDITION, cifar_batches, find_cifar
 from .files import as_path
 from .idx import TEST_FILES, TRAIN_FILES, find_idx, read_idx
 
@@ -55,6 +56,8 @@ def read_published(name: str, place: str, train: bool, download: bool) -> tuple[
         return tuple(map(np.concatenate, zip(*batches, strict=True))) if train else test
     files = [file for part in (TEST_FILES, TRAIN_FILES)[train] if (file := find_idx(folder, part))]
     if len(files) < 2:
+        for path in folder.glob("cifar-10-[bp]*py*") if name == "cifar10" else ():
+            raise ValueError(f"{path}: {PYTHON_EDITION}")
         wanted = ", ".join(REMOTES[name].md5s)
         raise FileNotFoundError(f"{folder} lacks {name}: pass download=True, or put in {wanted}")
     return tuple(map(read_idx, files))
@@ -82,6 +85,7 @@ def fetch(name: str, folder: Path | None = None) -> Path:
             raise OSError(f"cannot download {name} ({type(error).__name__}); {remedy}") from error
         except ValueError as error:
             raise ValueError(f"{file}: the download has the wrong checksum; {remedy}") from error
+        sys.audit("tinyres.download", folder / file)  # so that it outlasts a watched script
     return folder
 
 

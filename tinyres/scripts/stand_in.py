@@ -1,31 +1,28 @@
 """Answer `import torch` with tinyres, so that a person's script runs as it is.
 
-Their `torch` is a thin module that hands every question on to tinyres. It adds what a script asks
-of its hardware, which changes no result here. What is missing can still be imported, because
-scripts import more than they use. It fails when it is called, and says what to do instead.
+Their `torch` is a thin module that hands every question on to tinyres, unless names.py has the
+answer. What is missing can still be imported, because scripts import more than they use. It fails
+when it is called, and says what to do instead.
 """
 
+import re
 import sys
 import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from importlib import import_module
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any, NoReturn
+from unittest.mock import patch
 
-import numpy as np
-
-from .. import cuda
 from ..core import backend
 from ..core.modes import mode
 from ..missing import advice_for
 from ..nn import Parameter
-from . import vision
+from . import names
 
-__all__ = ["TORCH_VERSION", "standing_in", "weights_within"]
-
-TORCH_VERSION = "2.13.0"  # files that test torch.__version__ must take the branch for today
+TORCH_VERSION = "2.13.0"
 OWN_MODEL = "copy the model's class into your own file"
 ADVICE = {  # by the start of a name. The first that fits is given
     "torchvision.datasets": "use MNIST, FashionMNIST or CIFAR10, or a TensorDataset of your own",
@@ -37,63 +34,15 @@ ADVICE = {  # by the start of a name. The first that fits is given
 }
 
 
-@contextmanager
-def autocast(*args: Any, **options: Any) -> Iterator[None]:
-    """Everything stays in float32."""
-    yield
-
-
-def _nothing(*args: Any, **options: Any) -> None: ...
-
-
-class SummaryWriter:
-    """A look at a run is not to be mixed into the logs of real ones."""
-
-    __init__ = _nothing
-
-    def __getattr__(self, name: str) -> Any:
-        return _nothing
-
-
-class GradScaler:
-    """It lifts gradients above the smallest float16. In float32 there is nothing to do."""
-
-    __init__ = unscale_ = update = load_state_dict = _nothing
-
-    def scale(self, loss: Any) -> Any:
-        return loss
-
-    def step(self, optimizer: Any, *args: Any) -> Any:
-        return optimizer.step(*args)
-
-    def get_scale(self) -> float:
-        return 1.0
-
-    def state_dict(self) -> dict[str, Any]:
-        return {}
-
-
-AMP = {"autocast": autocast, "GradScaler": GradScaler}
-HALVES = dict.fromkeys(("float16", "half", "bfloat16"), np.dtype("float16"))  # to name, not to use
-ADDED: dict[str, dict[str, Any]] = {
-    "torch": {"__version__": TORCH_VERSION, **AMP, **HALVES},
-    "torch.amp": AMP,
-    "torch.cuda.amp": AMP,
-    "torch.utils.tensorboard": {"SummaryWriter": SummaryWriter},
-    "torchvision.utils": {"make_grid": vision.make_grid, "save_image": _nothing},
-    "torchvision.datasets": vision.DATASETS,
-    "torchvision.transforms": vision.TRANSFORMS,
-}
-
-
 class StandIn(ModuleType):
     """One of their libraries' modules, or a name in it that tinyres lacks."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, table: dict[Any, Any]) -> None:
         super().__init__(name)
-        vars(self).update(ADDED.get(name, {}))
-        self._ours = None
-        if name.partition(".")[0] == "torch":
+        vars(self).update(table.get(name, {}), _table=table, _ours=None)
+        if public := _public_path(name):
+            self._ours = import_module(public)
+        elif name.partition(".")[0] == "torch":
             with suppress(ModuleNotFoundError):
                 self._ours = import_module(name.replace("torch", "tinyres", 1))
 
@@ -101,10 +50,10 @@ class StandIn(ModuleType):
         path = f"{self.__name__}.{name}"
         if name == "__all__" and not hasattr(self._ours, name):
             return [each for each in dir(self._ours or self) if not each.startswith("_")]
-        if path in ADDED or (self._ours is None and not name.startswith("_")):
+        if path in self._table or _public_path(path) or not (self._ours or name.startswith("_")):
             return import_module(path)
         value = getattr(self._ours, name)  # an AttributeError, for scripts that ask with hasattr
-        return import_module(path) if isinstance(value, ModuleType) else value
+        return import_module(path) if type(value) is ModuleType else value
 
     def __call__(self, *args: Any, **options: Any) -> NoReturn:
         place, _, name = self.__name__.replace("torch", "tinyres", 1).rpartition(".")
@@ -119,30 +68,36 @@ class Importer:
 
     was_used = False
 
-    def find_spec(self, name: str, *_: Any) -> ModuleSpec | None:
-        return ModuleSpec(name, self, is_package=True) if _is_replaced(name) else None  # type: ignore[arg-type]
+    def __init__(self) -> None:
+        self.table = names.table()
+
+    def find_spec(self: Any, name: str, *_: Any) -> ModuleSpec | None:
+        return ModuleSpec(name, self, is_package=True) if _is_replaced(name) else None
 
     def create_module(self, spec: ModuleSpec) -> ModuleType:
-        return StandIn(spec.name)
+        return StandIn(spec.name, self.table)
 
     def exec_module(self, module: ModuleType) -> None:
         self.was_used = True
 
 
 @contextmanager
-def standing_in() -> Iterator[Importer]:
+def standing_in(device: str = "cpu") -> Iterator[Importer]:
     """Inside, torch and the libraries built on it are ours, even if the real ones are loaded."""
     real = {name: sys.modules.pop(name) for name in list(sys.modules) if _is_replaced(name)}
-    sys.meta_path.insert(0, importer := Importer())
-    backend.cuda_means_cpu = not cuda.is_available()
-    try:
-        yield importer
-    finally:
-        backend.cuda_means_cpu = False
-        sys.meta_path.remove(importer)
-        for name in list(filter(_is_replaced, sys.modules)):
-            del sys.modules[name]
-        sys.modules.update(real)
+    with ExitStack() as undo:
+        undo.enter_context(patch.object(backend, "cuda_means_cpu", device == "cpu"))
+        sys.meta_path.insert(0, importer := Importer())
+        undo.callback(sys.meta_path.remove, importer)
+        for owner, added in importer.table.items():
+            if isinstance(owner, type):
+                undo.enter_context(patch.multiple(owner, create=True, **added))
+        try:
+            yield importer
+        finally:
+            for name in list(filter(_is_replaced, sys.modules)):
+                del sys.modules[name]
+            sys.modules.update(real)
 
 
 @contextmanager
@@ -162,12 +117,14 @@ def weights_within(limit: float) -> Iterator[None]:
                 )
         return result
 
-    previous, mode.watcher = mode.watcher, count
-    try:
+    with patch.object(mode, "watcher", count):
         yield
-    finally:
-        mode.watcher = previous
 
 
 def _is_replaced(name: str) -> bool:
     return name.partition(".")[0] in ADVICE
+
+
+def _public_path(path: str) -> str | None:
+    inner = names.INNER_PATHS.items()
+    return next((start for start, end in inner if re.fullmatch(rf"{start}\.({end})", path)), None)

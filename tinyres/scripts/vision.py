@@ -11,6 +11,7 @@ import numpy as np
 
 from ..core import random
 from ..core.creation import as_tensor, from_numpy
+from ..core.dtypes import float32, uint8
 from ..core.modes import no_grad
 from ..core.tensor import Tensor
 from ..data.download import read_published
@@ -78,28 +79,55 @@ class Compose:
 
 def to_tensor(image: Any) -> Tensor:
     """From (H, W, C) or (H, W). Bytes become floats from 0 to 1."""
-    pixels = _channels_first(image)
-    return from_numpy(pixels / np.float32(255) if pixels.dtype == np.uint8 else pixels)
+    pixels = to_image(image)
+    return to_dtype(pixels, float32, scale=True) if pixels.dtype == uint8 else pixels
+
+
+def to_image(image: Any) -> Tensor:
+    if isinstance(image, Tensor):
+        return image
+    return from_numpy(np.atleast_3d(image).transpose(2, 0, 1).copy())
+
+
+def to_dtype(image: Any, dtype: Any, scale: bool = False) -> Any:
+    """With `scale`, white stays white: it is 1 as a float, and 255 as a byte."""
+    if not isinstance(image, Tensor):
+        return image
+    if scale and image.dtype == uint8 and dtype.kind == "f":
+        return image.to(dtype) / 255
+    if scale and image.dtype != dtype and not image.dtype.kind == dtype.kind == "f":
+        raise ValueError(f"ToDtype scales from uint8 to floats, not from {image.dtype} to {dtype}")
+    return image.to(dtype)
 
 
 def normalize(image: Tensor, mean: Any, std: Any, inplace: bool = False) -> Tensor:
+    if not image.is_floating_point():
+        raise TypeError(f"Normalize needs floats, not {image.dtype}: put ToTensor before it")
     mean, std = (as_tensor(np.reshape(each, (-1, 1, 1))).to(image) for each in (mean, std))
+    if {len(mean), len(std)} - {1, image.shape[-3]}:
+        raise RuntimeError(
+            f"Normalize has {len(mean)} means and {len(std)} deviations, for an image of shape "
+            f"{image.shape}: give one of each for each channel"
+        )
     return (image - mean) / std
 
 
-def resize(image: Any, size: int | Sequence[int]) -> Any:
-    """Bilinear, and smoothed where it shrinks. One number is the length of the shorter side."""
+def resize(image: Any, size: int | Sequence[int], *, antialias: bool | None = True) -> Any:
+    """Bilinear. One number is the length of the shorter side. A PIL image is always smoothed."""
     sides = image.shape[-2:] if isinstance(image, Tensor) else image.size[::-1]
     height, width = (size * s // min(sides) for s in sides) if isinstance(size, int) else size
     if not isinstance(image, Tensor):
         return image.resize((width, height), resample=2)
+    if not antialias:
+        resized = F.interpolate(image[None].double(), (height, width), mode="bilinear")[0]
+        return (resized if image.is_floating_point() else resized.round()).to(image)
     planes = [resize(_picture(plane), (height, width)) for plane in image.cpu().numpy()]
     return from_numpy(np.stack(planes)).to(image)
 
 
 def random_crop(image: Any, size: int | Sequence[int], padding: int | None = None) -> Any:
     if not isinstance(image, Tensor):
-        cropped = random_crop(from_numpy(_channels_first(image)), size, padding)
+        cropped = random_crop(to_image(image), size, padding)
         return _picture(cropped.permute(1, 2, 0).squeeze(2).numpy())
     image = F.pad(image, [padding or 0] * 4)
     height, width = (size, size) if isinstance(size, int) else size
@@ -130,10 +158,6 @@ def _picture(pixels: np.ndarray) -> Any:
     return Image.fromarray(pixels)
 
 
-def _channels_first(image: Any) -> np.ndarray:
-    return np.atleast_3d(image).transpose(2, 0, 1).copy()
-
-
 def _transform(function: Callable[..., Any]) -> Callable[..., Transform]:
     """torchvision's way: first the settings, and later the image."""
     return lambda *args, **options: lambda image: function(image, *args, **options)
@@ -149,3 +173,4 @@ TRANSFORMS = {
     "RandomCrop": _transform(random_crop),
     "RandomHorizontalFlip": _transform(random_flip),
 }
+V2 = {"ToImage": _transform(to_image), "ToDtype": _transform(to_dtype)}
