@@ -1,6 +1,7 @@
 """The page as a folder for a static host, with a Python that runs in the browser: Pyodide."""
 
 import io
+import json
 import shutil
 import subprocess
 import sys
@@ -17,8 +18,8 @@ from .server import files
 # These three go together. NumPy's range takes the final 2.6.0 as soon as there is one.
 PYODIDE, NUMPY = "pyodide@314.0.8", "numpy>=2.6.0rc1,<=2.6.0"
 PLATFORM = ["--platform=pyemscripten_2026_0_wasm32", "--python-version=3.14", "--only-binary=:all:"]
-SCRIPTS = ("pyodide.mjs", "pyodide.asm.mjs")
-FETCHED = ("pyodide.asm.wasm", "python_stdlib.zip", "pyodide-lock.json")
+ITS_CODE = ("pyodide.mjs", "pyodide.asm.mjs", "pyodide.asm.wasm")
+ITS_DATA = ("python_stdlib.zip", "pyodide-lock.json")
 MARK = "tinyres-explorer.txt"
 NOTICE = b"""Written by `tinyres explore --export`, which may write here again.
 runtime/ has unchanged copies of Pyodide (MPL-2.0; source at https://github.com/pyodide/pyodide),
@@ -33,7 +34,8 @@ def export(name: str) -> Path:
     if is_taken and not (folder / MARK).is_file():
         raise ValueError(f"{folder} is not an earlier export: name a new or an empty folder")
     runtime = fetch_runtime() | {"tinyres.zip": own_source()}
-    size = sum(len(content) for file, content in runtime.items() if file not in SCRIPTS)
+    sizes = {file: len(content) for file, content in runtime.items()}  # to notice a cut download
+    runtime["sizes.json"], size = json.dumps(sizes).encode(), sum(sizes.values())
     site = {MARK: NOTICE} | files() | {f"runtime/{file}": runtime[file] for file in runtime}
     site["index.html"] = site["index.html"].replace(b'data-bytes="0"', b'data-bytes="%d"' % size)
     for file, content in site.items():
@@ -55,7 +57,7 @@ def fetch_runtime() -> dict[str, bytes]:
             if done.returncode:
                 raise RuntimeError(f"could not fetch {command[-1]}: {done.stderr[-500:]}")
         with tarfile.open(next(Path(scratch).glob("*.tgz"))) as package:
-            parts = {file: package.extractfile(f"package/{file}") for file in SCRIPTS + FETCHED}
+            parts = {file: package.extractfile(f"package/{file}") for file in ITS_CODE + ITS_DATA}
             found = {file: part.read() for file, part in parts.items() if part}
         return found | {"numpy.zip": next(Path(scratch).glob("*.whl")).read_bytes()}
 

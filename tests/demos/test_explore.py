@@ -37,7 +37,7 @@ def run_command(found, demo_json):
 
 def assert_is_part_of(ours, theirs):
     if isinstance(ours, dict):
-        for key in ours:
+        for key in ours.keys() - {"name", "start_name", "parameter"}:  # `flow` has its own modules
             assert_is_part_of(ours[key], theirs[key])
     elif isinstance(ours, list):
         for pair in zip(ours, theirs, strict=True):
@@ -58,8 +58,8 @@ def assert_is_part_of(ours, theirs):
 )
 def test_the_command_gives_the_same_numbers(flags, demo_json):
     found = ask(f"{SMALL}&{flags}")
-    del found["flow"]["try"]  # the command line adds flags to it
-    assert_is_part_of(found["flow"], run_command(found, demo_json))
+    del found["start"]["try"]  # the command line gives it as flags
+    assert_is_part_of(found["start"], run_command(found, demo_json))
 
 
 def test_the_command_trains_the_same_way(demo_json):
@@ -68,11 +68,44 @@ def test_the_command_trains_the_same_way(demo_json):
     assert [point["step"] for point in found["curve"]] == [0, 5, 10, 12]
     assert found["curve"][-1]["loss"] == pytest.approx(past["loss"][-1], rel=1e-5)
     assert found["curve"][-1]["loss"] < found["curve"][0]["loss"]
-    assert [row["gradient_rms"] for row in found["flow"]["layers"]] == past["gradient_rms"][-1]
+    assert [row["gradient_rms"] for row in found["layers"]] == past["gradient_rms"][-1]
+    assert found["training"] == {"state": past["state"], "conclusion": past["conclusion"]}
+
+
+@pytest.mark.parametrize("strides", [[1000], [1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 1000], [10, 20]])
+def test_a_run_diverges_at_the_commands_step_however_it_is_advanced(strides, demo_json):
+    answers._run_of.cache_clear()
+    for steps in strides:
+        found = ask(f"{SMALL}&gain=2&lr=2&steps={steps}")
+    past = run_command(found, demo_json)["training"]
+    assert found["diverged"] and found["training"]["conclusion"] == past["conclusion"]
+    assert found["curve"][-1]["step"] == len(past["batch_losses"]) > 1
+
+
+def test_training_leaves_the_verdict_and_the_advice_on_the_start():
+    before, after = ask(f"{SMALL}&init=small"), ask(f"{SMALL}&init=small&steps=30")
+    assert (after["start"], after["advice"]) == (before["start"], before["advice"])
+    assert after["layers"] != before["layers"] and after["training"]["state"] == "stuck"
+
+
+def test_fixup_is_said_to_wake_and_weights_of_zero_are_not():
+    assert "until the first step" in ask(f"{SMALL}&init=fixup")["start"]["conclusion"]
+    assert "first step" not in ask(f"{SMALL}&init=zeros")["start"]["conclusion"]
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("init", answers.CHOICES["init"])
+def test_every_initializer_has_a_formula_and_a_reason_without_code(init):
+    assert ask("choices")["formulas"][init]
+    for others in "depth=6&width=4&norm=batch", "depth=8&width=5&branch_scale=0&gain=0":
+        found = ask(f"{others}&init={init}")
+        assert "error" not in found and found["settings"]["init"] == init
+        words = found["start"]["why"] + " " + found["advice"]["words"]
+        assert not re.search(r"\w\(\)|\w\.\w*[a-z]|[a-z]\.\d|--|_", words), words
 
 
 def test_an_answer_does_not_depend_on_earlier_questions():
-    answers._recent.clear()
+    answers._run_of.cache_clear()
     direct = ask(f"{SMALL}&steps=10")
     for question in "steps=20", "steps=5&histograms=1", "seed=1&steps=5":
         ask(f"{SMALL}&{question}")
@@ -102,6 +135,20 @@ def test_of_two_settings_that_clash_the_later_wins():
 
 
 @pytest.mark.parametrize(
+    ("flags", "kept", "overruled"),
+    [
+        ("norm=none&init=zero-gamma", {"init": "zero-gamma", "norm": "batch"}, ["norm"]),
+        ("init=zero-gamma&norm=none", {"init": "kaiming", "norm": "none"}, ["init"]),
+        ("init=lsuv&width=4", {"init": "kaiming", "width": 4}, ["init"]),  # a layer is all dead
+    ],
+)
+def test_a_setting_that_cannot_be_built_gives_way_and_the_others_stay(flags, kept, overruled):
+    found = ask(f"depth=30&gain=1.1&{flags}")
+    assert found["settings"].items() >= (kept | {"gain": 1.1}).items()
+    assert found["overruled"] == overruled and "error" not in found
+
+
+@pytest.mark.parametrize(
     ("question", "cause"),
     [
         ("depth=1000000000", "depth cannot be '1000000000': it takes 3 to 100"),
@@ -116,17 +163,17 @@ def test_of_two_settings_that_clash_the_later_wins():
         ("files=model.py:build", "no setting 'files'"),
         ("data=mnist", "no setting 'data'"),
         ("%ff%", "no setting"),
-        (f"{SMALL}&init=zero-gamma&norm=none", "norm"),
     ],
 )
-def test_a_bad_question_gets_its_cause(question, cause):
-    assert cause in ask(question)["error"]
+def test_a_bad_setting_gets_its_cause_and_the_others_stay(question, cause):
+    found = ask(f"{SMALL}&norm=layer&{question}")
+    assert cause in found["error"] and found["settings"] == ask(f"{SMALL}&norm=layer")["settings"]
 
 
 def test_cupy_gives_numpys_numbers(cuda):
     def numbers(device):
         found = ask(f"{SMALL}&steps=2&histograms=1", device)
-        sizes = [row["gradient_rms"] for row in found["flow"]["layers"]]
+        sizes = [row["gradient_rms"] for row in found["layers"]]
         return [*sizes, found["curve"][-1]["loss"], len(found["histograms"])]
 
     assert numbers(cuda) == pytest.approx(numbers("cpu"), rel=1e-3)
@@ -161,15 +208,35 @@ def at_stop(title, side, steps=0):
     ],
 )
 def test_the_tour_tells_the_truth(title, side, verdict, factor, collapsed):
-    flow = at_stop(title, side)["flow"]
+    flow = at_stop(title, side)["start"]
     assert flow["verdict"] == verdict and collapsed in (None, flow["collapsed"])
     assert flow["growth_per_layer"] == pytest.approx(factor, rel=0.03)
 
 
 @pytest.mark.long
-def test_the_tour_tells_the_truth_about_training():
-    assert at_stop("Exploding", "a", 10)["diverged"]
-    assert at_stop("Scaled skips", "b", 50)["curve"][-1]["accuracy"] > 0.9
+@pytest.mark.parametrize(
+    ("title", "side", "early", "at_the_end"),
+    [
+        ("Vanishing", "a", "stuck", (0, 0.4)),
+        ("Vanishing", "b", "stuck", (0, 0.2)),
+        ("Exploding", "a", "diverged", None),
+        ("Exploding", "b", "diverged", None),
+        ("Kaiming’s fix", "b", "slow", (0.9, 1)),
+        ("Collapse", "a", "slow", (0, 0.9)),
+        ("Collapse", "b", "learning", (0.97, 1)),
+        ("BatchNorm’s growth", "b", "stuck slow", (0, 0.95)),
+        ("Unscaled skips", "b", "diverged", None),
+        ("Scaled skips", "a", "diverged", None),
+        ("Scaled skips", "b", "learning", (0.97, 1)),
+    ],
+)
+def test_each_stop_shows_its_lesson_to_the_end(title, side, early, at_the_end):
+    """`at_the_end` bounds the accuracy over the last 100 steps. Rounding steers a slow run."""
+    assert at_stop(title, side, 100)["training"]["state"] in early.split()
+    if at_the_end:
+        curve = [point["accuracy"] for point in at_stop(title, side, 1000)["curve"]]
+        assert at_the_end[0] <= np.median(curve[-20:]) <= at_the_end[1]
+        assert early != "learning" or min(curve[20:]) > 0.9  # it never falls back
 
 
 def test_each_stop_links_to_a_passage_of_the_textbook():

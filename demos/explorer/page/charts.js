@@ -55,6 +55,8 @@ function add(parent, tag, attributes, text = "") {
   return parent.appendChild(child);
 }
 
+const isLost = (y, isLog) => y === null || (y === 0 && isLog); // it has no place on the axis
+
 function drawSeries(svg, { side, look, points }, toX, toY, isLog, r) {
   const colour = COLOURS[side];
   const path = points.map(([x, y]) => `${toX(x)},${toY(y)}`).join(" ");
@@ -65,11 +67,10 @@ function drawSeries(svg, { side, look, points }, toX, toY, isLog, r) {
   if (look === "curve") add(svg, "polyline", { ...line, "stroke-width": width });
   if (look !== "dots" && look !== "rings") return;
   for (const [x, y] of points) {
-    const isLost = y === null || (y === 0 && isLog);
     const circle = `m${-r},0 a${r},${r} 0 1 0 ${2 * r},0 a${r},${r} 0 1 0 ${-2 * r},0`;
     const diamond = `m${-r},0 l${r},${r} l${r},${-r} l${-r},${-r} z`;
     const cross = `m${-r},${-r} l${2 * r},${2 * r} m0,${-2 * r} l${-2 * r},${2 * r}`;
-    const d = `M${toX(x)},${toY(y)} ${isLost ? cross : side === "a" ? circle : diamond}`;
+    const d = `M${toX(x)},${toY(y)} ${isLost(y, isLog) ? cross : side === "a" ? circle : diamond}`;
     add(svg, "path", { d, stroke: colour, fill: look === "dots" ? colour : "white" });
   }
 }
@@ -99,17 +100,36 @@ function draw(svg, { x, y, series, cursor }, width, height, font) {
   return (pixel) => x.ends[0] + ((pixel - left) / (right - left)) * (x.ends[1] - x.ends[0]);
 }
 
-// A picture of 1920×1080 that explains itself: a title, and what A and B are.
+// Lines of at most 104 characters. A command breaks only between its flags.
+function wrap(text) {
+  const lines = [""];
+  for (const word of text.split(text.includes(" --") ? / (?=--)/ : " ")) {
+    if (`${lines.at(-1)}${word}`.length > 104) lines.push("");
+    lines[lines.length - 1] += `${word} `;
+  }
+  return text ? lines : [];
+}
+
+function keyOf({ legend, series, y }) {
+  const marks = series.flatMap(({ look, points }) => (/dots|rings/.test(look) ? points : []));
+  const hasCrosses = marks.some(([, value]) => isLost(value, y.warp === Math.log10));
+  const crosses = "× at the top: too large to draw, as when training diverges. At the bottom: zero.";
+  const entries = [...legend, ["", hasCrosses ? crosses : ""]];
+  return entries.flatMap(([side, text]) => wrap(text).map((line) => [COLOURS[side] ?? SOFT, line]));
+}
+
+// A picture of 1920×1080 that explains itself: a title, what A and B are, and what the marks mean.
 async function save(chart, name) {
   const size = { width: 800, height: 450, "font-family": "Helvetica, Arial, sans-serif" };
   const svg = add(new DocumentFragment(), "svg", size);
   add(svg, "rect", { ...size, fill: "white" });
   add(svg, "text", { x: 24, y: 38, "font-size": 22, "font-weight": 700, fill: INK }, chart.title);
-  chart.legend.forEach(([side, text], row) => {
-    const style = { "font-size": Math.min(14, 1500 / text.length), fill: COLOURS[side] ?? SOFT };
-    add(svg, "text", { x: 24, y: 62 + 19 * row, ...style }, text);
-  });
-  draw(add(svg, "g", { transform: "translate(14 106)" }), { ...chart, cursor: 0 }, 772, 334, 15);
+  let y = 43;
+  for (const [fill, line] of keyOf(chart)) {
+    add(svg, "text", { x: 24, y: (y += 19), "font-size": 14, fill }, line);
+  }
+  const below = add(svg, "g", { transform: `translate(14 ${y + 6})` });
+  draw(below, { ...chart, cursor: 0 }, 772, 434 - y, 15);
   const image = new Image();
   const source = new XMLSerializer().serializeToString(svg);
   image.src = `data:image/svg+xml,${encodeURIComponent(source)}`;
@@ -132,7 +152,7 @@ export function show(figure, chart, onPoint) {
   svg.replaceChildren();
   const font = 0.85 * parseFloat(getComputedStyle(svg).fontSize);
   const valueAt = draw(svg, chart, width, height, font);
-  svg.onpointermove = svg.onpointerdown = (event) =>
+  svg.onpointermove = svg.onclick = (event) =>
     onPoint?.(valueAt(event.clientX - svg.getBoundingClientRect().left));
   figure.querySelector("button").onclick = () => save(chart, figure.id);
 }

@@ -16,21 +16,25 @@ async function askServer(question) {
 
 function startWorker() {
   const worker = new Worker("worker.js", { type: "module" });
+  const broken = Promise.withResolvers(); // a failure is final: it ends every question
   const waiting = []; // the worker answers in order
-  const fail = (why) => waiting.shift()?.reject(new Error(`Python has stopped: ${why}`));
-  worker.onerror = (event) => fail(event.message ?? "its files did not load.");
+  const fail = (why) => {
+    progress.hidden = true;
+    worker.terminate();
+    broken.reject(new Error(why));
+  };
+  worker.onerror = () => fail("The file worker.js did not load. It must be sent as JavaScript.");
   worker.onmessage = ({ data }) => {
     progress.hidden = !data.loaded;
     if (data.loaded) progress.value = (0.9 * data.loaded) / bytes; // the rest is for starting it
     else if (data.failure) fail(data.failure);
-    else waiting.shift().resolve(JSON.parse(data.json));
+    else waiting.shift()(JSON.parse(data.json));
   };
   progress.hidden = false;
-  return (question) =>
-    new Promise((resolve, reject) => {
-      waiting.push({ resolve, reject });
-      worker.postMessage(question);
-    });
+  return (question) => {
+    worker.postMessage(question);
+    return Promise.race([broken.promise, new Promise((resolve) => waiting.push(resolve))]);
+  };
 }
 
 export const ask = hasServer ? askServer : startWorker();

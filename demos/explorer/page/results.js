@@ -1,61 +1,21 @@
-// The answers, as words, tables and charts. `nets` is a list of [side, answer].
+// The answers, as tables and charts. `nets` is a list of [side, answer].
 
 import { countAxis, logAxis, number, percent, show } from "./charts.js";
+import { $, element } from "./dom.js";
+import { showWords } from "./words.js";
 
 const NAMES = { a: "● A", b: "◆ B" };
 const BANDS = { gradient_rms: "gradient_band", activation_rms: "activation_band" };
 
-export const $ = (selector) => document.querySelector(selector);
-
-// Text is only ever appended as text, so nothing from the address can become markup.
-export function element(tag, properties, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children);
-  return made;
-}
-
-function verdict({ flow, diverged, curve }) {
-  if (diverged) return `Training diverged by step ${curve.at(-1).step}`;
-  if (flow.verdict !== "holds") return `The gradient ${flow.verdict}`;
-  const doubts = [
-    flow.collapsed && "the examples collapse",
-    flow.dead && "units are dead",
-    flow.saturated && "units saturate",
-    flow.trend === "grows" && "it grows",
-    flow.trend === "shrinks" && "it shrinks",
-    !flow.healthy && "it drifts",
-  ].filter(Boolean);
-  return `The gradient holds${doubts.length ? `, but ${doubts[0]}` : ""}`;
-}
-
-function reason({ why, healthy, try: advice }) {
-  return healthy || !advice ? why : `${why} Try ${advice}.`;
-}
-
-function showWords(side, net) {
-  // Unchanged text is left alone, or a screen reader would repeat it and a selection be lost.
-  const put = (selector, ...parts) => {
-    const [old, made] = [$(selector), element("p", {}, ...parts)];
-    if (old.textContent !== made.textContent) old.replaceChildren(...made.childNodes);
-  };
-  const advice = "The loss blew up. Reset, or lower the learning rate.";
-  const why = net && (net.diverged ? `At the start: ${reason(net.start)}` : reason(net.flow));
-  const flags = net?.command.split(/ (?=--)/) ?? []; // so that a line breaks only between them
-  put(`#verdicts .${side} span`, net ? verdict(net) : "");
-  put(`#verdicts .${side} p`, net?.diverged ? advice : (net?.flow.equation ?? ""));
-  put(`#reasons .${side} p`, why ?? "");
-  put(`#reasons .${side} code`, ...flags.flatMap((flag) => [element("span", {}, flag), " "]));
-}
-
 // One network's measurements by layer, over its theory. A branch carries only a part of the signal.
-function profile(side, { flow, start }, key) {
-  const points = ({ layers }, inBranch, value) =>
+function profile(side, { layers: now, start: { layers: start } }, key) {
+  const points = (layers, inBranch, value) =>
     layers.filter((row) => row.in_branch === inBranch).map((row) => [row.layer, value(row)]);
   const known = (all) => all.filter(([, value]) => Number.isFinite(value));
   const predicted = (inBranch) => known(points(start, inBranch, (row) => row[`predicted_${key}`]));
   const edge = (end) => known(points(start, false, (row) => row[BANDS[key]]?.[end]));
   const measured = (inBranch) => {
-    const all = points(flow, inBranch, (row) => row[key]);
+    const all = points(now, inBranch, (row) => row[key]);
     return key === "cosine" ? known(all) : all; // a missing size is an overflow, and is drawn
   };
   return [
@@ -75,7 +35,7 @@ function curve(side, net, key) {
 
 function histogram(side, shares) {
   if (!shares) return [];
-  const edge = (i) => -4 + (8 * i) / shares.length; // as BINS in answers.py
+  const edge = (i) => -4 + (8 * i) / shares.length; // as BINS in run.py
   const points = shares.flatMap((share, i) => [[edge(i), share], [edge(i + 1), share]]);
   return ["band", "curve"].map((look) => ({ side, look, points: [[-4, 0], ...points, [4, 0]] }));
 }
@@ -91,7 +51,7 @@ function showTable(table, nets, rows) {
 
 function showTables(nets, layer) {
   const ofLayer = (cell) => (net) => {
-    const row = net.flow.layers[layer - 1];
+    const row = net.layers[layer - 1];
     return row && cell(row, net.start.layers[layer - 1]);
   };
   const besideTheory = (key) =>
@@ -114,11 +74,11 @@ function showTables(nets, layer) {
 }
 
 function notes(nets, step) {
-  const rows = nets.flatMap(([, net]) => net.flow.layers);
+  const rows = nets.flatMap(([, net]) => net.layers);
   const parts = [
     "Marks are measured" + (rows.some((row) => row.in_branch) ? ", hollow ones in a branch." : "."),
-    `Lines are the theory${step ? " before training" : ""}, and bands its expected scatter.`,
-    rows.some((row) => !row.gradient_rms || !row.activation_rms) && "× is zero or an overflow.",
+    `Lines are the theory${step ? " before training" : ""}, and bands show what chance allows.`,
+    rows.some((row) => !row.gradient_rms || !row.activation_rms) && "× is zero, or too large.",
     ...nets.map(([side, { start }]) => {
       const why = start.layers.map((row) => row.no_prediction_reason).find(Boolean);
       return why && `No theory for ${side.toUpperCase()}: ${why}.`;
@@ -127,12 +87,12 @@ function notes(nets, step) {
   return parts.filter(Boolean);
 }
 
-export function showResults(nets, pointedAt, onPoint) {
-  const deepest = Math.max(2, ...nets.map(([, net]) => net.flow.layers.length));
+export function showResults(nets, pointedAt, onPoint, onChange) {
+  const deepest = Math.max(2, ...nets.map(([, net]) => net.layers.length));
   const step = Math.max(0, ...nets.map(([, net]) => net.curve.at(-1).step));
   const nearest = (place) => Math.max(1, Math.min(deepest, Math.round(place) || 1));
   const layer = nearest(pointedAt);
-  for (const side of "ab") showWords(side, Object.fromEntries(nets)[side]);
+  for (const side of "ab") showWords(side, Object.fromEntries(nets)[side], onChange);
   showTables(nets, layer);
   Object.assign($("#layer"), { max: deepest, value: layer });
   $("#layer-number").textContent = layer;
@@ -157,7 +117,7 @@ export function showResults(nets, pointedAt, onPoint) {
   plot("gradient", "Size of the gradient", backward, sizes, profileOf("gradient_rms"), byLayer);
   plot("activation", "Size of the activation", layers, sizes, profileOf("activation_rms"), byLayer);
   const cosines = shares([0, 0.25, 0.5, 0.75, 1]);
-  plot("cosine", "Cosine between examples", layers, cosines, profileOf("cosine"), byLayer);
+  plot("cosine", "Cosine between digits (1: alike)", layers, cosines, profileOf("cosine"), byLayer);
 
   const steps = countAxis("step", 0, Math.max(100, step));
   const accuracies = shares([0, 0.5, 1], { text: percent });
