@@ -1,7 +1,7 @@
 """PyTorch's longer ways into autograd, on top of `record`."""
 
-import functools
 from collections.abc import Callable, Sequence
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -21,13 +21,13 @@ class _Context:
     def __init__(self, args: Sequence[Any]) -> None:
         self.needs_input_grad = tuple(isinstance(x, Tensor) and x.requires_grad for x in args)
         self.saved_tensors: tuple[Any, ...] = ()
-        self._constant: list[Tensor] = []
+        self._constant: set[Tensor] = set()
 
     def save_for_backward(self, *tensors: Tensor | None) -> None:
         self.saved_tensors = tensors
 
     def mark_non_differentiable(self, *outputs: Tensor) -> None:
-        self._constant += outputs
+        self._constant.update(outputs)
 
 
 class Function:
@@ -49,73 +49,66 @@ class Function:
                 cls.setup_context(ctx, args, result)
         if any(x._version.writes != count for x, count in writes.items()):
             raise RuntimeError(f"{cls.__name__}.forward wrote to its input: write to a .clone()")
-        outputs = list(result) if isinstance(result, tuple) else [result]
-        floats = [y for y in outputs if isinstance(y, Tensor) and y.is_floating_point()]
-        if (
-            writes
-            and is_grad_enabled()
-            and (floats := [y for y in floats if y not in set(ctx._constant)])
-        ):
-            tracked = iter(_Call(cls, ctx, args, outputs, floats).recorded())
-            outputs = [next(tracked) if any(y is f for f in floats) else y for y in outputs]
-        return tuple(outputs) if isinstance(result, tuple) else outputs[0]
+        outputs = result if isinstance(result, tuple) else (result,)
+        if writes and is_grad_enabled():
+            outputs = _recorded(cls, ctx, args, outputs)
+        return outputs if isinstance(result, tuple) else outputs[0]
 
 
-class _Call:
+def _recorded(function: Any, ctx: _Context, args: Sequence[Any], outputs: Any) -> tuple[Any, ...]:
     """One op has one output and a rule per input. A Function has several outputs and one rule.
 
     So its outputs are recorded as one flat tensor, and then cut apart. The first input's rule to
     be called runs the Function's backward for all of them.
     """
+    tensors = [y for y in outputs if isinstance(y, Tensor) and y not in ctx._constant]
+    floats = [y for y in tensors if y.is_floating_point()]
+    saved, name = ctx.saved_tensors, function.__name__
+    latest: Any = None, 0, ()  # the gradient, the place and the shares of the last rule's call
 
-    def __init__(
-        self, function: Any, ctx: _Context, args: Sequence[Any], outputs: Any, floats: list[Tensor]
-    ) -> None:
-        self.function, self.ctx, self.args = function, ctx, args
-        self.outputs, self.floats, self.saved = outputs, floats, ctx.saved_tensors
-        self.latest: tuple[Any, int] = None, 0  # the gradient and the place of the last rule call
+    def like_outputs(flat: Tensor, otherwise: Callable[[Any], Any]) -> tuple[Any, ...]:
+        parts, places = iter(_parted(flat, floats)), set(map(id, floats))
+        return tuple(next(parts).clone() if id(y) in places else otherwise(y) for y in outputs)
 
-    def recorded(self) -> list[Tensor]:
-        places = [place for place, needs in enumerate(self.ctx.needs_input_grad) if needs]
-        inputs = [(self.args[place], functools.partial(self.rule, place)) for place in places]
-        facts = Op(self.function.__name__)
-        facts.reads = ("output",)
-        value = _joined([y.detach() for y in self.floats]).array
-        flat = record(SimpleNamespace(op=facts), value, *inputs)
-        for x in self.saved:
-            if flat._node is not None and x is not None:
-                watch(flat._node, x)
-        return [y.clone() for y in _parted(flat, self.floats)]
-
-    def rule(self, place: int, grad: Tensor, flat: Tensor) -> Tensor | None:
-        if self.latest[0] is not grad or place <= self.latest[1]:
-            self.shares = self.backward(grad, flat)
-        self.latest = grad, place
-        return self.shares[place]
-
-    def backward(self, grad: Tensor, flat: Tensor) -> Sequence[Tensor | None]:
+    def all_shares(grad: Tensor, flat: Tensor) -> Sequence[Tensor | None]:
         # A saved output has to be the tracked one, or second derivatives would miss it.
-        again = dict(zip(self.floats, _parted(flat, self.floats), strict=True))
-        is_input = {x for x in self.args if isinstance(x, Tensor)}
-        self.ctx.saved_tensors = tuple(x if x in is_input else again.get(x, x) for x in self.saved)
-        parts = iter(_parted(grad.clone(), self.floats))  # a backward may write to what it gets
-        upstream = [
-            None if not isinstance(y, Tensor) else next(parts) if y in again else zeros_like(y)
-            for y in self.outputs
-        ]
+        again = dict(zip(floats, _parted(flat, floats), strict=True))
+        inputs = {x for x in args if isinstance(x, Tensor)}
+        ctx.saved_tensors = tuple(x if x in inputs else again.get(x, x) for x in saved)
+        upstream = like_outputs(grad, lambda y: zeros_like(y) if isinstance(y, Tensor) else None)
         try:
-            shares = self.function.backward(self.ctx, *upstream)
+            return _checked(name, function.backward(ctx, *upstream), len(args))
         finally:
-            self.ctx.saved_tensors = ()
-        shares, name = shares if isinstance(shares, tuple) else (shares,), self.function.__name__
-        if len(shares) < len(self.args) or any(s is not None for s in shares[len(self.args) :]):
-            raise ValueError(
-                f"{name}.backward returned {len(shares)} gradients for {len(self.args)} arguments: "
-                "return one for each, and None where there is none"
-            )
-        if not all(isinstance(share, Tensor | None) for share in shares):
-            raise TypeError(f"{name}.backward must return Tensors or None")
-        return shares
+            ctx.saved_tensors = ()
+
+    def rule(place: int, grad: Tensor, flat: Tensor) -> Tensor | None:
+        nonlocal latest
+        is_same_pass = latest[0] is grad and place > latest[1]
+        latest = grad, place, latest[2] if is_same_pass else all_shares(grad, flat)
+        return latest[2][place]
+
+    if not floats:
+        return outputs
+    rules = [(x, partial(rule, i)) for i, x in enumerate(args) if ctx.needs_input_grad[i]]
+    facts = Op(name)
+    facts.reads = ("output",)
+    flat = record(SimpleNamespace(op=facts), _joined([y.detach() for y in floats]).array, *rules)
+    for x in saved:
+        if x is not None:
+            watch(flat._tracked_node(), x)
+    return like_outputs(flat, lambda y: y)
+
+
+def _checked(name: str, returned: Any, count: int) -> Sequence[Tensor | None]:
+    shares = returned if isinstance(returned, tuple) else (returned,)
+    if len(shares) < count or any(share is not None for share in shares[count:]):
+        raise ValueError(
+            f"{name}.backward returned {len(shares)} gradients for {count} arguments: "
+            "return one for each, and None where there is none"
+        )
+    if not all(isinstance(share, Tensor | None) for share in shares):
+        raise TypeError(f"{name}.backward must return Tensors or None")
+    return shares
 
 
 def _joined(tensors: Sequence[Tensor]) -> Tensor:
@@ -128,10 +121,7 @@ def _parted(flat: Tensor, like: Sequence[Tensor]) -> list[Tensor]:
 
 
 def backward(
-    tensors: Any,
-    grad_tensors: Any = None,
-    retain_graph: bool | None = None,
-    create_graph: bool = False,
+    tensors: Any, grad_tensors: Any = None, retain_graph: Any = None, create_graph: bool = False
 ) -> None:
     """Tensor.backward, from several tensors at once."""
     tensors = as_tuple(tensors)

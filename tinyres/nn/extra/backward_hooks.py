@@ -27,7 +27,8 @@ def register_full_backward_hook(module: Any, hook: Callable[..., Any]) -> HookHa
     calls: list[dict[str, Any]] = []  # a module may call itself
 
     def before(module: Any, args: tuple[Any, ...]) -> Any:
-        calls.append(call := {})
+        call: dict[str, Any] = {}
+        calls.append(call)
         return _Looking.apply(lambda grads: hook(module, grads, call["grad_output"]), *args)
 
     def after(module: Any, args: tuple[Any, ...], output: Any) -> Any:

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from ...core.creation import zeros
 from ...core.modes import mode
 from ...core.tensor import Tensor
 from ...ops.activations import check_probability, dropout
@@ -26,7 +25,6 @@ _CELLS: dict[str, tuple[Callable[..., State], int]] = {
     "GRU": (gru_step, 3),
     "LSTM": (lstm_step, 4),
 }
-_WEIGHTS = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
 
 
 def _mode_of(nonlinearity: str) -> str:
@@ -75,7 +73,7 @@ class _Recurrent(Module):
         if self.mode == "LSTM":
             shapes.append((*leading, self.hidden_size))
         if hx is None:
-            return tuple(zeros(shape, dtype=x.dtype, device=x.device) for shape in shapes)
+            return tuple(x.new_zeros(shape) for shape in shapes)
         state = (hx,) if isinstance(hx, Tensor) else tuple(hx)
         if (given := [part.shape for part in state]) != shapes:
             wanted, got = (" and ".join(map(str, each)) for each in (shapes, given))
@@ -210,14 +208,12 @@ class RNNBase(_Recurrent):
         """What runs through time, and the input's share of every step."""
         # The diagnostics measure every gate. A run that they only watch must not differ by a digit.
         is_examined = mode.observer is not None and mode.watcher is None
+        shares = self._linear(rows, "ih" + suffix)
         if self.mode != "LSTM" or self.proj_size or is_examined:
-            return partial(over_time, partial(self._step, suffix)), self._linear(
-                rows, "ih" + suffix
-            )
-        weights: Any = [getattr(self, name + suffix, None) for name in _WEIGHTS]
-        w_ih, w_hh, b_ih, b_hh = weights
-        shares = linear(rows, w_ih, b_ih + b_hh if self.bias else None)
-        return lambda a, *state: WholeLSTM.apply(a, w_hh, *state), shares
+            return partial(over_time, partial(self._step, suffix)), shares
+        weight, bias = (getattr(self, f"{name}_hh{suffix}", None) for name in ("weight", "bias"))
+        shares = shares if bias is None else shares + bias
+        return lambda a, *state: WholeLSTM.apply(a, weight, *state), shares
 
 
 def _reorder(state: State, order: Tensor | None) -> State:
