@@ -98,7 +98,8 @@ def tab(edition):
     yield edition
     errors, edition.errors = edition.errors, []
     assert errors == []
-    assert [url for url in edition.requests if not url.startswith(edition.address)] == []
+    own = edition.address, f"blob:{edition.address.removesuffix('course/')}"  # a blob is in memory
+    assert [url for url in edition.requests if not url.startswith(own)] == []
 
 
 def numbers_in(text):
