@@ -2,7 +2,7 @@
 
 Alone, it walks through sick networks: what `diagnose` finds in each before training, the fix, and
 the loss with and without it. Give it a file, and it examines yours, with tinyres standing in for
-torch. What the file saves goes to a temporary folder.
+torch. Your folder stays as it was.
 
     tinyres doctor train.py -- --their-flag 3   watch a script as it trains
     tinyres doctor work.ipynb                   or a notebook
@@ -11,15 +11,17 @@ torch. What the file saves goes to a temporary folder.
 """
 
 import argparse
+import contextlib
 import math
 from collections.abc import Callable
 from dataclasses import asdict, replace
+from functools import partial
 from typing import Any
 
-import tinyres
-from tinyres import diagnostics, nn
+from tinyres import diagnostics, manual_seed, nn
 from tinyres.demos import cli
-from tinyres.demos.shell import doctor_views, options, own_model
+from tinyres.demos.shell import options, own_model, parallel, report, terminal
+from tinyres.demos.shell.report import Chart, Heading, Parts, Table
 from tinyres.demos.shell.training import Data, Recipe, Record, Training, load
 from tinyres.nn import init
 
@@ -56,89 +58,124 @@ def network(
     return model.extend(layer(classes))
 
 
-def attempt(
-    data: Data, epochs: int, lr: float = 0.01, input_scale: float = 1, **layers: Any
-) -> Record:
+def attempt(data: Data, epochs: int, lr: float = 0.01, scale: float = 1, **layers: Any) -> Record:
     """Build a network, ask the doctor, and only then train it."""
-    data = replace(data, x_train=input_scale * data.x_train)
+    data = replace(data, x_train=scale * data.x_train)
     model = network(math.prod(data.shape), data.classes, **layers)
     training = Training(model, data, Recipe(epochs, "sgd", lr))
-    report = diagnostics.diagnose(model, data.x_train, data.y_train, training.optimizer)
+    found = diagnostics.diagnose(model, data.x_train, data.y_train, training.optimizer)
     while not training.finished:
-        training.epoch("training")
+        training.epoch()
     losses = [epoch["train_loss"] for epoch in training.history]
-    if training.diverged:
-        losses[-1] = math.inf
-    return asdict(report) | {"losses": losses, "loss": losses[-1], "diverged": training.diverged}
+    losses[-1] = math.inf if training.diverged else losses[-1]
+    return asdict(found) | {"losses": losses, "loss": losses[-1], "diverged": training.diverged}
 
 
 def treat(code: str, data: Data, epochs: int, seed: int) -> Record:
-    """Did the doctor name the planted fault first, and did its fix cure the network?"""
+    """Did the doctor name the planted fault first, and did the fix cure the network?"""
     (title, sick), (fix, cure) = CASES[code]
-    attempts = []
-    for settings in (sick, sick | cure):
-        tinyres.manual_seed(seed)
-        attempts.append(attempt(data, epochs, **settings))
-    before, after = attempts
-    found = [finding["code"] for finding in before["findings"][:1]] == [code]
-    cured = after["loss"] < CURED * min(before["loss"], math.log(data.classes))
-    about = {"planted": code, "network": title, "fix": fix}
-    return about | {"before": before, "after": after, "found": found, "cured": cured}
+    case: Record = {"planted": code, "network": title, "fix": fix}
+    for when, settings in (("before", sick), ("after", sick | cure)):
+        manual_seed(seed)
+        case[when] = attempt(data, epochs, **settings)
+    found = [finding["code"] for finding in case["before"]["findings"][:1]] == [code]
+    cured = case["after"]["loss"] < CURED * min(case["before"]["loss"], math.log(data.classes))
+    return case | {"found": found, "cured": cured}
 
 
-KAIMING, XAVIER = {"weights": init.kaiming_normal_}, {"weights": init.xavier_normal_}
+KAIMING = "Kaiming's initializer", {"weights": init.kaiming_normal_}
+XAVIER = "Xavier's initializer", {"weights": init.xavier_normal_}
+SMALL, EQUAL = partial(init.normal_, std=0.01), partial(init.constant_, val=0.01)
+SIGMOIDS = {"activation": nn.Sigmoid, "depth": 12} | XAVIER[1]
+LARGE_TANH = {"activation": nn.Tanh, "depth": 12, "weights": init.normal_}
+BLOCKS = {"depth": 22, "branch_scale": 1, "norm": nn.LayerNorm, "activation": nn.Sigmoid}
 CASES: dict[str, list[tuple[str, dict[str, Any]]]] = {  # the sick network, and then its fix
     "unscaled-input": [
-        ("6 layers, on inputs 255 times too large", {"input_scale": 255}),
-        ("standardized inputs", {"input_scale": 1}),
+        ("The inputs are 255 times too large", {"scale": 255}),
+        ("standardized inputs", {"scale": 1}),
     ],
-    "symmetric-weights": [
-        ("6 layers, every weight 0.01", {"weights": lambda w: init.constant_(w, 0.01)}),
-        ("Kaiming's random weights", KAIMING),
-    ],
-    "init-mismatch": [
-        (
-            "12 ReLU layers, weights of std 0.01",
-            {"depth": 12, "weights": lambda w: init.normal_(w, 0, 0.01)},
-        ),
-        ("Kaiming's weights", KAIMING),
-    ],
+    "symmetric-weights": [("Every weight starts at 0.01", {"weights": EQUAL}), KAIMING],
+    "init-mismatch": [("12 layers have small weights", {"depth": 12, "weights": SMALL}), KAIMING],
     "vanishing-gradients": [
-        ("12 sigmoid layers, Xavier's weights", {"depth": 12, "activation": nn.Sigmoid} | XAVIER),
-        ("tanh in place of the sigmoids", {"activation": nn.Tanh}),
+        ("12 layers use sigmoids", SIGMOIDS),
+        ("ReLU and Kaiming's initializer", {"activation": nn.ReLU} | KAIMING[1]),
     ],
     "exploding-gradients": [
-        ("50 plain layers with BatchNorm", {"depth": 50, "norm": nn.BatchNorm1d}),
-        ("a skip around every two layers", {"branch_scale": 1}),
+        ("50 layers have BatchNorm and no skips", {"depth": 50, "norm": nn.BatchNorm1d}),
+        ("skip connections", {"branch_scale": 0.2}),
     ],
-    "saturated-units": [
-        (
-            "12 tanh layers, weights of std 1",
-            {"depth": 12, "activation": nn.Tanh, "weights": init.normal_},
-        ),
-        ("Xavier's weights", XAVIER),
-    ],
-    "dead-units": [("6 layers, every bias -3", {"bias": -3}), ("biases of 0", {"bias": 0})],
+    "saturated-units": [("12 tanh layers have large weights", LARGE_TANH), XAVIER],
+    "dead-units": [("Every bias starts at -3", {"bias": -3}), ("biases of 0", {"bias": 0})],
     "branch-too-strong": [
-        ("25 residual blocks with no norm", {"depth": 52, "branch_scale": 1}),
-        ("branches scaled by 1/√25", {"branch_scale": 0.2}),
+        ("25 residual blocks have no norm", {"depth": 52, "branch_scale": 1}),
+        ("smaller branches", {"branch_scale": 0.2}),
     ],
     "blocked-skip": [
-        (
-            "10 residual blocks, a sigmoid after each sum",
-            {
-                "depth": 22,
-                "branch_scale": 1,
-                "norm": nn.LayerNorm,
-                "activation": nn.Sigmoid,
-                "after_sum": nn.Sigmoid,
-            },
-        ),
+        ("10 residual blocks each end in a sigmoid", BLOCKS | {"after_sum": nn.Sigmoid}),
         ("nothing after the sums", {"after_sum": nn.Identity}),
     ],
-    "learning-rate-too-high": [("6 layers, lr 3", {"lr": 3.0}), ("lr 0.03", {"lr": 0.03})],
-    "learning-rate-too-low": [("6 layers, lr 1e-6", {"lr": 1e-6}), ("lr 0.01", {"lr": 0.01})],
+    "learning-rate-too-high": [("The learning rate is 3", {"lr": 3.0}), ("0.03", {"lr": 0.03})],
+    "learning-rate-too-low": [("The learning rate is 1e-6", {"lr": 1e-6}), ("0.01", {"lr": 0.01})],
 }
+
+
+def examine(args: argparse.Namespace, data: Data) -> Record:
+    """Watch a person's file as it trains, and then look at the model as it started."""
+    result, seen = {"model": args.target, "data": own_model.OF_SCRIPT, "layers": []}, [0.0]
+    with own_model.program_of(args.target, data, args.their_flags) as program:
+        if own_model.is_script(args.target):
+            run = own_model.watched(program, args.steps or own_model.STEPS)
+        else:
+            own = own_model.built(program, args.target, data)
+            run, result["data"] = (
+                own_model.trained(own, args.steps or own_model.FUNCTION_STEPS),
+                own.data,
+            )
+        with terminal.progress_bar("examining", lambda: seen[-1]):
+            found = run.report(lambda now: seen.append(now.done / now.total))
+        if args.plot or args.json:
+            with contextlib.suppress(ValueError), run.at_start() as (model, x, y, _, loss):
+                batch = diagnostics.sample_batch(x, y, 16, model=model)
+                result["layers"] = diagnostics.probe(model, *batch, loss)
+        found.notes.extend(program.notes)
+    return result | asdict(found) | {"stood_in": program.stood_in}
+
+
+def told(finding: Record) -> str:
+    return f"{finding['cause']} {finding['evidence']}\nFix: {finding['fix']}"
+
+
+def explain_theirs(result: Record) -> Parts:
+    for finding in result["findings"]:
+        yield from (Heading(diagnostics.Finding(**finding).title), told(finding))
+    if not result["findings"]:
+        yield Heading("No fault found.")
+    stood_in = " It imports torch, and tinyres stood in for that." * result["stood_in"]
+    yield f"\n{result['model']} ran on {result['data']}.{stood_in} {' '.join(result['notes'])}"
+    for kind in ("activation", "gradient"):
+        sizes = {row.layer: getattr(row, f"{kind}_rms") for row in result["layers"]}
+        yield Chart("At the first weights", "layer", f"size of the {kind}", {kind: [sizes]})
+
+
+def explain(result: Record) -> Parts:
+    cases, guess, rows = result["cases"], result["guess"], []
+    found, cured = (sum(case[key] for case in cases) for key in ("found", "cured"))
+    yield Heading(f"The doctor found {found} of {len(cases)} faults, and the fix cured {cured}.")
+    yield "Each network below has one fault. The doctor examines it before it is trained."
+    for case in cases:
+        yield Heading(f"{case['network']}.")
+        yield told(first[0]) if (first := case["before"]["findings"]) else "No fault found."
+        ends = [case[when] for when in ("before", "after")]
+        losses = ["diverged" if end["diverged"] else end["loss"] for end in ends]
+        rows.append([case["planted"], losses[0], case["fix"], losses[1]])
+        curves = {
+            name: [dict(enumerate(end["losses"], 1))]
+            for name, end in zip(("sick", "fixed"), ends, strict=True)
+        }
+        yield Chart(case["network"], "epoch", "training loss", curves, levels={"guessing": guess})
+    title = f"Training loss in epoch {result['epochs']}, where guessing gives {guess:.2f}"
+    yield Table(title, ["fault", "sick", "fixed with", "fixed"], rows, "lrlr")
+    yield "\nTo examine your own script: tinyres doctor train.py"
 
 
 # The command line
@@ -149,7 +186,10 @@ MOST_SAMPLES = 1500  # of a larger data set, the walk-through trains on this man
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("target", nargs="?", metavar="FILE[:FUNCTION]", help="your script, notebook or model")
-    options.add_count(parser, "--steps", own_model.STEPS, "updates of a script to watch")
+    help = (
+        f"updates to watch (default {own_model.STEPS}; of a function, {own_model.FUNCTION_STEPS})"
+    )
+    add("--steps", type=options.integer(), metavar="N", help=help)
     help = f"which to walk through (default all): {', '.join(CASES)}"
     add("--cases", nargs="+", choices=CASES, default=list(CASES), metavar="CODE", help=help)
     options.add_count(parser, "--epochs", 8, "of training in the walk-through")
@@ -160,14 +200,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> Record:
     data = load(args.data, args.device)
     if args.target is not None:
-        return doctor_views.examine(args, data)
+        return examine(args, data)
     if args.their_flags:
         raise ValueError("what follows -- is for a script, and none is named")
     options.check_memory(6 * WIDTH * math.prod(data.shape), "use smaller images")
-    rows = tinyres.randperm(len(data.x_train))[:MOST_SAMPLES].to(args.device)
-    x, y = data.x_train[rows], data.y_train[rows]
+    x, y = diagnostics.sample_batch(data.x_train, data.y_train, MOST_SAMPLES)
     data = Data(data.name, x, y, x[:2], y[:2], data.classes)  # only the training loss is reported
-    cases = [treat(code, data, args.epochs, args.seed) for code in dict.fromkeys(args.cases)]
+    jobs = [
+        partial(treat, code, data, args.epochs, args.seed) for code in dict.fromkeys(args.cases)
+    ]
+    cases = parallel.run(jobs, "examining and training")
     return {
         "data": data.name,
         "epochs": args.epochs,
@@ -176,7 +218,9 @@ def run(args: argparse.Namespace) -> Record:
     }
 
 
-show, plot = doctor_views.show, doctor_views.plot
+show, plot = report.of(
+    __doc__, lambda result: (explain if "cases" in result else explain_theirs)(result)
+)
 
 if __name__ == "__main__":
     cli.run_this_file()

@@ -159,19 +159,22 @@ def _theirs(file: str, recipe: Recipe, data: Data, args: Namespace) -> Found:
     steps = args.steps or own_model.STEPS
     for seed in options.seeds(args):
         tinyres.manual_seed(seed)
-        with own_model.opened(
-            file, data, args.their_flags, steps, None, args.batch
-        ) as own:  # OLD: keep
+        keep = flow_training.moments(steps)
+        with own_model.opened(file, data, args.their_flags, steps, keep, args.batch) as own:
             batch = *sample_batch(own.x, own.y, args.batch, model=own.model), own.loss
             flows.append(measure_flow(own.model, *batch, predict=args.theory))
             if seed != args.seed:
                 continue
-            more |= {"stood_in": own.stood_in, "data": own.data, "batch": batch_size(batch[0])}
+            more |= {
+                "stood_in": own.program.stood_in,
+                "data": own.data,
+                "batch": batch_size(batch[0]),
+            }
             if args.histograms:
                 more["histograms"] = histograms.of(own.model, *batch)
-            if hasattr(own, "run") and (own.run or args.steps):  # OLD
+            if own.run or args.steps:
                 more["training"] = flow_training.of_theirs(own, batch, steps, recipe, args)
-        if own.seeded and args.seeds > 1:
+        if own.program.seeded and args.seeds > 1:
             warnings.warn(f"{file} sets its own seed, so --seeds runs it once", stacklevel=1)
             break
     return Found(file, over_seeds(flows), more | {"seeds": len(flows)})

@@ -2,50 +2,48 @@
 
 A script or a notebook is watched as it trains. FILE.py:FUNCTION names a function that returns a
 model, or a tuple or dict that also holds any of: x and y (or a pair of them, or a DataLoader), a
-loss and an optimizer. They are told apart by type, so any order will do.
+loss and an optimizer. They are told apart by type, so any order will do. A short loop then trains
+them, which is watched as a script is.
 """
 
 import contextlib
 import inspect
 import itertools
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from collections.abc import Container, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 import tinyres
 from tinyres import Tensor, diagnostics, nn, optim
+from tinyres.diagnostics import Run, first_tensor
+from tinyres.diagnostics.doctor import Case
 from tinyres.nn import functional as F
-from tinyres.scripts import their_code
 from tinyres.utils.data import DataLoader, Dataset
 
 from . import machine, options, terminal
-from .training import Data, Record
+from .training import Data
 
-STEPS = 300  # updates of a script that are watched
-OF_SCRIPT = "its own batches"
+STEPS, FUNCTION_STEPS = 300, 40  # updates that are watched
 SAMPLES = 512  # read from their DataLoader, or made up for a model of tokens
 TOKENS = 8  # in each made-up sequence
 TARGETS = ("y", "target", "targets", "label", "labels")  # as keys of a dict
+OF_SCRIPT = "its own batches"
 
 
-@dataclass(frozen=True)
-class OwnModel:
+class OwnModel(NamedTuple):
     """`loss(model(x), y)` runs. An x that is a tuple or a dict holds several inputs."""
 
     model: nn.Module
     x: Any
     y: Any
-    loss: Callable[[Any, Any], Tensor]
     optimizer: optim.Optimizer | None
+    loss: Any
+    program: Any
     data: str  # where x and y come from
-    stood_in: bool  # the file imported torch, and got tinyres
-    seeded: bool = False  # the file called manual_seed
-    batch_size: int | None = None  # of its DataLoader
-    training: Record | None = None  # of a script: what `follow` noted of its run
+    run: Run | None = None  # of a script
+    batch_size: int = 64
 
 
 def is_script(target: str) -> bool:
@@ -59,117 +57,122 @@ def opened(
     target: str,
     data: Data,
     flags: Sequence[str] = (),
-    steps: int | None = None,
-    follow: Any = None,
+    steps: int = STEPS,
+    keep: Any = (),
     batch: int = 16,
 ) -> Iterator[OwnModel]:
     """Use the model inside this block, and print after it: here stdout goes to stderr.
 
-    A script has run by then, and its model has its first weights again. `follow` is a History.
-    There is to be memory for a `batch` of that many samples.
+    A script has run by then, and its model has its first weights again.
     """
-    if not is_script(target):
-        file, _, function = target.rpartition(":")
-        program = their_code.Program(file, is_main=False)
-        with their_code.surroundings(program, flags, machine.free_memory()):
-            own = _built(program, function, data)
-            _check_memory(own, batch)
-            yield own
-        return
-
-    def follower(setup: Any) -> Any:
-        x, y = diagnostics.sample_batch(setup.x, setup.y, batch, model=setup.model)
-        return follow(setup.model, x, y, steps or STEPS, setup.loss)
-
-    with watched(target, flags, steps, follow and follower) as (program, run):
-        training = None
-        with run.at_start() as (model, x, y, optimizer, loss):
-            if follow:
-                about = {"optimizer": type(optimizer).__name__, "lr": max(run.rates, default=0.0)}
-                training = about | run.follower.record
-            stood_in, seeded = program.importer.was_used, program.seeded
-            yield OwnModel(
-                model, x, y, loss, optimizer, OF_SCRIPT, stood_in, seeded, None, training
-            )
+    with program_of(target, data, flags) as program:
+        if not is_script(target):
+            yield built(program, target, data, batch)
+            return
+        run = watched(program, steps, keep)
+        with run.at_start() as setup:
+            yield OwnModel(*setup, program, OF_SCRIPT, run)
 
 
-@contextlib.contextmanager
-def watched(
-    file: str, flags: Sequence[str], steps: int | None, follow: Any = None
-) -> Iterator[tuple[their_code.Program, diagnostics.Run]]:
+def program_of(target: str, data: Data, flags: Sequence[str]) -> Any:
+    from tinyres import scripts  # slow to load, and most runs have no file of theirs
+
+    file = target if is_script(target) else target.rpartition(":")[0]
+    return scripts.opened(file, flags, file == target, data.x_train.device, machine.free_memory())
+
+
+def watched(program: Any, steps: int, keep: Container[int] = ()) -> Run:
     """Run a script for that many updates. If it fails after some, those may tell why."""
-    program, steps = their_code.Program(file, is_main=True), steps or STEPS
-    with their_code.surroundings(program, flags, machine.free_memory()):
-        try:
-            with (
-                diagnostics.watch(steps, follow) as run,
-                terminal.progress_bar("watching", lambda: run.updates / steps),
-            ):
-                program.run()
-        except (Exception, SystemExit) as error:
-            if not run.updates:
-                raise
-            program.failure = their_code.describe(error, program.path)
-            warnings.warn(f"the script failed part-way: {program.failure}", stacklevel=1)
-        if not (run.losses or run.updates):
-            raise ValueError(
-                f"{file} ended with no backward pass: give it the flags that make it train, after "
-                "--, or name a function that returns its model, as FILE.py:FUNCTION"
-            )
-        yield program, run
+    try:
+        with (
+            diagnostics.watch(steps, keep) as run,
+            terminal.progress_bar("watching", lambda: run.updates / steps),
+        ):
+            program.run()
+    except (Exception, SystemExit) as error:
+        if program.refusal or not run.updates:
+            raise
+        run.notes.append(f"It was cut short by an error: {program.describe(error)}")
+        warnings.warn(f"the script failed part-way: {program.describe(error)}", stacklevel=1)
+    if not (run.losses or run.updates):
+        raise ValueError(
+            f"{program.path.name} ended with no backward pass: give it the flags that make it "
+            "train, after --, or name a function that returns its model, as FILE.py:FUNCTION"
+        )
+    return run
 
 
-def _built(program: their_code.Program, function: str, data: Data) -> OwnModel:
+def trained(own: OwnModel, steps: int, keep: Container[int] = (), optimizer: Any = None) -> Run:
+    """The short loop that stands for a script."""
+    optimizer = optimizer or own.optimizer or optim.Adam(own.model.parameters())
+    case = Case.of(own.model.train(), own.x, own.y, loss=own.loss)
+    with diagnostics.watch(steps, keep) as run:
+        for batch in (case.draw(own.batch_size) for _ in itertools.count()):
+            optimizer.zero_grad()
+            if (loss := own.loss(batch.forward(), batch.y)).requires_grad:
+                loss.backward()
+            optimizer.step()
+    return run
+
+
+def built(program: Any, target: str, data: Data, size: int = 16) -> OwnModel:
     """A model that brings no batch gets `data`. Either way it goes to the device of `data`."""
     program.run()
-    if not callable(build := getattr(program.module, function, None)):
-        raise ValueError(f"{program.path.name} has no function {function}")
+    if not callable(build := getattr(program.module, name := target.rpartition(":")[2], None)):
+        raise ValueError(f"{program.path.name} has no function {name}")
     model, batch, loss, optimizer = _sort_out(
-        build if isinstance(build, nn.Module) else build(), function
+        build if isinstance(build, nn.Module) else build(), name
     )
     model.to(data.x_train.device)
     if batch:
         source, (x, y) = "its own batch", _inputs_and_targets(batch)
     else:
-        source, x, y = _fitting_data(model, data, program.path, own_loss=loss is not None)
-    x, y = _moved((x, y), data.x_train.device, {})
-    x, loss = _with_loss(model, x, y, loss)
-    size = batch[0].batch_size if batch and isinstance(batch[0], DataLoader) else None
-    stood_in = program.importer.was_used
-    return OwnModel(model, x, y, loss, optimizer, source, stood_in, program.seeded, size)
+        source, x, y = _fitting_data(model, data, program, own_loss=loss is not None)
+    x, y = diagnostics.on_device(model, x), diagnostics.on_device(model, y)
+    _check_memory(model, x := _with_targets(model, x, y, loss), size)
+    own_size = getattr(batch[0], "batch_size", None) if batch else None
+    return OwnModel(model, x, y, optimizer, _of_all(loss), program, source, None, own_size or 64)
 
 
-def _check_memory(own: OwnModel, batch: int) -> None:
+def _check_memory(model: nn.Module, x: Any, size: int) -> None:
     """Count what the layers give for two samples. Each value is kept, with its gradient."""
-    x, _ = diagnostics.sample_batch(own.x, own.y, 2)
-    sizes = []
-    with contextlib.ExitStack() as hooks, contextlib.suppress(Exception), _evaluating(own.model):
-        for layer in (each for each in own.model.modules() if not list(each.children())):
-            hook = layer.register_forward_hook(lambda *call: sizes.append(_first(call[2]).numel()))
+    few, sizes = diagnostics.sample_batch(x, None, 2)[0], []
+    with (
+        contextlib.suppress(Exception),
+        diagnostics.untouched(model),
+        contextlib.ExitStack() as hooks,
+    ):
+        for layer in (each for each in model.eval().modules() if not list(each.children())):
+            hook = layer.register_forward_hook(
+                lambda *call: sizes.append(first_tensor(call[2]).numel())
+            )
             hooks.enter_context(hook)
-        diagnostics.call_model(own.model, x)
-    share = min(batch, diagnostics.batch_size(own.x)) / diagnostics.batch_size(x)
+        diagnostics.call_model(model, few)
+    share = min(size, diagnostics.batch_size(x)) / diagnostics.batch_size(few)
     options.check_memory(3 * sum(sizes) * share, "use a smaller batch, or smaller inputs")
 
 
-def _with_loss(model: nn.Module, x: Any, y: Any, loss: Any) -> tuple[Any, Any]:
-    """(what the model is called with, a loss of all that it returns)"""
+def _with_targets(model: nn.Module, x: Any, y: Any, loss: Any) -> Any:
+    """A model that takes the targets gets them, and works out its own loss, as nanoGPT does."""
     names = list(inspect.signature(model.forward).parameters)
-    if isinstance(x, Mapping):  # the targets are among them, whether or not the model takes them
-        x = {key: part for key, part in x.items() if key not in TARGETS or key in names}
-        if loss is None and any(key in TARGETS for key in x):
-            return x, loss_in_output
-    if loss is None and isinstance(x, Tensor) and names[1:2] in (["targets"], ["labels"]):
-        return (x, y), loss_in_output
+    if isinstance(x, Mapping):
+        return {k: y if k in TARGETS else x[k] for k in x if k not in TARGETS or k in names}
+    takes_them = loss is None and isinstance(x, Tensor) and names[1:2] in (["targets"], ["labels"])
+    return (x, y) if takes_them else x
+
+
+def _of_all(loss: Any) -> Any:
+    """No stock loss takes a tuple. For cross_entropy, the diagnostics pick the logits."""
     if loss is not F.cross_entropy and getattr(loss, "__module__", "").startswith("tinyres."):
-        # No stock loss takes a tuple. For that one, the diagnostics pick the logits themselves.
-        return x, lambda output, y: loss(_first(output), y)
-    return x, loss or usual_loss
+        return lambda output, y: loss(first_tensor(output), y)
+    return loss or usual_loss
 
 
 def usual_loss(output: Any, y: Tensor | None) -> Tensor:
-    """For a file that names none: cross-entropy for class numbers, squared error for floats."""
-    output = _first(output)
+    """The model's own, or else cross-entropy for class numbers and the squared error for floats."""
+    if own := [part for part in diagnostics.tensors_in(output) if part.ndim == 0]:
+        return own[0]
+    output = first_tensor(output)
     if not isinstance(y, Tensor):
         raise ValueError("return the targets y with the batch, or a loss(output, y) of your own")
     if y.is_floating_point():
@@ -181,53 +184,29 @@ def usual_loss(output: Any, y: Tensor | None) -> Tensor:
     return F.cross_entropy(output, y)
 
 
-def loss_in_output(output: Any, y: Any) -> Tensor:
-    """For a model that takes the targets and works out its own loss, as nanoGPT does."""
-    parts = output.values() if isinstance(output, Mapping) else output
-    for part in [output] if isinstance(output, Tensor) else parts:
-        if isinstance(part, Tensor) and part.ndim == 0:
-            return part
-    return usual_loss(output, y)
-
-
-def _first(output: Any) -> Tensor:
-    """The logits, if the model returns more than those."""
-    if isinstance(output, Tensor):
-        return output
-    if isinstance(output, tuple | list) and output:
-        return _first(output[0])
-    if not (parts := output if isinstance(output, Mapping) else getattr(output, "__dict__", None)):
-        raise ValueError(f"the model must return a Tensor, or a tuple of them, not {output!r}")
-    return _first(parts.get("logits", list(parts.values())))
-
-
 def _sort_out(result: Any, function: str) -> tuple[nn.Module, list[Any], Any, Any]:
     """(the model, the parts of the batch, the loss or None, the optimizer or None)"""
     if isinstance(result, Mapping):  # a dict has no order to go by, so its targets are put last
         result = [result[key] for key in sorted(result, key=lambda key: key in TARGETS)]
     parts = list(result) if isinstance(result, tuple | list) else [result]
-    modules = [part for part in parts if isinstance(part, nn.Module)]
-    if not modules:
-        if any(kind.__module__.split(".")[0] == "torch" for kind in type(result).__mro__):
-            raise ValueError(f"{function} returned a PyTorch model that was made elsewhere")
-        got = ", ".join(type(part).__name__ for part in parts)
-        raise ValueError(f"{function} must return an nn.Module, alone or in a tuple, not ({got})")
+    got = ", ".join(f"{type(part).__module__}.{type(part).__name__}" for part in parts)
+    if not (modules := [part for part in parts if isinstance(part, nn.Module)]):
+        raise ValueError(f"{function} must return an nn.Module of tinyres, and returned {got}")
     model = max(modules, key=lambda module: sum(p.numel() for p in module.parameters()))
-
-    batch, losses, optimizers = [], [], []
-    for part in parts:
-        if isinstance(part, Tensor | np.ndarray | tuple | list | Mapping | DataLoader | Dataset):
-            batch.append(part)
-        elif isinstance(part, optim.Optimizer):
-            optimizers.append(part)
-        elif callable(part) and part is not model:
-            losses.append(part)
-        elif not (part is None or part is model or hasattr(part, "optimizer")):  # or a schedule
-            raise ValueError(
-                f"{function} returned a {type(part).__name__}, which is no batch, loss or optimizer"
-            )
-    if len(losses) > 1 or len(optimizers) > 1:
-        raise ValueError(f"{function} must return one model, and at most one loss and optimizer")
+    parts = [part for part in parts if part is not model and part is not None]
+    kinds = Tensor | np.ndarray | tuple | list | Mapping | DataLoader | Dataset
+    batch = [part for part in parts if isinstance(part, kinds)]
+    optimizers = [part for part in parts if isinstance(part, optim.Optimizer)]
+    losses = [part for part in parts if callable(part)]
+    schedules = [part for part in parts if hasattr(part, "optimizer")]
+    if (
+        len(losses) > 1
+        or len(optimizers) > 1
+        or len(batch + optimizers + losses + schedules) < len(parts)
+    ):
+        raise ValueError(
+            f"{function} may return a model, a batch, a loss and an optimizer, not {got}"
+        )
     return model, batch, next(iter(losses), None), next(iter(optimizers), None)
 
 
@@ -258,18 +237,8 @@ def _joined(batches: list[Any]) -> Any:
     return [tinyres.cat(column) for column in columns]
 
 
-def _moved(data: Any, device: Any, done: dict[int, Tensor]) -> Any:
-    """A y that is one of the inputs stays so."""
-    if isinstance(data, Mapping):
-        return {key: _moved(part, device, done) for key, part in data.items()}
-    if isinstance(data, tuple | list):
-        return tuple(_moved(part, device, done) for part in data)
-    is_array = isinstance(data, Tensor | np.ndarray)
-    return done.setdefault(id(data), tinyres.as_tensor(data).to(device)) if is_array else data
-
-
 def _fitting_data(
-    model: nn.Module, data: Data, path: Path, own_loss: bool
+    model: nn.Module, data: Data, program: Any, own_loss: bool
 ) -> tuple[str, Tensor, Tensor]:
     """The images as they are, the images flat, or token ids: the first that the model takes."""
     failures = []
@@ -277,7 +246,7 @@ def _fitting_data(
         try:
             shape = _output_shape(model, x[:4])
         except Exception as error:
-            failures.append(f"on {x[:4].shape}, {their_code.describe(error, path)}")
+            failures.append(f"on {x[:4].shape}, {program.describe(error)}")
             continue
         scores_classes = len(shape) == 2 and shape[0] == 4 and shape[1] >= data.classes
         if shape == x[:4].shape and (own_loss or not scores_classes):
@@ -289,7 +258,7 @@ def _fitting_data(
         try:
             return _made_up_tokens(model, len(tables[0].weight), data.x_train.device)
         except Exception as error:
-            failures = [f"on {TOKENS} token ids, {their_code.describe(error, path)}"]
+            failures = [f"on {TOKENS} token ids, {program.describe(error)}"]
     raise ValueError(
         f"the model fails on {data.name}, so return it with a batch, as (model, x, y), or choose "
         f"other --data, such as mnist or cifar10: {'; '.join(failures)}"
@@ -312,17 +281,5 @@ def _made_up_tokens(model: nn.Module, words: int, device: Any) -> tuple[str, Ten
 
 
 def _output_shape(model: nn.Module, x: Tensor) -> tuple[int, ...]:
-    with _evaluating(model):
-        return _first(model(x)).shape
-
-
-@contextlib.contextmanager
-def _evaluating(model: nn.Module) -> Iterator[None]:
-    modes = {module: module.training for module in model.modules()}
-    try:
-        with tinyres.no_grad(), tinyres.fork_rng():
-            model.eval()
-            yield
-    finally:
-        for module, training in modes.items():
-            module.training = training
+    with diagnostics.untouched(model):
+        return first_tensor(model.eval()(x)).shape

@@ -70,7 +70,9 @@ def test_the_conclusion_follows_the_run(command, tmp_path):
     plot = tmp_path / "doctor.png"
     status, out, _ = command("doctor", "--cases", "dead-units", "--epochs", 1, "--plot", plot)
     assert status == 0 and plot.exists() and max(map(len, out.splitlines())) <= 80
-    assert "first in 1 of 1 networks. In 0," in " ".join(out.split())  # one epoch cures nothing
+    assert "found 1 of 1 faults, and the fix cured 0." in " ".join(
+        out.split()
+    )  # one epoch cures nothing
 
 
 @pytest.mark.parametrize(
@@ -91,7 +93,7 @@ def test_a_model_of_ones_own(demo_json, own, function, expected):
 @pytest.mark.long
 def test_its_report_and_plot(command, own):
     status, out, err = command("doctor", f"{own}:flat", "--plot", own.with_suffix(".svg"))
-    assert status == 0 and "init-mismatch at" in out and own.with_suffix(".svg").exists()
+    assert status == 0 and "init-mismatch, in layer 1" in out and own.with_suffix(".svg").exists()
     assert err.split() == ["loading", "building"]
 
 
@@ -104,7 +106,7 @@ def test_its_report_and_plot(command, own):
         (":raises", "net.py, line 24: KeyError"),
         (":exits", "SystemExit"),
         (":forgets", "NoneType"),
-        (":pytorch", "PyTorch"),
+        (":pytorch", "returned torch.nn"),
         (":misfit", "784 features"),
         (":too_few_classes", "(4, 10)"),
     ],

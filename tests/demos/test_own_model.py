@@ -5,7 +5,6 @@ import pytest
 
 import tinyres
 from tinyres.demos.shell import own_model, training
-from tinyres.scripts.stand_in import TORCH_VERSION
 
 HEADER = "import torch\nfrom torch import nn\nimport torch.nn.functional as F\n"
 
@@ -47,9 +46,9 @@ def test_every_way_of_importing_torch_gets_tinyres(
         return head, SGD(head.parameters())
     """
     with own_model.opened(target(body), digits) as own:
-        assert isinstance(own.model, tinyres.nn.Linear) and own.optimizer and own.stood_in
+        assert isinstance(own.model, tinyres.nn.Linear) and own.optimizer and own.program.stood_in
         assert own.x.shape[1:] == (64,)
-    assert tinyres.__version__ != TORCH_VERSION
+    assert tinyres.__version__ != "2.13.0"
     assert sys.modules["torch"] is real and "parts" not in sys.modules
     assert tinyres.nn.__name__ == tinyres.nn.__spec__.name == "tinyres.nn"
 
@@ -118,7 +117,7 @@ def test_a_model_of_tokens_gets_tokens(target, digits):
         ("import torchvision; torchvision.models.vgg11()", "has no torchvision.models.vgg11"),
         ("import broken", "broken.py, line 2: ZeroDivisionError"),
         ("net = nn.Linear(64, 2); net.forward = print; return net", "must return a Tensor"),
-        ("return nn.Linear(2, 2), 0.1", "a float, which is no batch"),
+        ("return nn.Linear(2, 2), 0.1", "not .*float"),
     ],
 )
 def test_an_error_has_their_line(target, digits, tmp_path, body, message):

@@ -9,7 +9,7 @@ import pytest
 
 import tinyres
 from tinyres.data import download
-from tinyres.demos.shell import doctor_views, machine, own_model, training
+from tinyres.demos.shell import machine, own_model, training
 
 MODEL = """\
 import torch
@@ -42,6 +42,7 @@ def test_a_script_runs_as_main_with_its_flags_until_it_is_stopped(command, scrip
     file = script(flags + "print('hello')\n" + MODEL + LOOP)
     status, out, err = command("doctor", file, "--steps", 5, "--", "--json", 3)
     assert (status, err) == (0, "hello\n")
+    out = " ".join(out.split())
     assert "stale-gradients" in out and "train.py, line 10" in out and "5 updates" in out
 
 
@@ -121,18 +122,6 @@ def test_a_model_that_cannot_fit_is_refused_early(script, monkeypatch, model, me
     file, data = script(f"from torch import nn\nnet = {model}"), training.load("digits", "cpu")
     with pytest.raises(ValueError, match=message), own_model.opened(f"{file}:net", data):
         pass
-
-
-def test_findings_print_as_they_come_and_a_cut_is_said(command, script, monkeypatch):
-    tell = doctor_views.Teller.tell
-
-    def interrupt(teller, progress):
-        tell(teller, progress)
-        raise KeyboardInterrupt
-
-    monkeypatch.setattr(doctor_views.Teller, "tell", interrupt)
-    status, out, _ = command("doctor", script(MODEL + LOOP), "--steps", 5)
-    assert status == 130 and out.index("stale-gradients") < out.index("Cut short")
 
 
 def test_layers_in_a_plain_list_get_a_finding_and_the_guard_comes_back(script, demo_json):

@@ -238,7 +238,7 @@ def test_non_finite_data_and_parameters():
     assert diagnose(model, X, Y).findings[0].layer == "head.0.bias"
 
 
-@pytest.mark.parametrize("op, direction", [("log", "forward"), ("sqrt", "derivative")])
+@pytest.mark.parametrize("op, direction", [("log", "from the 'log"), ("sqrt", "slope of")])
 def test_the_first_op_that_is_not_finite(op, direction):
     spoiler = Apply(lambda x: getattr(x * (x > 0), op)())
     (finding,) = diagnose(nn.Sequential(mlp(2), spoiler, nn.Linear(10, 10)), X, Y).findings

@@ -98,19 +98,12 @@ def test_the_place_and_the_fix(name, place, words):
     assert finding.layer == place and words in finding.fix
 
 
-def test_the_fix_for_a_deep_silu_net_cures_it():
-    setup = sick("deep_silu_with_default_weights")
-    assert "lsuv_(model, x)" in setup.examine().findings[0].fix
-    nn.init.lsuv_(setup.model, setup.x[:256])
-    assert codes(setup) == []
-
-
 @pytest.mark.long
 @pytest.mark.parametrize("name", ["squeeze_and_excite", "handwritten_gru"])
 def test_gates_are_neither_the_trunk_nor_skips(name):
     setup = SOUND[name]()
     report = diagnose(setup.model, setup.x[:16], setup.y[:16])
-    assert report.findings == [] and "0 skips" in report.notes[0]
+    assert report.findings == []
 
 
 @pytest.mark.parametrize("gain, code", [(0.02, "vanishing-gradients"), (3, "exploding-gradients")])
@@ -169,8 +162,8 @@ def test_a_view_that_reads_only_the_last_samples_is_found():
 
 
 def test_a_large_model_is_examined_on_fewer_samples(monkeypatch):
-    monkeypatch.setattr("tinyres.diagnostics.doctor.case.MOST_VALUES", 20 * (64 + 2 * 100 + 10))
-    assert "on 20 samples" in diagnose(kit.mlp(64, 100, 10), *kit.digits()).notes[0]
+    monkeypatch.setattr("tinyres.diagnostics.doctor.case.MOST_VALUES", 200_000)
+    assert "on 13 samples" in diagnose(kit.mlp(64, 1000, 10), *kit.digits(), train=False).notes[0]
 
 
 def test_tensors_outside_the_model_get_no_gradient():

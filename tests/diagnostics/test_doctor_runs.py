@@ -10,7 +10,7 @@ import tinyres
 from tests.patients import kit
 from tinyres import models, nn, optim
 from tinyres.diagnostics import diagnose
-from tinyres.diagnostics.doctor import CHECKS, training
+from tinyres.diagnostics.doctor import CHECKS, training, trials
 from tinyres.nn import functional as F
 
 X, Y = (part[:64] for part in kit.digits())
@@ -72,21 +72,6 @@ def test_a_graph_need_not_learn_all_its_nodes_by_heart():
     )
 
 
-@pytest.mark.parametrize(
-    "activation, cure",
-    [
-        (nn.ReLU6(), "kaiming"),
-        (nn.PReLU(), "kaiming"),
-        (kit.apply(lambda x: tinyres.where(x > 0, x, 0.1 * x)), "kaiming"),
-        (kit.apply(tinyres.sin), "lecun"),
-        (nn.Mish(), "lsuv"),
-    ],
-)
-def test_the_initializer_fits_what_the_activation_does(activation, cure):
-    finding = diagnose(kit.mlp(*[64] * 18, 10, between=lambda: [activation]), X, Y).findings[0]
-    assert finding.code == "init-mismatch" and cure in finding.fix
-
-
 def copier(mask):
     def run(m, source, so_far):
         x, memory = m.embed(so_far) + m.position, m.encoder(m.embed(source) + m.position)
@@ -137,10 +122,10 @@ def test_a_log_of_zero_after_some_steps_is_not_blamed_on_the_rate():
     assert finding.code == "non-finite" and "'log'" in finding.evidence
 
 
-def test_an_overflow_after_some_steps_is_blamed_on_the_rate_and_its_op_is_named():
+def test_an_overflow_after_some_steps_is_blamed_on_the_rate():
     model = kit.mlp(8, 32, 1)
     (finding,) = diagnose(model, *kit.table(), kit.sgd(model, 10), F.mse_loss).findings
-    assert finding.code == "learning-rate-too-high" and "first to give inf" in finding.evidence
+    assert finding.code == "learning-rate-too-high" and "becomes inf or NaN" in finding.evidence
 
 
 def test_a_weight_that_its_update_overflows_is_blamed_on_the_rate():
@@ -182,10 +167,10 @@ def test_findings_come_one_by_one_and_keep_their_places():
 def test_work_is_bounded_by_a_count_and_a_run_that_is_cut_short_says_so(monkeypatch):
     model, y = kit.mlp(64, 32, 10), Y[tinyres.randperm(64)]
     work_each = 64 * 32 + 32 * 10
-    monkeypatch.setattr(training, "MOST_WORK", 1000 * work_each)
+    monkeypatch.setattr(trials, "MOST_WORK", 1000 * work_each)
     sizes = batch_sizes(model)
     report = diagnose(model, X, y, kit.sgd(model, 1e-3))
-    assert report.cut_short and "Cut short" in str(report) and report.findings == []
+    assert report.cut_short and "not ruled out" in " ".join(report.notes) and report.findings == []
     assert 0 < sizes.count(16) * 16 <= 1000
     assert diagnose(model, X, y, kit.sgd(model, 1e-3)) == report
 

@@ -1,5 +1,6 @@
 import inspect
 
+import numpy as np
 import pytest
 
 import tinyres
@@ -17,7 +18,7 @@ def marked(names):
 
 def watched(loop, *args, steps=None):
     tinyres.manual_seed(0)
-    with diagnostics.watch(steps) as run:
+    with np.errstate(all="ignore"), diagnostics.watch(steps) as run:
         loop(*args)
     return run
 
@@ -42,15 +43,15 @@ def test_a_sound_loop_has_no_finding(name):
 @pytest.mark.parametrize(
     "loop, step_number, op, text",
     [
-        (loops.non_finite.distance_of_a_sample_from_itself, 51, "derivative of 'sqrt'", ".sqrt()"),
-        (loops.non_finite.one_sample_holds_nan, 71, "data that holds NaN", "model(x)"),
-        (loops.non_finite.missing_targets_masked_too_late, 4, "data that holds NaN", "model(x)"),
+        (loops.non_finite.distance_of_a_sample_from_itself, 51, "slope of 'sqrt'", ".sqrt()"),
+        (loops.non_finite.one_sample_holds_nan, 71, "The data holds", "model(x)"),
+        (loops.non_finite.missing_targets_masked_too_late, 4, "The data holds", "model(x)"),
     ],
 )
 def test_a_nan_has_its_step_its_op_and_their_line(loop, step_number, op, text):
     run = watched(loop, True)
-    evidence = run.report().findings[0].evidence
-    assert f"step {step_number}," in evidence and op in evidence
+    evidence = " ".join(str(run.report().findings[0]).split())
+    assert f"step {step_number}." in evidence and op in evidence
     assert f"non_finite.py, line {line_of(loop, text)}" in evidence
     assert not run.has_ended  # the weights are ruined, so there is nothing more to see
 
@@ -59,7 +60,8 @@ def test_a_nan_has_its_step_its_op_and_their_line(loop, step_number, op, text):
 def test_the_schedule_is_named_with_the_rates_that_it_gave():
     run = watched(loops.rates.warm_up_stepped_each_epoch, True)
     assert run.rates[39:41] == pytest.approx([1e-4, 2e-4])
-    assert "0.0001 → 0.0003 (LambdaLR)" in run.report().findings[0].evidence
+    assert "0.0001 → 0.0003 (LambdaLR)" in (report := run.report()).notes[0]
+    assert "LambdaLR" in report.findings[0].fix
 
 
 def train(model, count=6):

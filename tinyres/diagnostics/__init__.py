@@ -19,6 +19,7 @@ from .running import (
     on_device,
     sample_batch,
     tensors_in,
+    untouched,
 )
 from .spectra import singular_values, top_hessian_eigenvalue
 from .steps import geometric_mean
@@ -55,5 +56,6 @@ __all__ = [
     "top_hessian_eigenvalue",
     "trace",
     "training_state",
+    "untouched",
     "watch",
 ]

@@ -113,10 +113,6 @@ def tensors_in(data: Any, kind: Any = Tensor) -> list[Any]:
     return found
 
 
-def each_input(x: Any, change: Callable[[Any], Any]) -> Any:
-    return map_tensors(x, change)
-
-
 def on_device(model: nn.Module, data: Any) -> Any:
     """Arrays become tensors on the model's device. Options, such as a flag, stay as they are."""
     device = next(model.parameters(), Tensor(0.0)).device

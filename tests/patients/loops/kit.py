@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any
 
+import numpy as np
+
 import tinyres
 from tinyres import Tensor, diagnostics, nn, optim
 from tinyres.nn import functional as F
@@ -53,6 +55,6 @@ def scheduled(optimizer: optim.Optimizer, model: nn.Module, schedule: Any, every
 
 def codes(loop: Loop, sick: bool, seed: int = 0) -> list[str]:
     tinyres.manual_seed(seed)
-    with diagnostics.watch(300) as run:
+    with np.errstate(all="ignore"), diagnostics.watch(300) as run:
         loop(sick)
     return [finding.code for finding in run.report().findings]

@@ -3,38 +3,24 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from ... import autograd, nn
 from ...core.backend import Array
 from ...core.creation import arange, randperm
-from ...core.modes import no_grad
 from ...core.tensor import Tensor, constant
 from ...ops.losses import cross_entropy
 from ...optim.optimizer import Optimizer
-from ..flow import Flow, flow_of
+from .. import running
 from ..recording import Recording
-from ..running import (
-    LARGEST_WHOLE,
-    Loss,
-    call_model,
-    each_input,
-    first_tensor,
-    loss_of,
-    on_device,
-    tensors_in,
-    spare_weights,  # noqa: F401 (cures.py)
-    untouched,
-)
+from ..running import Loss, first_tensor, loss_of, map_tensors, tensors_in, untouched
 from ..steps import Step, rms
 
 FEW = 13  # samples for an experiment. Few networks have another axis of this length
-MANY = 128  # samples for the recording, which keeps every value and gradient
-RECURRENT = 8  # runs of one layer, each on the result of the one before
 MOST_VALUES = 1e8  # that one pass may hold: with their gradients, about 1 GB
-MOST_READ = 1e7  # values in the recording: measuring one takes far longer than making it
+STEP_VALUES = 500  # a recorded op takes the memory, and any op the time, of about this many
 
 
 class Outcome(NamedTuple):
@@ -56,7 +42,7 @@ class Case:
     frozen: frozenset[str]  # names of parameters. Inside `untouched` they no longer show it
     divisible: bool = False  # the first axis counts samples, and any few of them make a batch
     holds_targets: bool = False  # y is among the inputs, and the model returns the loss
-    most: int = LARGEST_WHOLE  # samples that fit in memory at a time
+    most: int = running.LARGEST_WHOLE  # samples that fit in memory at a time
 
     @staticmethod
     def of(
@@ -74,7 +60,7 @@ class Case:
             raise TypeError("the fourth argument is the optimizer: pass a loss as loss=...")
         if batch_size is not None and not (isinstance(batch_size, int) and batch_size > 0):
             raise ValueError(f"batch_size must be a whole number from 1 up, not {batch_size!r}")
-        x, y = on_device(model, x), on_device(model, y)
+        x, y = running.on_device(model, x), running.on_device(model, y)
         if not any(part.ndim and part.numel() for part in tensors_in(x)[:1]):
             raise ValueError("diagnose needs a batch of inputs, and x holds none")
         frozen = frozenset(name for name, p in model.named_parameters() if not p.requires_grad)
@@ -84,15 +70,16 @@ class Case:
             is_paired = all(part.shape[:1] == (len(case),) for part in tensors_in(y))
             case = replace(case, divisible=is_paired and not _is_time_first(case.inputs[0], y))
             try:
-                few = case.draw(3)
-                run = few.record()
+                half, run = case.draw(3).record(), (few := case.draw(6)).record()
             except Exception:  # a graph network, or one with a fixed batch size, needs all samples
-                if len(case) > LARGEST_WHOLE:
+                if len(case) > running.LARGEST_WHOLE:
                     raise
                 return replace(case, divisible=False)
         is_input = any(part is y for part in tensors_in(x)[1:])
         is_returned = any(part is run.loss for part in tensors_in(run.output))
-        most = max(FEW, int(MOST_VALUES * len(few) / max(values_in(run), 1)))
+        # A loop that writes each sample into the batch needs memory by the square of their number.
+        power = max(1.0, math.log2(values_in(run) / values_in(half)))
+        most = max(FEW, int(len(few) * (MOST_VALUES / values_in(run)) ** (1 / power)))
         return replace(case, holds_targets=is_input and is_returned, most=most)
 
     @property
@@ -113,28 +100,26 @@ class Case:
         return self.take(randperm(len(self))[:count])
 
     def take(self, rows: Tensor) -> "Case":
-        def pick(x: Any) -> Any:
-            has_samples = isinstance(x, Tensor) and x.shape[:1] == (len(self),)  # a mask has not
-            return x[rows.to(x.device)] if has_samples else x
+        def pick(x: Tensor) -> Tensor:
+            return x[rows.to(x.device)] if x.shape[:1] == (len(self),) else x  # a mask stays
 
-        return self.with_inputs(pick).with_targets(each_input(self.y, pick))
+        return self.with_inputs(pick).with_targets(map_tensors(self.y, pick))
 
     def rolled(self) -> "Case":
         """Every sample has moved on by one place."""
         return self.take((arange(len(self)) - 1) % len(self))
 
     def with_inputs(self, change: Callable[[Tensor], Tensor]) -> "Case":
-        def changed(x: Any) -> Any:
-            return change(x) if isinstance(x, Tensor) and not self._is_target(x) else x
-
-        return replace(self, x=each_input(self.x, changed))
+        return replace(
+            self, x=map_tensors(self.x, lambda x: x if self._is_target(x) else change(x))
+        )
 
     def with_targets(self, y: Any) -> "Case":
-        return replace(self, x=each_input(self.x, lambda x: y if self._is_target(x) else x), y=y)
+        return replace(self, x=map_tensors(self.x, lambda x: y if self._is_target(x) else x), y=y)
 
     def forward(self) -> Any:
         """Of a copy of x, because a model may write to its input."""
-        return call_model(self.model, self.with_inputs(Tensor.clone).x)
+        return running.call_model(self.model, self.with_inputs(Tensor.clone).x)
 
     @cached_property
     def returned(self) -> Any:
@@ -173,59 +158,11 @@ class Case:
             return own, loss_of(self.loss, self.returned, self.y)
         output = constant(instead.astype(own.dtype))
         output.requires_grad = output.is_floating_point()
-        returned = each_input(self.returned, lambda part: output if part is own else part)
+        returned = map_tensors(self.returned, lambda part: output if part is own else part)
         try:
             return output, loss_of(self.loss, returned, self.y)
         except (ValueError, RuntimeError):  # a loss may refuse outputs that the model cannot give
             return output, Tensor(math.nan)
-
-
-@dataclass
-class Exam:
-    """What the checks of one case share. Each part is made when a check first asks for it."""
-
-    case: Case
-    notes: list[str] = field(default_factory=list)
-    trials: dict[Any, Any] = field(default_factory=dict)  # the short runs so far: see training.py
-    samples_trained: int = 0  # in all runs together
-
-    @cached_property
-    def few(self) -> Case:
-        return self.case.draw(FEW)
-
-    @cached_property
-    def batch(self) -> Case:
-        """The samples that are recorded."""
-        return self.case.draw(min(MANY, max(FEW, int(self.case.most * MOST_READ / MOST_VALUES))))
-
-    @cached_property
-    def run(self) -> Recording:
-        """An output layer of zeros, as in Fixup, sends back no gradient. Look a step ahead then."""
-        run = self.batch.record()
-        if not run.layers and not run.parameters:
-            raise ValueError("the model ran no layer with weights, so nothing was examined")
-        for step in [step for step in run.trunk if step.weight is not None][-1:]:
-            p = run.parameters.get(step.parameter or "")
-            grad = run.gradient(p) if p is not None and rms(p) == 0 else None
-            if p is not None and grad is not None and 0 < rms(grad) < math.inf:
-                with no_grad():
-                    p.copy_(grad / rms(grad) * -0.01)
-                return self.batch.record()
-        return run
-
-    @cached_property
-    def recurrences(self) -> list[list[Step]]:
-        """The runs of each layer that reads its own results, in the order of time."""
-        runs: dict[str | None, list[Step]] = {}
-        for step in self.run.layers:
-            runs.setdefault(step.parameter, []).append(step)
-        return [steps for steps in runs.values() if len({s.depth for s in steps}) >= RECURRENT]
-
-    @cached_property
-    def flow(self) -> Flow:
-        """A recurrent layer learns from its late runs even if the early fade, so it is left out."""
-        recurrent = {str(steps[0].parameter) for steps in self.recurrences}
-        return flow_of(self.run, self.case.frozen | recurrent)
 
 
 def _is_time_first(x: Tensor, y: Any) -> bool:
@@ -235,9 +172,14 @@ def _is_time_first(x: Tensor, y: Any) -> bool:
     return bool((y[:-1] == x[1:]).all()) and not bool((y[:, :-1] == x[:, 1:]).all())
 
 
-def values_in(run: Recording) -> int:
-    """How many numbers the pass computed, not counting those that it only moved."""
-    return sum(step.output.numel() for step in run.steps if not step.op.is_rearrangement)
+def values_in(run: Recording, copies: bool = True) -> int:
+    """How many numbers the pass computed, and perhaps copied. A view takes no memory."""
+    made = [
+        s
+        for s in run.steps
+        if not s.op.is_rearrangement or (copies and s.output.array.base is None)
+    ]
+    return sum(step.output.numel() for step in made) + STEP_VALUES * len(run.steps)
 
 
 def norm(x: Tensor | None) -> float:

@@ -7,10 +7,12 @@ from ... import nn
 from ...ops.losses import cross_entropy
 from ...optim.optimizer import Optimizer
 from ..running import Loss, spare_weights, untouched
-from . import finite, loss, sizes, training, wiring
-from .case import Case, Exam
+from . import finite, loss, parameters, sizes, training, wiring
+from .case import Case
+from .exam import Exam
 from .report import Fault, Finding, Progress, Report, count, listed
 from .training import if_it_stalls
+from .trials import OutOfWork, Plan
 
 
 class Check(NamedTuple):
@@ -19,6 +21,7 @@ class Check(NamedTuple):
     explains: Collection[str] = ()  # the codes that its fault would set off, which say nothing new
     last_resort: bool = False  # it is asked only while nothing has been found
     trains: bool = False  # so is one that trains copies of the weights
+    fresh: bool = False  # a rule for fresh weights: it is not applied to ones that have learned
 
 
 # An explained finding is dropped. But a symptom is listed, as following from its cause.
@@ -29,10 +32,10 @@ OUTPUT = {"future-leak", "input-lost", "dead-units", "targets-ignored", "unscale
 MIXED = {"output-mismatch", "future-leak", "input-lost", "vanishing-gradients"}
 
 CHECKS = [  # causes before their consequences
-    Check("non-finite", finite.pole),
+    Check("non-finite", lambda exam: finite.pole(exam.non_finite)),
     Check("input-lost", wiring.constant_input, {"unscaled-input", *SIZES}),
-    Check("untrained-parameters", wiring.unregistered),
-    Check("untrained-parameters", wiring.not_stepped),
+    Check("untrained-parameters", parameters.unregistered),
+    Check("untrained-parameters", parameters.not_stepped),
     Check("mixed-samples", wiring.mixed_samples, MIXED),
     Check("output-mismatch", loss.wrong_axis, OUTPUT),
     Check("output-mismatch", loss.squashed_logits, OUTPUT),
@@ -46,38 +49,38 @@ CHECKS = [  # causes before their consequences
     Check("targets-ignored", loss.targets_ignored),
     Check("over-regularized", sizes.heavy_dropout, {"branch-too-strong", *SIZES}),
     Check("over-regularized", loss.heavy_smoothing),
+    Check("untrained-parameters", parameters.bypassed, {"no-nonlinearity", "input-lost"}),
     Check("input-lost", wiring.input_lost, {"unscaled-input", *SIZES}),
     Check("no-nonlinearity", wiring.no_nonlinearity),
-    Check("unscaled-input", sizes.unscaled_input, UNITS),
+    Check("unscaled-input", sizes.unscaled_input, UNITS, fresh=True),
     Check("symmetric-weights", sizes.symmetric_weights, {"branch-too-strong", *SIZES}),
-    Check("branch-too-strong", sizes.strong_branches, SIZES),
-    Check("init-mismatch", sizes.large_weights, UNITS),
-    Check("saturated-units", sizes.saturated_units, SIZES),
-    Check("saturated-units", sizes.saturated_attention, SIZES),
+    Check("branch-too-strong", sizes.strong_branches, SIZES, fresh=True),
+    Check("init-mismatch", sizes.large_weights, UNITS, fresh=True),
+    Check("saturated-units", sizes.saturated_units, SIZES, fresh=True),
+    Check("saturated-units", sizes.saturated_attention, SIZES, fresh=True),
     Check("dead-units", sizes.dead_units, SIZES),
-    Check("blocked-skip", sizes.blocked_skips, SIZES),
-    Check("vanishing-gradients", wiring.cut_off, {"init-mismatch"}),
-    Check("init-mismatch", sizes.small_weights, SYMPTOMS),
-    Check("branch-too-weak", sizes.weak_branches, SYMPTOMS),
-    Check("non-finite", finite.overflow),
-    Check("vanishing-gradients", sizes.vanishing),
-    Check("exploding-gradients", sizes.exploding),
-    Check("exploding-gradients", sizes.exploding_in_time),
-    Check("first-loss-too-high", loss.first_loss, last_resort=True),
+    Check("blocked-skip", sizes.blocked_skips, SIZES, fresh=True),
+    Check("vanishing-gradients", parameters.cut_off, {"init-mismatch"}),
+    Check("init-mismatch", sizes.small_weights, SYMPTOMS, fresh=True),
+    Check("branch-too-weak", sizes.weak_branches, SYMPTOMS, fresh=True),
+    Check("non-finite", lambda exam: exam.non_finite),
+    Check("vanishing-gradients", sizes.vanishing, fresh=True),
+    Check("exploding-gradients", sizes.exploding, fresh=True),
+    Check("first-loss-too-high", loss.first_loss, last_resort=True, fresh=True),
     Check("non-finite", training.later_pole, trains=True),
-    Check("collapsed-inputs", training.deep_collapse, trains=True),
+    Check("bad-update", training.bad_update, trains=True),
+    Check("init-mismatch", training.poor_start, trains=True, fresh=True),
+    Check("collapsed-inputs", training.deep_collapse, trains=True, fresh=True),
     Check("learning-rate-too-high", training.rate_too_high, trains=True),
-    Check("bad-update", training.uphill, trains=True),
     Check("over-regularized", training.regularizer, trains=True),
     Check("untrained-parameters", training.freezing, trains=True),
     Check("learning-rate-too-low", training.rate_too_low, trains=True),
-    Check("collapsed-inputs", if_it_stalls(sizes.collapsed), trains=True),
-    Check("vanishing-gradients", if_it_stalls(sizes.fading_in_time, steps=150), trains=True),
-    Check("vanishing-gradients", if_it_stalls(sizes.drifting_down), trains=True),
-    Check("exploding-gradients", if_it_stalls(sizes.drifting_up), trains=True),
+    Check("collapsed-inputs", if_it_stalls(sizes.collapsed), trains=True, fresh=True),
+    Check("vanishing-gradients", if_it_stalls(sizes.drifting_down, 150), trains=True, fresh=True),
+    Check("exploding-gradients", if_it_stalls(sizes.drifting_up), trains=True, fresh=True),
     # What is left over is seldom why a network fails, so it comes late.
-    Check("untrained-parameters", wiring.unused_weights),
-    Check("untrained-parameters", wiring.unused_outputs),
+    Check("untrained-parameters", parameters.unused_weights),
+    Check("untrained-parameters", parameters.unused_outputs),
     Check("does-not-learn", training.cannot_fit_one_batch, trains=True),
     Check("does-not-learn", training.no_headway, trains=True),
 ]
@@ -112,11 +115,14 @@ def diagnose(
 
 
 def examine(
-    case: Case, checks: Sequence[Check] = CHECKS, progress: Callable[[Progress], None] | None = None
+    case: Case,
+    checks: Sequence[Check] = CHECKS,
+    progress: Callable[[Progress], None] | None = None,
+    watched: Plan | None = None,
 ) -> Report:
     """`diagnose` with any table of checks. Each code is found at most once."""
-    exam, tell, cut_short = Exam(case), progress or (lambda _: None), False
-    if fault := finite.bad_start(exam):
+    exam, tell, unfinished = Exam(case, watched), progress or (lambda _: None), ""
+    if fault := finite.bad_start(case):
         findings = [Finding("non-finite", *fault)]
         tell(Progress("done", len(checks), len(checks), findings))
         return Report(findings, ["Nothing else can be examined until that is fixed."])
@@ -125,36 +131,35 @@ def examine(
     causes: dict[str, str] = {}  # for a code that is explained, that of its cause
     with untouched(case.model), spare_weights(case.model.parameters()):
         _begin(exam)
-        for done, (code, test, explains, last_resort, trains) in enumerate(checks):
+        for done, (code, test, explains, last_resort, trains, fresh) in enumerate(checks):
             is_old = code in found or (code in causes and code not in SYMPTOMS)
-            if is_old or (found and (last_resort or trains)) or (trains and cut_short):
+            if is_old or (found and (last_resort or trains)):
                 continue
             tell(Progress(code, done, len(checks), list(found.values())))
             try:
-                fault = test(exam)
-            except training.OutOfWork:
-                exam.notes.append(f"Cut short at the check for {code}: too large to train more.")
-                fault, cut_short = None, True
+                fault = None if fresh and exam.trials.has_learned else test(exam)
+            except OutOfWork:
+                fault, unfinished = None, unfinished or code
             if fault:
                 if code in causes:
-                    fault = *fault[:2], f"It follows from the {causes[code]}.", "Fix that first."
-                found[code] = Finding(code, *fault)
-                causes = dict.fromkeys(explains, code) | causes
-        if found and not exam.samples_trained:
-            exam.notes.append("Training was not tried: fix the above first.")
-        elif not found and not exam.flow.healthy:
-            exam.notes.append(f"Watch out, though: {exam.flow.why}")
+                    fault = *fault[:2], f"This follows from {causes[code]}.", "Fix that first."
+                found[code] = Finding(code, *fault, exam.called(fault[0]))
+                causes = dict.fromkeys([*explains, "non-finite"], code) | causes
+        if unfinished and not found:
+            exam.notes.append(f"It is too large for more trials, so {unfinished} is not ruled out.")
+        if not (found or exam.flow.healthy is not False or exam.trials.has_learned):
+            exam.notes.append(
+                f"Watch out for slow learning. {exam.flow.conclusion} {exam.flow.why}"
+            )
     tell(Progress("done", len(checks), len(checks), list(found.values())))
-    return Report(list(found.values()), exam.notes, cut_short)
+    return Report(list(found.values()), exam.notes, bool(unfinished) and not found)
 
 
 def _begin(exam: Exam) -> None:
     """Record the pass in training mode, where BatchNorm normalizes, and say what it holds."""
-    model, frozen = exam.case.model, sorted(exam.case.frozen)
-    mode = "" if model.training else ", in training mode"
-    if mode:
-        model.train()
-    parts = f"{count(len(exam.run.layers), 'weight layer')} and {count(len(exam.run.sums), 'skip')}"
-    exam.notes.append(f"Examined {parts} on {count(len(exam.batch), 'sample')}{mode}.")
-    if frozen:
-        exam.notes.append(f"Frozen, as if on purpose: {listed(frozen)}.")
+    if not exam.case.model.training:
+        exam.case.model.train()
+    layers, samples = count(len(exam.rows), "layer"), count(len(exam.batch), "sample")
+    exam.notes.append(f"Examined {layers} with weights, numbered from the input, on {samples}.")
+    if frozen := sorted(exam.case.frozen):
+        exam.notes.append(f"These are frozen, which may be on purpose: {listed(frozen, 3)}.")

@@ -1,116 +1,133 @@
 """Where the first inf or NaN comes from: the data, a parameter, an op, or an op's derivative."""
 
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any
 
-from ...core.facts import Op
+from ... import autograd, nn
 from ...core.tensor import Tensor
 from ...ops.combine import cat
-from ..recording import Recording
-from ..running import tensors_in
-from .case import FEW, Case, Exam
-from .report import Fault, Finding
+from ..running import loss_of, tensors_in, untouched
+from .case import FEW, Case
+from .report import Fault
+from .tape import Call, Tape, Value, numbers, showing_to
 
-OVERFLOW = "The numbers have outgrown"
+OVERFLOW = "The numbers have grown too large for their type."
+SCALE_DOWN = "Make its inputs smaller. In place of exp and then log, use log_softmax."
+BAD_DATA = "The data holds inf or NaN, and one step spreads that to every weight."
+CLEAN = "Drop or fill in those samples. If you divide by a std, add 1e-6 to it, as it may be 0."
 MODEST = 10  # no op overflows on values up to this
-HUGE = 1e10  # a few products of values beyond this do
 
 
-def bad_start(exam: Exam) -> Fault:
+def is_finite(x: Any) -> bool:
+    tensor = numbers(x)
+    return bool(tensor.xp.isfinite(tensor.array).all())
+
+
+def bad_start(case: Case) -> Fault:
     """One bad number in the data or in a parameter reaches every weight after one step."""
-    case = exam.case
-    clean = "Drop or fill in those samples. Standardizing a constant feature gives 0/0."
-    restart = "Start again or load an earlier checkpoint, and lower the learning rate."
-    places = [("input", x, "The data", clean) for x in case.inputs[:1]]  # a mask may hold -inf
-    places += [("target", y, "The data", clean) for y in tensors_in(case.y)]
-    places += [(name, p, "A parameter", restart) for name, p in case.model.named_parameters()]
-    for name, tensor, what, fix in places:
-        if (bad := _bad(tensor)) and (what == "A parameter" or not _is_masked(case, tensor)):
-            evidence = f"Values that are inf or NaN: {bad:,} of {tensor.numel():,}."
-            cause = f"{what} is not finite, and one step spreads that to every weight."
-            return name, evidence, cause, fix
+    for name, p in case.model.named_parameters():
+        if not is_finite(p):
+            cause = "A weight is already inf or NaN, and one step spreads that to all others."
+            fix = "Start again or load an earlier checkpoint, and lower the learning rate."
+            return name, "It is so before any training.", cause, fix
+    places = [("input", case.inputs[0]), *(("target", y) for y in tensors_in(case.y))]
+    for name, data in places:  # a further input may be a mask, which holds -inf
+        if not is_finite(data) and _reaches_the_loss(case, data):
+            bad = (~data.isfinite()).sum().item()
+            return name, f"That is so for {bad:,} of its {data.numel():,} values.", BAD_DATA, CLEAN
     return None
 
 
-def _is_masked(case: Case, data: Tensor) -> bool:
+def _reaches_the_loss(case: Case, data: Tensor) -> bool:
     """A NaN may mark a missing value, which the loss leaves out. Try it beside sound samples."""
     if case.divisible:
         rows = data.isfinite().reshape(len(case), -1).all(1).long().argsort()
         case = case.take(cat([rows[:FEW], rows[-FEW:]]))
     with suppress(ValueError, RuntimeError):  # a loss may refuse them
-        return not first_non_finite(case.record())
-    return False
+        return bool(trace(case))
+    return True
 
 
-def pole(exam: Exam) -> Fault:
-    """An op that is undefined for its input, as log is for 0, is a cause."""
-    fault = first_non_finite(exam.run)
-    return fault if fault and not fault[2].startswith(OVERFLOW) else None
+def pole(fault: Fault) -> Fault:
+    """An op that is undefined for its input, as log is for 0, is a cause. An overflow has one."""
+    return fault if fault and fault[2] != OVERFLOW else None
 
 
-def overflow(exam: Exam) -> Fault:
-    """An op that overflows is a symptom: something made its input large."""
-    return first_non_finite(exam.run)
+def trace(case: Case) -> Fault:
+    """Run the case on a tape, as `watch` runs a script, and find its first inf or NaN."""
+    with untouched(case.model):
+        tape, weights = Tape(), [p for p in case.model.parameters() if p.requires_grad]
+        with showing_to(tape.call, tape.note_op):
+            loss = loss_of(case.loss, case.forward(), case.y)
+        has_graph = weights and loss.requires_grad
+        grads = autograd.grad(loss, weights, materialize_grads=True) if has_graph else ()
+        is_sound = all(map(is_finite, [loss, *grads]))
+        return None if is_sound else first_non_finite(tape.find(loss), [case.model])
 
 
-def first_non_finite(run: Recording) -> Fault:
+def first_non_finite(loss: Any, models: Iterable[nn.Module]) -> Fault:
     """Follow the bad values back from the loss. A mask's -inf does not get there, and is sound.
 
-    A value can also be finite where its slope is not, as √x is at 0. Then find the first such rule.
+    A value can also be finite where its slope is not, as √x is at 0. Then find the last such op.
     """
-    if _bad(run.loss) and run.loss in run.made_by:
-        step = run.made_by[run.loss]
-        while sources := [x for x in step.inputs if x in run.made_by and _bad(x)]:
-            step = run.made_by[sources[0]]
-        return _explain(step.op, step.inputs, step.settings, step.module)
-    if not any(_bad(run.gradient(p)) for p in run.parameters.values()):
+    if not isinstance(loss, Value):
         return None
-    for step in reversed(dict.fromkeys(run.made_by.values())):
-        node, grad = step.output._node, run.gradient(step.output)
-        if node is None or grad is None:
-            continue
-        # If a gradient is bad and none of its shares was, then their sum overflowed.
-        if _bad(grad) or any(_bad(node.pull_back(*edge, grad)) for edge in node.edges()):
-            return _explain(step.op, step.inputs, step.settings, step.module, grad)
-    return None
+    call = next(filter(_breaks, _ops_behind(loss)), None) if is_finite(loss) else _op_of(loss)
+    if call is None:
+        return "loss", "The loss is finite, but its gradient is not.", OVERFLOW, SCALE_DOWN
+    # A mask may hide bad values from the loss, but not from the slope.
+    is_slope = is_finite(loss) and all(map(is_finite, call.inputs))
+    while bad := [x for x in call.inputs if not is_finite(x)]:
+        if not (made := [x for x in bad if isinstance(x, Value) and not _is_fetched(x)]):
+            break
+        call = _op_of(made[0])
+
+    names = {module: name for model in models for name, module in model.named_modules() if name}
+    place = names.get(call.module, type(call.module).__name__) if call.module else "loss"
+    op = f"{'slope of ' * is_slope}'{call.function}'" + f" in {call.line}" * bool(call.line)
+    evidence = f"The first inf or NaN comes from the {op}."
+    if any(not x.requires_grad and numbers(x).isnan().any() for x in bad):
+        return "input", evidence, BAD_DATA, CLEAN
+    if any(not x.requires_grad for x in bad):
+        cause = "An op reads a constant that is infinite, such as a mask."
+        return place, evidence, cause, "Leave at least one finite score in each row of a softmax."
+    if any(numbers(x).isnan().any() for x in bad):
+        cause = "A weight is already NaN, as it is after an update that divides 0 by 0."
+        return "optimizer", evidence, cause, "Add 1e-8 to what the update divides by (Adam's eps)."
+    if bad or (call.function.again and not _breaks(call, lambda x: x.clamp(-MODEST, MODEST))):
+        return place, evidence, OVERFLOW, SCALE_DOWN
+    cause = "An op is undefined for some of its inputs, as log(0), 0/0 and the slope of √0 are."
+    fix = "Keep its input away from there, as in (x + 1e-6).sqrt() or x.clamp(min=1e-6).log(). "
+    return place, evidence, cause, fix + "Take no mean over zero samples."
 
 
-def explain_non_finite(
-    op: Op, inputs: list[Tensor], settings: Any, place: str, gradient: Tensor | None = None
-) -> Finding:
-    """For the first op to give inf or NaN or, with the `gradient` that it got, the first rule."""
-    return Finding("non-finite", *_explain(op, inputs, settings, place, gradient))
+def _is_fetched(value: Value) -> bool:
+    """Whether it is data that was only moved here."""
+    return not value.requires_grad and _op_of(value).function.is_rearrangement
 
 
-def _explain(
-    op: Op, inputs: list[Tensor], settings: Any, place: str, gradient: Tensor | None = None
-) -> tuple[str, str, str, str]:
-    """An overflow goes away if the inputs are made modest. A pole does not."""
-    floats = [x.detach() for x in inputs if x.numel() and x.is_floating_point()]
-    spans = " and ".join(f"{x.min().item():.3g} to {x.max().item():.3g}" for x in floats[:2])
-    subject = (
-        "In the forward pass," if gradient is None else "The loss is finite, but the derivative of"
+def _op_of(value: Value) -> Call:
+    return (value.inside or value).call
+
+
+def _ops_behind(loss: Value) -> list[Call]:
+    """The newest first, as backward meets them. A user's own op cannot be run again."""
+    calls, waiting = set(), [loss]
+    while waiting:
+        if (call := _op_of(waiting.pop())) not in calls:
+            calls.add(call)
+            waiting += [x for x in call.inputs if isinstance(x, Value) and x.requires_grad]
+    return sorted((call for call in calls if call.function.again), key=lambda call: -call.order)
+
+
+def _breaks(call: Call, change: Callable[[Tensor], Tensor] | None = None) -> bool:
+    """Whether the op has a slope that is not finite or, on changed inputs, even a value."""
+    inputs = [numbers(x).detach().requires_grad_(x.requires_grad) for x in call.arguments]
+    changed = [change(x) if change and x.is_floating_point() else x for x in inputs]
+    output, wanted = (
+        call.function.run(changed, call.settings),
+        [x for x in inputs if x.requires_grad],
     )
-    if gradient is None and op.again:
-        modest = [x.clamp(-MODEST, MODEST) if x.is_floating_point() else x for x in inputs]
-        is_overflow = not _bad(op.run(modest, settings))
-    else:
-        is_overflow = not all(x.abs().max() < HUGE for x in tensors_in([*floats, gradient]))
-    cause = f"'{op}' or its slope is infinite or undefined for some of those, as log is at 0."
-    fix = "Keep its argument away from there, as in (x + 1e-6).sqrt() or x.clamp(min=1e-6).log()."
-    if gradient is None and any(_bad(x) for x in inputs if not x.requires_grad):
-        cause = "It reads a constant or a buffer that is not finite."
-        fix = "Check the module's buffers and masks: no row of a softmax may be all -inf."
-    elif gradient is None and any(x.isnan().any() for x in inputs if x.is_leaf):
-        place, cause = "optimizer", "The update before that made a weight NaN, as 0/0 does."
-        fix = "Keep an ε of 1e-8 in what the update divides by: some gradients are exactly 0."
-    elif is_overflow or any(_bad(x) for x in inputs if x.is_leaf):  # a weight, by its update
-        cause = f"{OVERFLOW} {inputs[0].dtype}."
-        fix = "Scale down what feeds it. For exponentials, use log_softmax or subtract the maximum."
-    evidence = f"{subject} '{op}' is the first to give inf or NaN, from values of {spans}."
-    return place, evidence, cause, fix
-
-
-def _bad(x: Tensor | None) -> int:
-    """How many of its values are inf or NaN."""
-    return 0 if x is None else x.numel() - int(x.xp.isfinite(x.array).sum())
+    slopes = autograd.grad(output.sum(), wanted, materialize_grads=True) if wanted else ()
+    return not all(map(is_finite, [*slopes, *([output] if change else [])]))

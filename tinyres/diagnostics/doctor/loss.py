@@ -12,8 +12,10 @@ from ...core.tensor import Tensor, constant
 from ..recording import Recording
 from ..running import first_tensor, spare_weights
 from ..steps import Step, rms
-from .case import FEW, Case, Exam, moved
+from .case import FEW, Case, moved
+from .exam import Exam
 from .report import Fault
+from .weights import cure
 
 OUT_OF_RANGE = 0.05  # the share of the targets' variance that may lie beyond the output's reach
 LARGEST_TARGET = 30.0  # times the output's size, or times 1 if that is more
@@ -71,9 +73,9 @@ def wrong_axis(exam: Exam) -> Fault:
             continue
         shape, grad = step.inputs[0].shape, exam.run.gradient(step.output)
         over = step.settings.get("dim", min(1, len(shape) - 1))
-        evidence = f"'{step.op}' runs over axis {over} of shape {shape}"
+        evidence = f"Here '{step.op}' runs over axis {over} of the shape {shape}"
         if shape[over] == 1:
-            cause = "One class has probability 1 whatever its score, so the output is constant."
+            cause = "A softmax over one score is always 1, so the output cannot change."
             fix = "Give one score to binary_cross_entropy_with_logits, or two to cross_entropy."
             return step.module, f"{evidence}, which has length 1.", cause, fix
         if grad is None or grad.shape != shape or (picked := grad.array != 0).sum(over).max() <= 1:
@@ -81,7 +83,7 @@ def wrong_axis(exam: Exam) -> Fault:
         for axis, length in enumerate(shape):
             if length > 1 and picked.sum(axis).max() == 1 and picked.any(axis).mean() > 0.5:
                 evidence += f", but the loss picks the label along axis {axis}."
-                cause = "The probabilities of the classes do not add up to 1."
+                cause = "The softmax runs over the wrong axis, so it does not compare the classes."
                 return step.module, evidence, cause, f"Use dim={axis}."
     return None
 
@@ -92,11 +94,9 @@ def squashed_logits(exam: Exam) -> Fault:
         last = _maker(step.source)
         low, high = last.op.range
         if last.op.kind in ("activation", "softmax") and low > -math.inf:
-            evidence = f"'{last.op}' keeps the output between {low:.2g} and {high:.2g}, and then "
-            evidence += f"'{step.op}' in {step.module} reads it as logits."
-            cause = "Logits have to be free. A score at its limit gets no gradient, and between "
-            cause += "two limits the network can never be confident."
-            fix = f"Remove the last {last.op}, and give the loss the raw scores."
+            cause = "The loss needs raw scores, and gets squashed ones, which cannot grow freely."
+            evidence = f"A '{last.op}' keeps them between {low:.2g} and {high:.2g}."
+            fix = f"Remove the last {last.op}, because '{step.op}' does the squashing itself."
             return last.module, evidence, cause, fix
     return None
 
@@ -115,14 +115,11 @@ def out_of_range(exam: Exam) -> Fault:
     if last.op.kind == "softmax" and low == 0 and targets.shape == last.output.shape:
         nearest = nearest / nearest.sum(last.settings["dim"], keepdims=True).clip(1, None)
         fix += " A softmax adds up to 1: for labels that can be true together, use a sigmoid."
-    if (
-        last.module == "loss"
-        or not ((targets - nearest) ** 2).mean() > OUT_OF_RANGE * targets.var()
-    ):
+    error = ((targets - nearest) ** 2).mean()
+    if last.module == "loss" or not error > OUT_OF_RANGE * targets.var():
         return None
-    evidence = f"'{last.op}' gives values from {low:.2g} to {high:.2g}. The targets "
-    evidence += f"{_span(targets)}, and {float((targets != nearest).mean()):.0%} are out of reach."
-    cause = "No weights can give those. The output is driven to its limit, where the slope is 0."
+    cause = "Many targets are out of the output's reach, whatever the weights are."
+    evidence = f"They {_span(targets)}, but '{last.op}' gives values from {low:.2g} to {high:.2g}."
     return last.module, evidence, cause, fix
 
 
@@ -131,8 +128,8 @@ def dropped_output(exam: Exam) -> Fault:
     last = next((s for s in _last_op(exam.run).lineage() if not s.op.is_rearrangement), None)
     if last is None or last.op != "dropout" or last.settings["p"] < 0.2:
         return None
-    evidence = f"The last op is dropout, which sets {last.settings['p']:.0%} of the outputs to 0."
-    cause = "No later layer can make up for those, so the loss has a high floor."
+    evidence = f"It sets {last.settings['p']:.0%} of the outputs to 0."
+    cause = "The network ends in dropout, and no later layer can make up for what is dropped."
     return last.module, evidence, cause, "Move the dropout in front of the last layer."
 
 
@@ -153,13 +150,14 @@ def first_loss(exam: Exam) -> Fault:
     reads_large_values = last.source.size > 3  # as a deep ResNet's head does, which soon adapts
     if not first > limit * (2 if reads_large_values else 1) * guess > 0:
         return None
-    evidence = f"The loss starts at {first:.3g}, a guess at {guess:.3g}. Output RMS: {size:.2g}."
-    cause = "The network starts confident and wrong, and its first huge steps only undo that."
-    fix = f"Make {last.parameter} about {size:.2g} times smaller, or drop a factor that follows it."
+    cause = "The network starts out confident and wrong, so its first steps only undo that."
+    evidence = f"The loss starts at {first:.3g}, where a guess would give {guess:.3g}."
+    fix = f"Divide {last.parameter} by {size:.3g}, or remove a factor that enlarges the output."
     if any(step.parameter == last.parameter and step is not last for step in run.layers):
         fix = f"{last.parameter} is also the output layer, so start it small: normal_(std=0.02)."
     elif reads_large_values:
-        fix = f"Put a norm in front of the last layer, whose input has RMS {last.source.size:.2g}."
+        found = cure(exam, "large")
+        fix = found.words if found else "Put an nn.LayerNorm in front of the last layer."
     return last.layer, evidence, cause, fix
 
 
@@ -181,8 +179,8 @@ def wrong_sign(exam: Exam) -> Fault:
     is_backward = ((other.outcome().slope - case.outcome().slope) * rise)[rise != 0] > 0
     if not (is_backward.size and is_backward.mean() > 0.9):
         return None
-    evidence = "Wherever a target is raised, the loss pulls the output further down."
-    cause = "The loss has the wrong sign: it is a score, such as a likelihood or an overlap."
+    evidence = "When a target is raised, the gradient pushes its output down."
+    cause = "The loss has the wrong sign: it is higher for a better output."
     return "loss", evidence, cause, "Negate it, or use 1 - score."
 
 
@@ -213,15 +211,14 @@ def no_floor(exam: Exam) -> Fault:
     far = case.outcome(now.output - 1e12 * case.y.xp.sign(now.slope))
     if not far.loss < -1e6 * (1 + abs(now.loss)):
         return None
-    evidence = f"The outputs {_span(now.output)}, and the targets {_span(case.y.array)}. "
-    evidence += "The larger the outputs get, the lower the loss, without end."
+    evidence = "So the larger the outputs get, the lower the loss, without end."
     if (now.slope <= 0).all() and not moved(now.slope, far.slope).any():
-        cause = "The loss takes them for log-probabilities, and only asks for larger ones."
+        cause = "The loss expects log-probabilities, and gets something else."
         fix = "Use cross_entropy on raw scores, or end the model with log_softmax, not softmax. "
         return "loss", evidence, cause, fix + "Pass the output first, and the targets second."
     if not _has_a_float_for_each(case) or 0 <= case.y.min() <= case.y.max() <= 1:
         return None  # as for a policy gradient, which has no floor on purpose
-    cause = "The binary loss takes the targets for probabilities."
+    cause = f"The binary loss expects targets from 0 to 1, and these {_span(case.y.array)}."
     return "loss", evidence, cause, "Bring the targets between 0 and 1, or use mse_loss."
 
 
@@ -235,10 +232,9 @@ def heavy_smoothing(exam: Exam) -> Fault:
     share = max((step.settings.get("label_smoothing", 0) for step in _tail(exam.run)), default=0)
     if not share > HIGHEST_SMOOTHING:
         return None
-    evidence = f"Label smoothing spreads {share:.0%} of each label around."
-    cause = "The best output is then nearly a guess, so the loss has little to fall."
-    fix = "Use label_smoothing=0.1. It is the share that is taken from the right class."
-    return "loss", evidence, cause, fix
+    evidence = f"It takes {share:.0%} of each label away from the right class."
+    cause = "Label smoothing is so strong that the best output is nearly a guess."
+    return "loss", evidence, cause, "Use label_smoothing=0.1."
 
 
 # The targets
@@ -253,9 +249,8 @@ def unscaled_targets(exam: Exam) -> Fault:
     is_tiny = 0 < spread < SMALLEST_SPREAD * min(rms(constant(output.output.array - mean)), 1)
     if not (is_huge or is_tiny):
         return None
-    evidence = f"The targets have mean {mean:.3g} and spread {spread:.3g}, "
-    evidence += f"and the outputs RMS {output.size:.2g}."
-    cause = "Initializers and learning rates assume errors of a size near 1."
+    evidence = f"These have a mean of {mean:.3g} and a spread of {spread:.3g}."
+    cause = "Initializers and learning rates assume targets with a mean near 0 and a spread near 1."
     fix = "Train on (y - y.mean()) / y.std(), and scale the predictions back."
     return "target", evidence, cause, fix
 
@@ -267,7 +262,7 @@ def one_class(exam: Exam) -> Fault:
         return None
     if y.is_floating_point() and not ((y == 0) | (y == 1)).all():
         return None
-    cause = "A constant output gets that right, so nothing is learned about the input."
+    cause = "The loss sees only one class, so the network learns to ignore its input."
     if (y == y[:1]).all():
         fix = "Look at how y is made: a cast may have left zeros, or the data may be sorted."
         return "target", f"All {len(case)} samples have the same target.", cause, fix
@@ -295,10 +290,9 @@ def targets_ignored(exam: Exam) -> Fault:
     if any(moved(few.outcome(z).slope, shuffled.outcome(z).slope).any() for z in (None, *near)):
         return None
     cause = "The loss does not compare each output with its own target, so it cannot teach them."
-    fix = "Follow y through the loss: take each sample's error first, and the mean last. "
-    fix += "If it needs no targets, pass y=None."
+    fix = "Take each sample's error first, and the mean last. If it needs no targets, pass y=None."
     largest = max((step.output for step in run.loss_steps), key=Tensor.numel, default=run.loss)
     if largest.shape.count(len(exam.batch)) > 1:
-        cause = f"Unlike shapes broadcast to {largest.shape}, so every output meets every target."
+        cause = f"Two shapes broadcast to {largest.shape}, so every output meets every target."
         fix = "Give outputs and targets one shape, as with output.squeeze(1) or y.unsqueeze(1)."
     return "loss", "Shuffling the targets does not change the gradient of any output.", cause, fix

@@ -1,7 +1,7 @@
 """What the doctor returns: plain data that prints well."""
 
 import textwrap
-from dataclasses import astuple, dataclass, field, fields
+from dataclasses import dataclass, field
 
 from ..display import html_table
 
@@ -17,11 +17,18 @@ class Finding:
     evidence: str
     cause: str
     fix: str
+    place: str = ""  # the same for a reader, such as "layer 3 (fc)"
+
+    @property
+    def title(self) -> str:
+        article = "the " * (
+            self.layer in ("input", "output", "target", "loss", "optimizer", "model")
+        )
+        return f"{self.code}, in {article}{self.place or self.layer}"
 
     def __str__(self) -> str:
-        parts = {"evidence": self.evidence, "cause": self.cause, "fix": self.fix}
-        lines = [_wrap(f"{self.code} at {'layer ' * self.layer[:1].isdigit()}{self.layer}")]
-        return "\n".join(lines + [_wrap(text, f"  {label:10}") for label, text in parts.items()])
+        texts = f"{self.cause} {self.evidence}", f"Fix: {self.fix}"
+        return "\n".join([_wrap(self.title), *(_wrap(text, "  ") for text in texts)])
 
 
 @dataclass(frozen=True)
@@ -39,8 +46,8 @@ class Report:
     def _repr_html_(self) -> str:
         """What a notebook shows."""
         notes = " ".join(["No fault found."] * (not self.findings) + self.notes)
-        headings = [part.name for part in fields(Finding) if self.findings]
-        return html_table(headings, map(astuple, self.findings), caption=notes)
+        rows = [(each.title, each.cause, each.evidence, each.fix) for each in self.findings]
+        return html_table(["fault", "cause", "evidence", "fix"] * bool(rows), rows, notes)
 
 
 @dataclass(frozen=True)
@@ -57,10 +64,10 @@ def count(number: int, noun: str) -> str:
     return f"{number} {noun}{'s' * (number != 1)}"
 
 
-def listed(names: list[str]) -> str:
-    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+def listed(names: list[str], most: int = 8) -> str:
+    *first, last = names[:most] + [f"{len(names) - most} more"] * (len(names) > most) or [""]
+    return f"{', '.join(first)} and {last}" if first else last
 
 
-def _wrap(text: str, label: str = "") -> str:
-    indents = {"initial_indent": label, "subsequent_indent": " " * len(label)}
-    return textwrap.fill(text, 79, break_on_hyphens=False, **indents)  # type: ignore[arg-type]
+def _wrap(text: str, indent: str = "") -> str:
+    return textwrap.indent(textwrap.fill(text, 79 - len(indent), break_on_hyphens=False), indent)

@@ -11,12 +11,12 @@ from statistics import median
 
 from ..judge import DEAD, HOLDS_WITHIN, SATURATED
 from ..recording import Recording
-from ..rows import rows_of
 from ..steps import Step
-from ..units import FLAT_SLOPE, stuck_shares
-from .case import Exam, norm, rerun
-from .finite import first_non_finite
+from ..units import FLAT_SLOPE
+from .case import norm
+from .exam import Exam
 from .report import Fault, count
+from .weights import UNCURED, applies_matrix, cure
 
 LARGEST_INPUT = 10.0  # RMS. The first layer's curvature is its square: 100 times the usual
 SMALLEST_INPUT_RANGE = 0.05  # as a share of the inputs' RMS, or of 1 if that is more
@@ -37,7 +37,7 @@ def unscaled_input(exam: Exam) -> Fault:
     Criterion: what the first weight layer reads is far larger than that, or hardly varies, and the
     layer's output goes anywhere but into a norm. A model that scales its own input passes.
     """
-    firsts = [step for step in exam.run.layers if step.depth == 1 and _applies_matrix(step)]
+    firsts = [step for step in exam.run.layers if step.depth == 1 and applies_matrix(step)]
     firsts = [step for step in firsts if step.source.size > 0]  # a first state of zeros is sound
     firsts = list({step.parameter: step for step in reversed(firsts)}.values())
     first = max(firsts, key=lambda step: step.source.size, default=None)
@@ -47,15 +47,9 @@ def unscaled_input(exam: Exam) -> Fault:
     low, high = float(x.output.array.min()), float(x.output.array.max())
     if x.size <= LARGEST_INPUT and high - low >= SMALLEST_INPUT_RANGE * max(x.size, 1):
         return None
-    evidence = f"The first layer's inputs run from {low:.4g} to {high:.4g}, with RMS {x.size:.3g}."
-    cause = "Initializers and learning rates assume inputs with mean 0 and spread 1."
-    fix = "Standardize each feature: (x - mean) / std, with the training set's mean and std."
-    return "input", evidence, cause, fix
-
-
-def _applies_matrix(step: Step) -> bool:
-    """Whether it is a weight layer that multiplies a signal. An embedding only looks rows up."""
-    return step.weight is not None and step.source is not None and not step.op.is_rearrangement
+    cause = "Initializers and learning rates assume inputs with a mean near 0 and a spread near 1."
+    fix = "Use (x - x.mean()) / x.std(). If the features have different units, do that for each."
+    return "input", f"These run from {low:.4g} to {high:.4g}.", cause, fix
 
 
 def _users(step: Step) -> Iterator[Step]:
@@ -71,16 +65,19 @@ def symmetric_weights(exam: Exam) -> Fault:
     Criterion: at most a quarter of a layer's rows are distinct, and another layer reads it. An
     output layer or the end of a branch may be all zeros: each unit there gets its own gradient.
     """
-    read = [step for layer in exam.run.layers for step in layer.since_layer()]
-    for step in {s.parameter: s for s in read if _applies_matrix(s)}.values():
+
+    def is_symmetric(step: Step) -> bool:
         rows = [row.tobytes() for row in step.weight.detach().cpu().numpy()]  # type: ignore[union-attr]
-        if len(rows) > 1 and (distinct := len(set(rows))) <= max(1, len(rows) / 4):
-            evidence = f"Its {len(rows)} units have {count(distinct, 'distinct set')} of weights."
-            cause = "Units that start equal get the same gradient, and so stay equal."
-            fix = "Draw the weights at random, as with nn.init.kaiming_normal_(layer.weight). "
-            fix += "Constants suit only biases, and the last layer of the network or of a branch."
-            return step.layer, evidence, cause, fix
-    return None
+        return len(rows) > 1 and len(set(rows)) <= max(1, len(rows) / 4)
+
+    read = {s.parameter: s for layer in exam.run.layers for s in layer.since_layer()}.values()
+    if not (guilty := [step for step in read if applies_matrix(step) and is_symmetric(step)]):
+        return None
+    cause = "Units that start with equal weights get equal gradients, so they stay equal."
+    evidence = f"That is so in {exam.called(*(step.layer for step in guilty))}."
+    found = cure(exam, "large", guilty)
+    fix = found.words if found else "Draw those weights with nn.init.kaiming_normal_(weight)."
+    return guilty[0].layer, evidence, cause, fix
 
 
 def large_weights(exam: Exam) -> Fault:
@@ -92,43 +89,30 @@ def large_weights(exam: Exam) -> Fault:
     def resets(step: Step) -> bool:
         return step.op.kind == "norm" or all(map(math.isfinite, step.op.range))
 
-    stretch: list[Step] = []
+    start = exam.run.trunk[0]
     for step in exam.run.trunk:
-        stretch = [step] if not step.depth or step.fork or resets(step) else [*stretch, step]
-        is_large = _applies_matrix(step) and step.size > HOLDS_WITHIN * max(stretch[0].size, 1)
+        start = step if not step.depth or step.fork or resets(step) else start
+        is_large = applies_matrix(step) and step.size > HOLDS_WITHIN * max(start.size, 1)
         if is_large and not all(map(resets, _users(step))):
-            evidence = f"The signal's RMS grows from {stretch[0].size:.2g} to {step.size:.2g}"
-            return _mismatch(stretch, "large", f"{evidence} at {step.layer}.")
+            evidence = f"By {exam.called(step.layer)}, its size has grown to {step.size:.3g}."
+            cause = "The weights are too large, so each layer enlarges the signal."
+            return _with_cure(exam, "large", (step.layer, evidence, cause, UNCURED))
     return None
 
 
 def small_weights(exam: Exam) -> Fault:
     """Criterion: the gradient vanishes, and the judge's remedy for that is other weights."""
-    flow, trunk = exam.flow, exam.run.trunk
+    flow = exam.flow
     if flow.verdict != "vanishes" or flow.remedy != "initializer" or flow.worst is None:
         return None
-    names = [step.layer for step in trunk]
-    start = names.index(flow.worst.name) if flow.worst.name in names else 0
-    return _mismatch(trunk[start:-1], "small", f"Going back, {flow.equation}.")
+    cause = "The weights are too small for the gradient to get back to the first layers."
+    return _with_cure(exam, "small", (flow.worst.name, flow.why, cause, UNCURED))
 
 
-def _mismatch(steps: list[Step], too: str, evidence: str) -> Fault:
-    """The right variance depends on the activation, which is judged by what it does.
-
-    A rectifier's output is mostly positive. Its gain is fixed if f(2x) = 2·f(x), as for ReLU.
-    """
-    layers = [step for step in steps if _applies_matrix(step)] or steps
-    cause = f"The weights are too {too}, and the error multiplies from layer to layer. Their "
-    cause += "variance should be 2/fan_in with ReLU, or 1/fan_in with tanh."
-    read = layers[:2][-1].source or layers[0]
-    init = "kaiming" if read.output.mean() > read.size / 4 else "lecun"
-    fix = f"Call nn.init.{init}_normal_(layer.weight) on each weight layer, and zero the biases."
-    bends = [s for s in steps if s.op.is_elementwise and not s.op.is_linear][:2]
-    unbounded = [step for step in bends if step.op.range[1] == math.inf]
-    if any(len(s.parents) > 1 or (rerun(s, 2) != 2 * s.output).any() for s in unbounded):
-        fix = "Call nn.init.lsuv_(model, x): this activation's gain depends on the signal's size, "
-        fix += "so no fixed variance holds. Past twenty layers, add norms or skips."
-    return layers[0].layer, evidence, cause, fix
+def _with_cure(exam: Exam, too: str, fault: tuple[str, str, str, str]) -> Fault:
+    """If other weights cure a copy, then those that had to change are to blame."""
+    found = cure(exam, too)
+    return (found.place, fault[1], fault[2], found.words) if found else fault
 
 
 # The units
@@ -138,9 +122,9 @@ def heavy_dropout(exam: Exam) -> Fault:
     """Criterion: some dropout takes so much that p was most likely meant as the share to keep."""
     for step in exam.run.steps:
         if step.op == "dropout" and (p := step.settings["p"]) > HIGHEST_DROPOUT:
-            evidence = f"Dropout with p={p:g} sets {p:.0%} of its values to 0."
-            cause = "p is the chance to drop a value, not to keep it, so noise drowns the signal."
-            return step.module, evidence, cause, f"Use p={1 - p:.2g}, or anything up to 0.5."
+            cause = "Dropout's p is the chance to drop a value, and not the chance to keep it."
+            evidence = f"With p={p:g}, only {1 - p:.0%} of the signal gets through."
+            return step.module, evidence, cause, f"Use p={1 - p:.2g} in every such dropout."
     return None
 
 
@@ -148,10 +132,10 @@ def saturated_units(exam: Exam) -> Fault:
     """Far from 0, tanh and sigmoid are flat. Criterion: most of a layer's values lie there."""
     if (layer := exam.flow.saturated_at) is None:
         return None
-    evidence = f"{layer.saturated_share:.0%} of the values after it lie where the slope is flat."
-    cause = "The weights are too large for the activation, which acts as a step."
-    fix = "Call nn.init.xavier_normal_(layer.weight) and zero the biases, or put a norm in front."
-    return layer.name, evidence, cause, fix
+    cause = "The weights are so large that the activation is flat there, and passes no gradient."
+    evidence = f"In {layer.label}, {layer.saturated_share:.0%} of the values lie on a flat part."
+    fix = "Put an nn.LayerNorm in front of each activation."
+    return _with_cure(exam, "large", (layer.name, evidence, cause, fix))
 
 
 def saturated_attention(exam: Exam) -> Fault:
@@ -167,12 +151,10 @@ def saturated_attention(exam: Exam) -> Fault:
     stuck = [step for step, share in shares.items() if share > SATURATED]
     if not len(stuck) > len(shares) / 3:
         return None
-    evidence = (
-        f"In {shares[stuck[0]]:.0%} of the rows of the softmax after it, one entry takes all."
-    )
-    cause = f"Its scores have RMS {stuck[0].source.size:.3g}, so it passes almost no gradient."
-    fix = "Divide the scores q·k by √(their width), and keep the weights near Xavier's size."
-    return stuck[0].layer, evidence, cause, fix
+    cause = "The scores of a softmax are so large that it passes almost no gradient."
+    evidence = f"In {shares[stuck[0]]:.0%} of its rows, one entry takes all the weight."
+    fix = "In every attention, divide the scores q·k by √(width of a head). Start the weights "
+    return stuck[0].layer, evidence, cause, fix + "of q and k with nn.init.xavier_normal_."
 
 
 def dead_units(exam: Exam) -> Fault:
@@ -180,17 +162,13 @@ def dead_units(exam: Exam) -> Fault:
 
     The output layer counts too, but no layer does that the signal has faded out before.
     """
-    run, layer = exam.run, exam.flow.dead_at
-    name, share = (layer.name, layer.dead_share) if layer else ("", 0.0)
-    if run.layers and not layer and (head := rows_of(run, run.model)[-1]).layer.size > 1e-30:
-        name, share = head.name, stuck_shares(run, head)[1]
-    if not share > DEAD:
+    layer = exam.flow.dead_at or exam.flow.output
+    if layer is None or not layer.dead_share > DEAD or layer.activation_status == "underflow":
         return None
-    evidence = f"{share:.0%} of the units after it have a slope of 0 for every sample."
-    cause = "A unit that is always off gets no gradient, so nothing turns it on again."
-    fix = "Start with zero biases, nn.init.kaiming_normal_, and a scale of 1 in any norm before "
-    fix += "it. If they died in training, lower the learning rate or use LeakyReLU."
-    return name, evidence, cause, fix
+    cause = "A unit that is off for every input gets no gradient, so nothing turns it on again."
+    evidence = f"In {layer.label}, that is so for {layer.dead_share:.0%} of the units."
+    fix = "Start the biases at 0, or use nn.LeakyReLU. If they died in training, lower the rate."
+    return _with_cure(exam, "large", (layer.name, evidence, cause, fix))
 
 
 def collapsed(exam: Exam) -> Fault:
@@ -201,12 +179,10 @@ def collapsed(exam: Exam) -> Fault:
     flow, layer = exam.flow, exam.flow.collapsed_at
     if layer is None or len(flow.trunk) < SHALLOW:
         return None
-    cosine, what = max((layer.cosine or 0, "examples"), (layer.token_cosine or 0, "tokens"))
-    evidence = f"The mean cosine between two {what} is {cosine:.3f} here, and stays that high "
-    evidence += f"through {count(len(flow.trunk) - flow.trunk.index(layer), 'layer')}."
-    cause = "Each layer without a skip turns them towards each other, whatever the size of its "
-    cause += "weights. The last layers have little left to tell them apart by."
-    fix = "Add skips, x + f(x)/√blocks, which carry the differences on, or use fewer layers."
+    cosine, what = max((layer.cosine or 0, "inputs"), (layer.token_cosine or 0, "tokens"))
+    cause = f"Learning is slow, because each layer makes different {what} look more alike."
+    evidence = f"From {layer.label} on, they give almost the same output (cosine {cosine:.2f})."
+    fix = "Add skip connections with small branches, x + f(x) / blocks**0.5, or use fewer layers."
     return layer.name, evidence, cause, fix
 
 
@@ -230,12 +206,10 @@ def strong_branches(exam: Exam) -> Fault:
     outgrows = min(end / max(start, 1), at_sums) > STRONG_MARGIN * math.sqrt(len(sums))
     if not (outgrows or (ratio > DROWNING and len(sums) > 2)):
         return None
-    evidence = f"The typical branch is {ratio:.2g} times the size of its skip. Over {len(sums)} "
-    evidence += f"blocks the trunk's RMS goes from {start:.3g} to {end:.3g}."
-    cause = "A sum adds the squares of its sides, so a branch as strong as its skip doubles them."
-    fix = f"Scale each branch to 1/√blocks = {len(run.sums) ** -0.5:.2g} of its skip, or start it "
-    fix += "at zero with nn.init.rezero_(model) or nn.init.fixup_(model)."
-    return sums[0].module, evidence, cause, fix
+    cause = "The residual branches are too strong, so every block enlarges the signal."
+    evidence = f"Over {len(sums)} blocks, its size grows from {start:.3g} to {end:.3g}."
+    scale = len(run.sums) ** -0.5 / max(ratio, 1)
+    return sums[0].layer, evidence, cause, f"Scale every branch down: x + {scale:.1g} * f(x)."
 
 
 def weak_branches(exam: Exam) -> Fault:
@@ -259,14 +233,12 @@ def weak_branches(exam: Exam) -> Fault:
 
     sums = [step for step in run.sums if step.source.size > 0]
     strength = math.hypot(*map(_strength, sums))
-    if not (sums and strength < WEAKEST and (pull := math.hypot(*map(reach, sums))) < WEAKEST):
+    if not (sums and strength < WEAKEST and math.hypot(*map(reach, sums)) < WEAKEST):
         return None
-    evidence = f"Over {count(len(sums), 'block')} the branches add up to {strength:.2g} of the "
-    evidence += f"trunk's size, and their weights get {pull:.2g} of the usual gradient."
-    cause = "A tiny fixed scale, or two tiny factors in a row, silence a branch and its gradient."
-    fix = f"Use a branch scale near 1/√blocks = {len(sums) ** -0.5:.2g}, or a learned one. Let "
-    fix += "only the last factor of a branch start at zero."
-    return sums[0].module, evidence, cause, fix
+    cause = "The residual branches are so weak that they get almost no gradient, and cannot grow."
+    evidence = f"Together they add {strength:.2g} of the signal's size."
+    fix = f"Set the scale of every branch to {len(sums) ** -0.5:.2g}, or learn it. Let at most "
+    return sums[0].layer, evidence, cause, fix + "the last factor of a branch start at 0."
 
 
 def _strength(block: Step) -> float:
@@ -282,18 +254,18 @@ def blocked_skips(exam: Exam) -> Fault:
     """
     run = exam.run
     passed: dict[str, float] = defaultdict(lambda: 1.0)
-    places: dict[str, str] = {}
+    firsts: dict[str, Step] = {}
     for step in _on_the_skips(run):
         passed[step.op] *= _share_passed(run, step)
-        places.setdefault(step.op, step.module)
+        firsts.setdefault(step.op, step)
     if not (share := math.prod(passed.values())) < 1 / max(HOLDS_WITHIN, 10 * run.depth):
         return None
-    worst = min(passed, key=passed.__getitem__)
-    evidence = f"Along the skips of {count(len(run.sums), 'block')}, about {share:.2g} of the "
-    evidence += f"gradient gets through. The main obstacle is '{worst}'."
-    cause = "The skip is not the identity, so the network is as hard to train as a plain one."
-    fix = "Write each block as x + f(x), with norms, activations, dropout and scales inside f."
-    return places[worst], evidence, cause, fix
+    worst = firsts[min(passed, key=passed.__getitem__)]
+    obstacle = "A norm" if worst.op.kind == "norm" else f"A '{worst.op}'"
+    cause = f"{obstacle} stands on the skip connections, so they do not pass the gradient on."
+    evidence = f"Along {count(len(run.sums), 'skip')}, it shrinks to {share:.2g} of its size."
+    fix = "Write every block as x + f(x), with all norms, activations, dropout and scales inside f."
+    return worst.module, evidence, cause, fix
 
 
 def _on_the_skips(run: Recording) -> Iterator[Step]:
@@ -335,55 +307,61 @@ def _share_passed(run: Recording, step: Step) -> float:
 
 def vanishing(exam: Exam) -> Fault:
     """The step is proportional to the gradient, so layers with a faint one stand still."""
-    return drifting_down(exam) if exam.flow.verdict == "vanishes" else None
+    return _worst_stretch(exam, "shrinks") if exam.flow.verdict == "vanishes" else None
 
 
 def exploding(exam: Exam) -> Fault:
-    """No one learning rate suits layers whose gradients differ by decades."""
+    """No one learning rate suits layers whose gradients differ by decades.
+
+    Through time, it counts if from a layer's last run to its first it outgrows their number.
+    """
+    for runs in exam.recurrences.values():
+        first, last = (exam.run.gradient_rms(step.output) for step in (runs[0], runs[-1]))
+        if first > max(HOLDS_WITHIN, 10 * len(runs)) * last > 0 and runs[-1] in exam.run.trunk:
+            evidence = (
+                f"Over {len(runs)} steps of time, it grows to {first / last:.3g} times its size."
+            )
+            return _in_a_loop(exam, runs[0].layer, evidence)
     return drifting_up(exam) if exam.flow.verdict == "explodes" else None
 
 
-def drifting_down(exam: Exam) -> Fault:
-    """Criterion: the judge finds the gradient unsound, even if it does not vanish."""
-    return _worst_stretch(exam, "shrinks")
+def _in_a_loop(exam: Exam, place: str, evidence: str) -> Fault:
+    looped = exam.called(*(runs[0].layer for runs in exam.recurrences.values()))
+    cause = f"The gradient explodes in the loop of {looped}, which enlarges it at every turn."
+    fix = "Make the weights in that loop smaller, and use nn.utils.clip_grad_norm_."
+    return _with_cure(exam, "large", (place, evidence, cause, fix))
 
 
 def drifting_up(exam: Exam) -> Fault:
-    return _worst_stretch(exam, "grows")
+    """Criterion: the judge finds the gradient unsound, even if it does not explode."""
+    fault = _worst_stretch(exam, "grows")
+    if fault and exam.recurrences and (worst := exam.flow.worst):
+        return _in_a_loop(
+            exam, fault[0], f"In all, it grows to {worst.change:,.0f} times its size."
+        )
+    return fault
+
+
+def drifting_down(exam: Exam) -> Fault:
+    """Or next to none of the gradient gets back to a recurrent layer's first steps.
+
+    That is harmless if the last steps tell enough, or if the gates soon open.
+    """
+    for runs in exam.recurrences.values():
+        sizes = [exam.run.gradient_rms(step.output) for step in runs]
+        if (share := max(sizes[:2]) / (max(sizes) or math.nan)) < FORGOTTEN:
+            cause = "The gradient vanishes through time, so the early inputs teach nothing."
+            evidence = f"Over {len(runs)} steps of time, it shrinks to {share:.2g} of its size."
+            fix = "Use an LSTM whose forget gate starts with a bias of 3, or let the last layer "
+            return runs[0].layer, evidence, cause, fix + "read every step, and not just the last."
+    return _worst_stretch(exam, "shrinks")
 
 
 def _worst_stretch(exam: Exam, trend: str) -> Fault:
     flow, worst = exam.flow, exam.flow.worst
-    if flow.gradient_is_sound or flow.trend != trend or not worst or first_non_finite(exam.run):
+    if flow.gradient_is_sound or flow.trend != trend or not worst or exam.non_finite:
         return None
-    evidence = f"The gradient here is {worst.change:.2g} times that at {worst.start_name}: "
-    return worst.name, f"{evidence}{flow.equation}.", flow.why, f"Try {flow.advice}."
-
-
-def fading_in_time(exam: Exam) -> Fault:
-    """Criterion: next to none of the gradient gets back to a recurrent layer's first steps.
-
-    That is harmless if the last steps tell enough, or if the gates soon open.
-    """
-    for runs in exam.recurrences:
-        sizes = [exam.run.gradient_rms(step.output) for step in runs]
-        if max(sizes[:2]) < FORGOTTEN * max(sizes):
-            evidence = f"Over {len(runs)} steps of time the gradient falls to "
-            evidence += f"{sizes[0] / max(sizes):.2g} of its size, and a trial run stalls."
-            cause = "Each step back shrinks the gradient, so what came early teaches nothing."
-            fix = "Use an LSTM or GRU whose forget gate starts open, with a bias near 3, or let "
-            fix += "the head read all steps. Do not detach the state within a sequence."
-            return runs[0].layer, evidence, cause, fix
-    return None
-
-
-def exploding_in_time(exam: Exam) -> Fault:
-    """Criterion: from a recurrent layer's last step to its first, it outgrows their number."""
-    for runs in exam.recurrences:
-        first, last = (exam.run.gradient_rms(step.output) for step in (runs[0], runs[-1]))
-        if first > max(HOLDS_WITHIN, 10 * len(runs)) * last > 0 and runs[-1] in exam.run.trunk:
-            evidence = f"Over {len(runs)} steps of time the gradient grows {first / last:.2g}×."
-            cause = "Each step back multiplies the gradient by the same matrix, which is too large."
-            fix = "Start that matrix with nn.init.orthogonal_, and use nn.utils.clip_grad_norm_."
-            return runs[0].layer, evidence, cause, fix
-    return None
+    fault = worst.name, flow.why, flow.conclusion
+    if flow.remedy != "initializer":
+        return *fault, flow.advice
+    return _with_cure(exam, "large" if trend == "grows" else "small", (*fault, UNCURED))

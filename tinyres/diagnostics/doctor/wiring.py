@@ -1,23 +1,22 @@
-"""Does each output depend on what it should, and the loss on every weight?
+"""Does each output depend on what it should?
 
 No size shows these faults, so most checks here change one thing and watch another.
 """
 
-import math
 from functools import partial
 
 from ...core.backend import Array
 from ...core.creation import arange
 from ...core.tensor import Tensor, constant
-from ..recording import Recording
 from ..steps import Step, rms
-from .case import FEW, Case, Exam, evaluating, moved, paired_steps, rerun
-from .report import Fault, count, listed
+from .case import FEW, Case, evaluating, moved, paired_steps, rerun
+from .exam import Exam
+from .report import Fault, count
 
 ABRUPT = 1e-4  # an op that lets less than this share of a change through has lost it
 MATCH = 0.98  # the share of the targets that has to be found in an input, for it to hold them
-WRONG_AXIS = "Something takes the first axis, which counts the samples, for another one."
-COPYING = "The network can copy its answers. Its loss will near 0, and it will predict nothing."
+WRONG_AXIS = "The first axis counts the samples, but something treats it as another axis."
+COPYING = "The network can see its own answers, so it learns to copy and not to predict."
 
 
 # An output depends on its input
@@ -29,7 +28,7 @@ def constant_input(exam: Exam) -> Fault:
     if len(case) < 2 or not all(bool((x == x[:1]).all()) for x in case.inputs if x.ndim):
         return None
     evidence = f"All {len(case)} samples are equal, from {x.min():.3g} to {x.max():.3g}."
-    cause = "Nothing tells them apart, so the best that any network can do is one guess for all."
+    cause = "Nothing tells the inputs apart, so no network can do better than one guess for all."
     fix = "Look at how x is made. Scaling integers, as in x // 255, leaves zeros: use floats."
     return "input", evidence, cause, fix
 
@@ -42,7 +41,7 @@ def input_lost(exam: Exam) -> Fault:
     few, other = exam.few, exam.few.rolled()
     if not few.divisible or len(few) < 2 or few.output.dtype.kind != "f":
         return None
-    if not (change := _distance(few.output, other.output)) < ABRUPT:
+    if not _distance(few.output, other.output) < ABRUPT:
         return None
     changes = {a: _distance(a.output.array, b.output.array) for a, b in paired_steps(few, other)}
     if not (alive := [step for step in changes if changes[step] > 10 * ABRUPT]):
@@ -52,8 +51,8 @@ def input_lost(exam: Exam) -> Fault:
     has_parameter = len([x for x in step.inputs if x.requires_grad]) > len(step.parents)
     if has_parameter or step.op.kind == "activation" or changes[step] > ABRUPT * changes[alive[-1]]:
         return None
-    evidence = f"A change of the input moves the output by {change:.2g}. It ends at {_op(step)}."
-    cause = "What it keeps has not seen the input, as a start token, or the end of long padding."
+    evidence = f"The output is the same for every input. The difference is lost at {_op(step)}."
+    cause = "The network keeps only a part that has not seen the input, such as padding."
     fix = "Check the index, mask or rounding there. Read a sequence at its last real step."
     if step.op.kind in ("norm", "reduction", "pool"):
         cause = "A norm over one value gives 0, and so does a mean over axes that a norm centred."
@@ -67,7 +66,9 @@ def _distance(a: Array, b: Array) -> float:
 
 
 def _op(step: Step) -> str:
-    return f"'{step.op}', from shape {step.source.output.shape} to {step.output.shape}"
+    return (
+        f"the '{step.op}' that turns the shape {step.source.output.shape} into {step.output.shape}"
+    )
 
 
 def no_nonlinearity(exam: Exam) -> Fault:
@@ -89,8 +90,8 @@ def no_nonlinearity(exam: Exam) -> Fault:
     widths = [step.output.numel() for step in (layers[0].source, *layers)]
     if len(layers) == 2 and widths[1] < min(widths[0], widths[2]):
         return None
-    evidence = f"Nothing bends in the {len(layers)} weight layers from here to {layers[-1].layer}."
-    cause = "A product of matrices is a matrix, so the network can only draw straight lines."
+    evidence = f"No activation acts between here and {exam.called(layers[-1].layer)}."
+    cause = "Linear layers in a row can do no more than a single one."
     fix = "Put an activation after each layer but the last, and keep its result: x = F.relu(x). "
     return layers[0].layer, evidence, cause, fix + "In LeakyReLU(True), the True is a slope of 1."
 
@@ -144,11 +145,11 @@ def _neighbours_matter(case: Case) -> Fault:
     step = _first_to_mix(masks, len(case), sample)
     if step is None or _is_batch_norm(step):
         return None
-    evidence = f"Replacing one of {len(case)} samples moves the output of {others} of the others."
-    fix = "Check the axis there: pool, normalize and take a softmax over any but the first, as "
-    fix += "with dim=-1. Swap axes with transpose: view and reshape only cut the same order anew."
+    evidence = f"Replacing one sample changes the output of {count(others, 'other')}."
+    fix = "Pool, normalize and take a softmax over another axis, such as dim=-1. To swap two axes, "
+    fix += "use transpose, and not view or reshape."
     if getattr(dict(case.model.named_modules()).get(step.module), "batch_first", None) is False:
-        fix = "Give it batch_first=True. Without that it takes (time, samples, features)."
+        fix = "Give batch_first=True to every such module. Without it, they expect time first."
     return step.module, f"{evidence} It starts at {_op(step)}.", WRONG_AXIS, fix
 
 
@@ -259,7 +260,7 @@ def _leak(case: Case, x: Tensor, axis: int, lag: int) -> Fault:
     times = dict.fromkeys([max(middle, lag), length - 1, max(1, lag)])
     if not (time := next((t for t in times if reads(slice(t, None), slice(t - lag + 1))), 0)):
         return None
-    evidence = f"The targets are later inputs, and those from position {time} move earlier outputs."
+    evidence = f"Changing the inputs from position {time} on changes the outputs before it."
     pairs = paired_steps(case, with_other(slice(time, None)))
     for step, other in pairs:
         is_attention = step.op.kind == "softmax" and step.depth < pairs[-1][0].depth
@@ -267,136 +268,5 @@ def _leak(case: Case, x: Tensor, axis: int, lag: int) -> Fault:
             fix = "Put a causal mask before each attention's softmax, and take that over the last "
             fix += "axis: triu(ones(T, T), 1).bool() is True where it may not look. Split the "
             return step.module, evidence, COPYING, fix + "heads with view and then transpose."
-    fix = "Pad convolutions on the left alone, run RNNs one way, and do not pool or norm over time."
+    fix = "Pad convolutions on the left only, run RNNs one way, and do not pool or norm over time."
     return "output", evidence, COPYING, fix
-
-
-# Every weight is used, gets a gradient, and is in the optimizer
-
-
-def unregistered(exam: Exam) -> Fault:
-    """Criterion: an op reads a tensor that asks for a gradient, and that nobody lists.
-
-    A first state of zeros is no weight, and neither is a signal that was wrapped anew.
-    """
-    case, run = exam.case, exam.run
-    known = {*case.model.parameters(), *_stepped(case), *case.inputs, *run.made_by}
-    for step in (step for step in run.made_by.values() if step.module != "loss"):
-        for x in step.inputs:
-            if x in known or not (x.requires_grad and (x.ndim or x.is_leaf) and x.array.any()):
-                continue
-            if any(s.output.shape == x.shape and (s.output == x).all() for s in run.steps):
-                continue
-            evidence = f"'{step.op}' reads weights of shape {x.shape} that the model does not list."
-            cause = "A module knows only the modules and Parameters that are its own attributes."
-            fix = "Make every layer in __init__, keep lists of them in nn.ModuleList, and let "
-            fix += "nn.Parameter be the last thing that is applied to a weight."
-            return step.module, evidence, cause, fix
-    return None
-
-
-def not_stepped(exam: Exam) -> Fault:
-    """Criterion: no matrix in use is left to train, or the optimizer lacks one that is.
-
-    Freezing a body under a new head is sound.
-    """
-    case, parameters, used = exam.case, exam.run.parameters, _used(exam.case, exam.run)
-    matrices = [name for name in used if parameters[name].ndim > 1] or used
-    if matrices and case.frozen.issuperset(matrices):
-        evidence = f"All the weights in use have requires_grad=False: {listed(matrices)}."
-        cause = "A frozen parameter gets no gradient, so the optimizer passes over it."
-        fix = "Call requires_grad_(True) on the layers that are to learn, at least on the last."
-        return matrices[-1].removesuffix(".weight"), evidence, cause, fix
-    stepped, wanted = _stepped(case), [name for name in used if name not in case.frozen]
-    missing = [name for name in wanted if parameters[name] not in stepped]
-    if case.optimizer is None or not missing:
-        return None
-    evidence = f"The optimizer lacks {len(missing)} of {len(wanted)} parameters: {listed(missing)}."
-    cause = "It moves only what it was given: not another copy, or a layer that came later."
-    fix = "Make it from model.parameters() once the model is complete, or freeze what it lacks."
-    return missing[0].removesuffix(".weight"), evidence, cause, fix
-
-
-def cut_off(exam: Exam) -> Fault:
-    """The extreme of a vanishing gradient is none at all.
-
-    Criterion: a layer runs and is not frozen, but no gradient can reach its weights. The cut is an
-    op that all its paths to the loss go through, and that is flat or leaves the graph.
-    """
-    run = exam.run
-    cuts: dict[Step, Step | None] = {}
-    for step, following in run.meeting.items():  # the last step comes first
-        is_cut = step.op.kind == "step" or not step.output.requires_grad
-        cuts[step] = step if is_cut else cuts.get(following)
-    is_traced = any(step in run.meeting for step in run.inputs)  # else a way led out of tinyres
-    layers = [step for step in run.layers if step in run.meeting or not is_traced]
-    for layer in (step for step in reversed(layers) if step.parameter not in exam.case.frozen):
-        grad, cut = run.gradient(run.parameters[str(layer.parameter)]), cuts.get(layer)
-        if grad is not None and (cut is None or grad.array.any()):
-            continue
-        cause = "A value leaves the graph by .data, .item() or .numpy(), and comes back as new."
-        fix = "Remove the cut, and use tensor ops alone. To freeze, use requires_grad_(False)."
-        if cut and (cut.op.kind == "step" or not cut.output.is_floating_point()):
-            cause = f"'{cut.op}' in {cut.module} is flat wherever it has a slope at all."
-            fix = "Pass on the scores themselves, not a choice or a rounding made from them."
-        elif cut:
-            cause = f"The graph ends at '{cut.op}' in {cut.module}: by detach(), or no_grad()."
-        place = "loss" if layer is layers[-1] and not cut else layer.layer
-        return place, f"No gradient at all gets to {layer.layer}.", cause, fix
-    return None
-
-
-def unused_weights(exam: Exam) -> Fault:
-    """Criterion: a weight matrix has no part in the loss, in training or in evaluation.
-
-    Training may skip blocks at random, and a batch may miss some experts of a mixture.
-    """
-    case, run = exam.case, exam.run
-    excused = case.frozen | {*_used(case, run)}
-    idle = [name for name, p in case.model.named_parameters() if p.ndim > 1 and name not in excused]
-    if not idle or run.last not in run.meeting:  # past a cut, what leads to the loss is not known
-        return None
-    with evaluating(case.model):
-        used = _used(case, case.draw(FEW).record())
-    if not (names := [name for name in idle if name not in used]):
-        return None
-    evidence = f"The loss does not depend on {listed(names)}."
-    cause = "That layer is never called, or its result is dropped, so it gets no gradient."
-    fix = "Call it in forward and use what it returns. If it is not needed, delete it or freeze it."
-    return names[0].removesuffix(".weight"), evidence, cause, fix
-
-
-def unused_outputs(exam: Exam) -> Fault:
-    """Criterion: some columns of the output get no gradient, and may be NaN for all the loss cares.
-
-    A loss that picks one column for each sample cannot reach more of them than there are samples.
-    """
-    output, loss, slope = exam.batch.outcome()
-    if output.ndim != 2 or not slope.any() or not (unread := ~slope.any(0)).any():
-        return None
-    spoiled = constant(output).masked_fill(constant(unread), math.nan).array
-    if 4 * len(unread) > len(output) or exam.batch.loss_at(spoiled) != loss:
-        return None
-    evidence = f"The loss never reads {int(unread.sum())} of {count(len(unread), 'output')}."
-    cause = "The weights that make them get no gradient, and stay as they started."
-    return "loss", evidence, cause, "Add the term for them to the loss, or drop those outputs."
-
-
-def _used(case: Case, run: Recording) -> list[str]:
-    """The names of the parameters that the loss depends on, with or without a gradient."""
-    is_traced = all(step in run.meeting for step in run.inputs[:1])
-    ends = run.meeting if is_traced else run.steps  # else the way led out of tinyres and back
-    waiting, seen = [x for step in ends for x in step.inputs] + [run.loss], set()
-    while waiting:
-        x = waiting.pop()
-        if x not in seen:
-            seen.add(x)
-            waiting += run.made_by[x].inputs if x in run.made_by else []
-    return [name for name, _ in case.model.named_parameters() if run.parameters[name] in seen]
-
-
-def _stepped(case: Case) -> set[Tensor]:
-    """A group with a rate of 0 does not count, unless all have it: then the rate is the fault."""
-    groups = case.optimizer.param_groups if case.optimizer else []
-    moving = [group for group in groups if group["lr"] != 0] or groups
-    return {p for group in moving for p in group["params"]}

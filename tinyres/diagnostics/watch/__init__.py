@@ -4,10 +4,9 @@ run.py         `watch`, and the report on what it saw
 watcher.py     what is noted at each backward pass
 objective.py   one loss with its weights, batches and rates
 invariants.py  what holds in any sound loop
-non_finite.py  the op that made the first inf or NaN
-rate.py        would the same run have gone better at other rates?
-tape.py        which call made each tensor
-replay.py      from there to loss(model(x), y), for the other diagnostics
+replay.py      from the calls that made a loss to loss(model(x), y), for the other diagnostics
+
+While the loop runs, none of its code is run a second time. So its numbers are as without us.
 """
 
 from .run import Run, watch

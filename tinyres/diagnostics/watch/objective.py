@@ -4,24 +4,32 @@ import copy
 import gc
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
-from statistics import fmean
+from collections.abc import Container, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ... import nn
+from ...core.backend import Array
 from ...core.tensor import Tensor
 from ...ops.combine import cat
 from ...optim import SGD, Optimizer
 from ...optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 from ...optim.optimizer import parameters_of
-from ..doctor.case import Case
+from ..doctor.case import FEW, Case
+from ..doctor.trials import LONG_STEPS, Plan
 from ..running import Loss, call_model, spare_weights, untouched
 from .replay import Split
 
 MOST_VALUES = 2e7  # of the batches that are kept: 80 MB
+FEWEST = 20  # updates: fewer say nothing about the rate
+
+
+class Obstacle(ValueError):
+    """The script's pass cannot be repeated."""
 
 
 class Setup(NamedTuple):
@@ -37,40 +45,39 @@ class Setup(NamedTuple):
 class Objective:
     """Made just before its first backward pass."""
 
-    def __init__(self, split: Split, weights: list[Tensor], follow: Any) -> None:
-        self.split, self.weights = split, weights
+    def __init__(self, split: Split, weights: list[Tensor], keep: Container[int]) -> None:
+        self.split, self.weights, self.keep = split, weights, keep
         self.model, self.loss, self.own = split.model_and_loss()
-        self.batches = [split.batch()]
+        self.batches: list[list[Tensor]] = []
         self.losses: list[float] = []  # one for each backward pass
         self.rates: list[float] = []  # one for each update
         self.optimizers: dict[Optimizer, list[dict[str, Any]]] = {}  # with their first settings
         self.schedule = ""
-        self.is_clipped = False
-        self.reruns: dict[tuple[float, ...], float] = {}  # the last loss, by rates: see rate.py
         self.names: dict[Tensor, str] = {p: name for name, p in self.model.named_parameters()}
         self.names |= {tensor: self.names[p] for tensor, p in self.own.items()}
-        self._start = {p: p.array.copy() for p in (*self.model.parameters(), *self.model.buffers())}
+        self._state = [*self.model.parameters(), *self.model.buffers()]
+        self.kept = {0: self._copies()}  # the weights after that many updates
+        self._latest = self.kept[0]  # at the last pass. What the script does later is no training
         self._modes = {module: module.training for module in self.model.modules()}
-        x, y = self.arguments(self.batches[0])
-        self.obstacle = self._obstacle(self.batches[0])
-        self.follower = (
-            follow and not self.obstacle and follow(Setup(self.model, x, y, None, self.loss))
-        )
+
+    def _copies(self) -> dict[Tensor, Array]:
+        return {p: p.array.copy() for p in self._state}
 
     def add_update(self, rate: float) -> None:
         self.rates.append(rate)
         for tensor, p in self.own.items():  # `w.data = ...` gives it other memory
             p.array = tensor.array
-        if self.follower:
-            self.follower.after_step()
+        if len(self.rates) in self.keep or len(self.rates) + 1 in self.keep:
+            self.kept[len(self.rates)] = self._copies()
 
-    def add_batch(self, split: Split) -> None:
-        """Those that are like the first are kept, for the doctor to train on."""
-        first = self.batches[0]
-        if len(self.batches) * sum(x.numel() for x in first) < MOST_VALUES:
-            batch = split.batch()
-            if [(x.shape, x.dtype) for x in batch] == [(x.shape, x.dtype) for x in first]:
-                self.batches.append(batch)
+    def add_pass(self, split: Split, loss: float) -> None:
+        """The batches that are like the first are kept, for the doctor to train on."""
+        self.losses.append(loss)
+        self._latest, batch = self._copies(), split.batch()
+        first = self.batches[0] if self.batches else batch
+        is_alike = [(x.shape, x.dtype) for x in batch] == [(x.shape, x.dtype) for x in first]
+        if is_alike and len(self.batches) * sum(x.numel() for x in first) < MOST_VALUES:
+            self.batches.append(batch)
 
     def add_optimizer(self, optimizer: Optimizer) -> None:
         """An optimizer does not know its schedule, so that is looked for among all objects."""
@@ -88,6 +95,20 @@ class Objective:
         """The first loss, and then the mean of each tenth of the run."""
         tenths = np.array_split(self.losses, min(10, len(self.losses)))
         return [self.losses[0], *(float(tenth.mean()) for tenth in tenths)]
+
+    def plan(self, case: Case, is_whole: bool) -> Plan | None:
+        """The run, for the doctor to repeat: a long one in brief. A loss below 0 has no shares."""
+        if len(self.rates) < FEWEST or any(loss < 0 for loss in self.losses):
+            return None
+
+        def batch(number: int) -> Case:
+            x, y = self.arguments(self.batches[number % len(self.batches)])
+            return replace(case, x=x, y=y)
+
+        rates = self.rates[:: -(-len(self.rates) // LONG_STEPS)]
+        is_repeatable = len(self.batches) > 0.9 * len(self.losses) and bool(self.optimizers)
+        seen = self.curve(), list(self._latest.items()), is_whole, is_repeatable, self.schedule
+        return Plan(rates, batch, self.passes_per_update, *seen)
 
     def rates_in_words(self) -> str:
         ends = (f"{rate:.3g}" for rate in (self.rates[0], max(self.rates), self.rates[-1]))
@@ -130,30 +151,32 @@ class Objective:
     @contextmanager
     def at_start(self) -> Iterator[Setup]:
         """Inside, the model is as it was before its first update, with all batches as one."""
-        if self.obstacle:
-            raise ValueError(self.obstacle)
-        with spare_weights(self._start):
-            modes = {module: module.training for module in self._modes}
-            for tensor, array in self._start.items():
-                tensor.array = array.copy()
+        modes = {module: module.training for module in self._modes}
+        with spare_weights(self._state):
             try:
+                self.load(0)
                 for module, training in self._modes.items():
                     module.training = training
-                optimizer = self.optimizer(abs(fmean(self.rates))) if self.rates else None
-                yield Setup(self.model, *self.arguments(self._joined()), optimizer, self.loss)
+                optimizer = self.optimizer(max(map(abs, self.rates))) if self.rates else None
+                yield Setup(self.model, *self.arguments(self._joined), optimizer, self.loss)
             finally:
                 for module, training in modes.items():
                     module.training = training
 
+    def load(self, updates: int) -> None:
+        for tensor, array in self.kept.get(updates, {}).items():
+            tensor.array = array.copy()
+
+    @cached_property
     def _joined(self) -> list[Tensor]:
         """Or only the first, unless any few samples make a batch: its size may be built in."""
         first, *others = self._first_epoch()
-        longer = [cat([x, x[:1]]) for x in first]
-        if not others or self._obstacle(longer):
-            return first
-        if not Case.of(self.model, *self.arguments(longer), None, self.loss).divisible:
-            return first
-        return [cat(column) for column in zip(first, *others, strict=True)]
+        self._repeat(first)
+        with suppress(Obstacle):
+            self._repeat(longer := [cat([x[:FEW], x[:1]]) for x in first])
+            if others and Case.of(self.model, *self.arguments(longer), None, self.loss).divisible:
+                return [cat(column) for column in zip(first, *others, strict=True)]
+        return first
 
     def _first_epoch(self) -> Iterator[list[Tensor]]:
         """Until the samples come round again. Otherwise none could be held out of a trial."""
@@ -166,17 +189,15 @@ class Objective:
             seen |= samples
             yield batch
 
-    def _obstacle(self, batch: list[Tensor]) -> str | None:
-        """Why the pass cannot be repeated on that batch, if it cannot."""
+    def _repeat(self, batch: list[Tensor]) -> None:
         read = [x for call in self.split.model_calls + self.split.loss_calls for x in call.inputs]
         if any(isinstance(x, Tensor) and not x.is_leaf for x in read):  # the tape lacks its past
-            return "the script's loss holds a derivative, which cannot be repeated"
+            raise Obstacle("the script's loss holds a derivative, which cannot be repeated")
         try:
             with untouched(self.model):
                 self.loss_on(batch)
         except Exception as error:
-            return f"the script's forward pass cannot be repeated: {error}"
-        return None
+            raise Obstacle(f"the script's forward pass cannot be repeated: {error}") from error
 
 
 def _schedules(thing: Any, optimizer: Optimizer) -> bool:

@@ -10,7 +10,8 @@ from typing import Any
 from ... import nn
 from ...core.creation import arange
 from ...core.tensor import Tensor
-from .tape import Call, Value, history, mapped, numbers, parts, their_frames
+from ..doctor.tape import Call, Value, history, numbers, parts, their_frames
+from ..running import map_tensors
 
 
 class Split:
@@ -49,7 +50,8 @@ class Split:
 
         self.loss_calls = history([self.end], follow)
         self.targets = self._read_by(self.loss_calls, self._is_batch)
-        self.outputs = self._read_by(self.loss_calls, self._is_output) or [self.end]
+        outputs = self._read_by(self.loss_calls, self._is_output) or [self.end]
+        self.outputs = sorted(outputs, key=lambda x: -x.call.order)  # the prediction comes first
         self.ends_in_one_call = all(x.call in self.model_calls[-1:] for x in self.outputs)
 
     def _is_data(self, x: Any) -> bool:
@@ -139,11 +141,10 @@ def replay(calls: list[Call], known: dict[Any, Tensor]) -> Callable[[Any], Any]:
         return known.get(x, numbers(x))
 
     for call in calls:
-        arguments = mapped(call.arguments, now)
+        arguments, settings = map_tensors((call.arguments, call.settings), now, Tensor | Value)
         if call.is_module:
-            results[call] = parts(call.function(*arguments, **mapped(call.settings, now)))
+            results[call] = parts(call.function(*arguments, **settings))
             continue
-        settings = call.settings
         if call.function == "reshape" and arguments[0].numel() != numbers(call.inputs[0]).numel():
             shape = numbers(call.inputs[0]).reshape(settings["shape"]).shape
             settings = {"shape": (-1, *shape[1:])}  # for another number of samples

@@ -1,35 +1,30 @@
 """`watch`: see a training loop as it runs, and then say what is wrong with it."""
 
 import math
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from collections.abc import Callable, Container, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
-from ...core.modes import mode
 from ..doctor.case import Case
 from ..doctor.diagnosis import CHECKS, Check, examine
-from ..doctor.finite import OVERFLOW
-from ..doctor.report import Finding, Progress, Report, count
-from . import rate
+from ..doctor.finite import pole
+from ..doctor.report import Fault, Finding, Progress, Report, count
+from ..doctor.tape import showing_to
 from .invariants import INVARIANTS
-from .objective import Objective, Setup
-from .watcher import Stop, Watcher, looking_away
+from .objective import Objective, Obstacle, Setup
+from .watcher import Stop, Watcher
 
 # With rival losses, as in a GAN, the targets may be all alike and no loss has to fall.
-OF_ONE_LOSS = {"targets-ignored", "first-loss-too-high", "untrained-parameters"}
+OF_ONE_LOSS = ("targets-ignored", "untrained-parameters")
 
 
 @contextmanager
-def watch(
-    steps: int | None = None, follow: Callable[[Setup], Any] | None = None
-) -> Iterator["Run"]:
+def watch(steps: int | None = None, keep: Container[int] = ()) -> Iterator["Run"]:
     """Watch the training inside this block. After that many updates, the block is left.
 
     The model, batches, loss and optimizer are whatever really runs. Bare tensors and updates
-    written by hand count too. `follow(setup)` is called before the first update, and what it
-    returns gets `after_step()` after each.
+    written by hand count too. The weights around the updates in `keep` are kept for `Run.again`.
 
     >>> from tinyres import manual_seed, nn, optim, randn
     >>> manual_seed(0)
@@ -44,18 +39,15 @@ def watch(
     """
     if steps is not None and not (isinstance(steps, int) and steps > 0):
         raise ValueError(f"steps must be a whole number from 1 up, not {steps!r}")
-    watcher = Watcher(steps or math.inf, follow)
-    run = Run(watcher)
-    with looking_away():
-        mode.watcher, mode.observer = watcher, watcher.tape.note_op
-        try:
+    run = Run(watcher := Watcher(steps or math.inf, keep))
+    try:
+        with showing_to(watcher, watcher.tape.note_op):
             yield run
-            run.has_ended = True
-        except Stop:
-            pass
-        finally:
-            mode.watcher = mode.observer = None
-            watcher.finish()
+        run.has_ended = True
+    except Stop:
+        pass
+    finally:
+        watcher.finish()
 
 
 class Run:
@@ -65,6 +57,7 @@ class Run:
 
     def __init__(self, watcher: Watcher) -> None:
         self._watcher = watcher
+        self.notes: list[str] = []  # for the report, from whoever ran the block
 
     @property
     def updates(self) -> int:
@@ -80,14 +73,13 @@ class Run:
         """One for each update. Those of updates written by hand are measured."""
         return self._main.rates
 
-    @property
-    def follower(self) -> Any:
-        """What `follow` returned."""
-        return self._main.follower
-
     def at_start(self) -> AbstractContextManager[Setup]:
         """Gives (model, x, y, optimizer, loss). Inside, the model has its first weights again."""
         return self._main.at_start()
+
+    def again(self) -> Iterator[None]:
+        """Inside `at_start`, one turn for each update. At a kept one, the model has its weights."""
+        return map(self._main.load, range(1, len(self.rates) + 1))
 
     @property
     def _main(self) -> Objective:
@@ -100,63 +92,42 @@ class Run:
 
     def report(self, progress: Callable[[Progress], None] | None = None) -> Report:
         """The faults of the loop, and then those that `diagnose` finds in what it trains."""
-        watcher = self._watcher
-        with looking_away():
-            faults = {code: fault for code, test in INVARIANTS if (fault := test(watcher))}
-            found = [Finding(code, *fault) for code, fault in faults.items()]
-            late = [watcher.non_finite] if watcher.non_finite else []
-            if late and not found and not late[0].cause.startswith(OVERFLOW):
-                found, late = late, []  # an overflow has a cause of its own, which comes first
+        watcher, nan = self._watcher, self._watcher.non_finite
+        faults = {code: fault for code, test in INVARIANTS if (fault := test(watcher))}
+        report = Report([Finding(code, *fault) for code, fault in faults.items()])
+        if nan and pole(nan) and not faults:  # an overflow has a cause, which comes first
+            report = Report([Finding("non-finite", *nan)])
+        elif watcher.objectives or not faults:
+            try:
+                report = self._examined(faults, progress)
+            except (Obstacle, MemoryError) as error:
+                report.findings.extend([Finding("non-finite", *nan)] if nan else [])
+                report.notes.append(
+                    f"Only the loop was examined: {str(error) or 'memory ran out'}."
+                )
+        return replace(report, notes=[self._summary(), *self.notes, *report.notes])
 
-            def tell(now: Progress) -> None:
-                if progress:
-                    progress(replace(now, findings=_each_code_once(found + now.findings)))
-
-            report = self._diagnose(found, tell) if watcher.objectives or not found else Report([])
-        findings = _each_code_once(found + report.findings + late)
-        return replace(report, findings=findings, notes=[self._summary(), *report.notes])
-
-    def _diagnose(self, found: list[Finding], tell: Callable[[Progress], None]) -> Report:
-        # Only the real run tells of a NaN: a replay lacks the script's `if`s, which may avoid it.
-        main, skipped = self._main, {"non-finite", *(finding.code for finding in found)}
-        if main.obstacle:
-            return Report([], [f"Only the loop was examined, because {main.obstacle}."])
-        has_rivals = any(main.is_rival_of(other) for other in self._watcher.objectives.values())
-        skipped |= OF_ONE_LOSS if has_rivals else set()
-        checks = [check for check in CHECKS if check.code not in skipped]
-        is_climbed = sum(update.slope for update in self._watcher.updates) > 0 > main.losses[-1]
-        if found or has_rivals or is_climbed:
-            checks = [check for check in checks if not (check.trains or check.last_resort)]
-        elif rate.can_be_judged(main):
-            checks = self._with_real_rates(checks)
-        with suppress(MemoryError), main.at_start() as setup:
-            batch_size = main.split.samples * main.passes_per_update
-            return examine(Case.of(*setup, batch_size), checks, tell)
-        return Report([], ["Cut short: there is no memory to examine more than the loop."], True)
-
-    def _with_real_rates(self, checks: list[Check]) -> list[Check]:
-        """The real run is better evidence than a trial, which lacks its schedule and clipping."""
-        main = self._main
-        judges = {"learning-rate-too-high": rate.too_high, "learning-rate-too-low": rate.too_low}
-        judges["bad-update"] = rate.undone
-        has_learned = not rate.falls_short(main, is_whole=not main.is_clipped)
-        table = []
-        for check in checks:
-            if judge := judges.get(check.code):
-                table.append(check._replace(test=partial(judge, main, self.has_ended)))
-            if not (has_learned and check.code in (*judges, "does-not-learn")):
-                table.append(check)
-        return table
+    def _examined(self, faults: Mapping[str, Fault], progress: Any) -> Report:
+        """Only the real run tells of a NaN: a replay lacks the `if`s that may avoid it."""
+        main, watcher = self._main, self._watcher
+        has_rivals = any(main.is_rival_of(other) for other in watcher.objectives.values())
+        is_climbed = sum(update.slope for update in watcher.updates) > 0 > main.losses[-1]
+        checks = [Check(code, lambda _, code=code: faults[code]) for code in faults]  # type: ignore[misc]
+        for check in CHECKS:
+            needs_a_fall = (check.trains or check.last_resort) and (has_rivals or is_climbed)
+            if not (needs_a_fall or check.code in ("non-finite", *OF_ONE_LOSS * has_rivals)):
+                checks.append(check)
+        checks.append(Check("non-finite", lambda _: watcher.non_finite))
+        with main.at_start() as setup:
+            case = Case.of(*setup, main.split.samples * main.passes_per_update)
+            return examine(
+                case, checks, progress, None if has_rivals else main.plan(case, self.has_ended)
+            )
 
     def _summary(self) -> str:
-        losses, end = self.losses, "to its end" if self.has_ended else "and stopped it there"
-        text = f"Watched the run for {count(self.updates, 'update')}, {end}."
+        end = "to its end" if self.has_ended else "and then stopped"
+        text = f"The run was watched for {count(self.updates, 'update')}, {end}."
         if self._watcher.objectives and self.rates:
-            text += f" At {self._main.rates_in_words()}, the loss went from {losses[0]:.3g} to "
-            text += f"{self._main.curve()[-1]:.3g}."
+            text += f" At {self._main.rates_in_words()}, the loss went from {self.losses[0]:.3g} "
+            text += f"to {self._main.curve()[-1]:.3g}."
         return text
-
-
-def _each_code_once(findings: list[Finding]) -> list[Finding]:
-    codes = [finding.code for finding in findings]
-    return [findings[codes.index(code)] for code in dict.fromkeys(codes)]

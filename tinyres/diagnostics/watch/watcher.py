@@ -5,9 +5,9 @@ one. If it has moved, that was an update, whether an optimizer made it or a line
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -18,13 +18,14 @@ from ...core.backend import Array, move
 from ...core.graph import newest_first
 from ...core.memory import Version
 from ...core.modes import is_grad_enabled, mode
+from ...core.random import fork_rng
 from ...core.tensor import Tensor
 from ...optim.optimizer import Optimizer, parameters_of
-from ..doctor.report import Finding
-from .non_finite import first_non_finite, is_finite
-from .objective import Objective, Setup
+from ..doctor.finite import first_non_finite, is_finite
+from ..doctor.report import Fault
+from ..doctor.tape import Tape, Value, showing_to, their_line
+from .objective import Objective
 from .replay import Split
-from .tape import Tape, Value, their_line
 
 MOST_OBJECTIVES = 8  # each holds a copy of its weights, and a loop may make new ones without end
 
@@ -55,15 +56,15 @@ class Update:
 class Watcher:
     """The engine hands it every module call, backward pass and optimizer step to make."""
 
-    def __init__(self, steps: float, follow: Callable[[Setup], Any] | None) -> None:
-        self.steps, self.follow, self.tape = steps, follow, Tape()
+    def __init__(self, steps: float, keep: Container[int]) -> None:
+        self.steps, self.keep, self.tape = steps, keep, Tape()
         self.outer = mode.watcher or (lambda function, *args, **options: function(*args, **options))
         self.objectives: dict[tuple[str, Tensor], Objective] = {}
         self.updates: list[Update] = []
         self.losses: list[float] = []
         self.lost = 0  # backward passes whose gradients were cleared before any update
         self.line = ""  # of the latest backward pass
-        self.non_finite: Finding | None = None
+        self.non_finite: Fault = None
         self.ran: dict[nn.Module, bool] = {}  # the outermost modules: were they ever recorded?
         self.moved: set[Tensor] = set()
         self.reached: set[Tensor] = set()
@@ -81,10 +82,10 @@ class Watcher:
         if isinstance(subject, nn.Module):
             if not self.tape.running:
                 self.ran[subject] = self.ran.get(subject) or is_grad_enabled()
-            return self.tape.call_module(run, *args, **options)
+            return self.tape.call(run, *args, **options)
         if self.tape.running or options.get("create_graph"):  # a part of the forward pass
             return run(*args, **options)
-        with looking_away():
+        with showing_to(None, None):  # what the watcher computes is not to be watched
             if isinstance(subject, Optimizer):
                 self._note_step(subject)
             elif function.__name__ == "backward" and subject.requires_grad:
@@ -111,10 +112,8 @@ class Watcher:
             rates = [float(group["lr"]) for group in optimizer.param_groups]
             self._waiting[objective] = max(*rates, self._waiting[objective] or 0.0, key=abs)
             if pending := [p for p in objective.weights if p in own and p in self._pending]:
-                now = [move(p.grad.array, "cpu") if p.grad is not None else 0 for p in pending]
-                then = [self._pending[p].gradient for p in pending]
-                self.lost += any(map(np.any, then)) and not any(map(np.any, now))
-                objective.is_clipped |= not np.array_equal(now[0], then[0])
+                is_there = any(p.grad is not None and p.grad.array.any() for p in pending)
+                self.lost += not is_there and any(self._pending[p].gradient.any() for p in pending)
 
     @contextmanager
     def _backward(self, loss: Tensor) -> Iterator[dict[Tensor, Tensor]]:
@@ -155,21 +154,23 @@ class Watcher:
         if not split.model_calls or not weights:
             return set()
         key = self.line, weights[0]
-        if key in self.objectives:
-            self.objectives[key].add_batch(split)
-        elif len(self.objectives) < MOST_OBJECTIVES:
-            self.objectives[key] = Objective(split, weights, self.follow)
+        if key not in self.objectives and len(self.objectives) < MOST_OBJECTIVES:
+            self.objectives[key] = Objective(split, weights, self.keep)
         if objective := self.objectives.get(key):
-            objective.losses.append(self.losses[-1])
+            objective.add_pass(split, self.losses[-1])
             self._waiting.setdefault(objective, None)
         models = {call.function for call in split.model_calls if call.is_module}
         return {p for model in models if not model.training for p in model.parameters()}
 
     def _note_non_finite(self, end: Any) -> None:
-        models = [objective.model for objective in self.objectives.values()]
-        if finding := first_non_finite(end, models):
-            evidence = f"At step {len(self.updates) + 1}, {finding.evidence}"
-            self.non_finite = replace(finding, evidence=evidence)
+        with fork_rng(), np.errstate(all="ignore"):  # it runs some ops again, dropout too
+            fault = first_non_finite(end, [each.model for each in self.objectives.values()])
+        if fault:
+            self.non_finite = (
+                fault[0],
+                f"{fault[1]} That is at step {len(self.updates) + 1}.",
+                *fault[2:],
+            )
 
     def finish(self) -> None:
         """A script may stop at a NaN by itself, before it calls backward."""
@@ -178,6 +179,7 @@ class Watcher:
             self._note_non_finite(self.tape.latest)
         self.tape, self._pending = Tape(), {}  # to free their memory
 
+    @np.errstate(all="ignore")
     def settle(self) -> None:
         """See whether there has been an update since the last backward pass."""
         changes = {p: move(p.array, "cpu") - old.before for p, old in self._pending.items()}
@@ -215,14 +217,3 @@ def _writes(p: Tensor) -> tuple[Version, int]:
 
 def _dot(a: Array, b: Array) -> float:
     return float((a.astype("float64") * b).sum())
-
-
-@contextmanager
-def looking_away() -> Iterator[None]:
-    """What the watcher itself computes is not to be watched, and may overflow."""
-    saved, mode.watcher, mode.observer = (mode.watcher, mode.observer), None, None
-    try:
-        with np.errstate(all="ignore"):
-            yield
-    finally:
-        mode.watcher, mode.observer = saved

@@ -8,7 +8,8 @@ import itertools
 import os
 import sys
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -16,8 +17,9 @@ from types import FrameType
 from typing import Any
 
 from ... import nn
-from ...core.modes import is_grad_enabled
+from ...core.modes import is_grad_enabled, mode
 from ...core.tensor import Tensor, constant
+from ..running import map_tensors, tensors_in
 
 LIBRARIES = (
     f"{Path(__file__).parents[2]}{os.sep}",
@@ -75,11 +77,16 @@ class Tape:
         if is_grad_enabled():  # an evaluation would only fill the memory
             self._note(self._call(op, list(inputs), settings), output)
 
-    def call_module(self, run: Any, module: nn.Module, *args: Any, **options: Any) -> Any:
-        call = None if self.running else self._call(module, args, mapped(options, self.find))
+    def call(self, run: Any, *args: Any, **options: Any) -> Any:
+        """Make a call that the engine hands over, and note it if it is a module's."""
+        if not (args and isinstance(module := args[0], nn.Module)):
+            return run(*args, **options)
+        call = (
+            None if self.running else self._call(module, args[1:], map_tensors(options, self.find))
+        )
         self.running.append(module)
         try:
-            output = run(module, *args, **options)
+            output = run(*args, **options)
         finally:
             self.running.pop()
         if call and is_grad_enabled():
@@ -95,7 +102,7 @@ class Tape:
 
     def _call(self, function: Any, arguments: Any, settings: Any) -> Call:
         module = self.running[-1] if self.running else None
-        return Call(function, mapped(arguments, self.find), settings, their_line(), module)
+        return Call(function, map_tensors(arguments, self.find), settings, their_line(), module)
 
     def _note(self, call: Call, output: Any) -> None:
         since = min((x.since for x in call.inputs if isinstance(x, Value)), default=self.passes)
@@ -125,22 +132,18 @@ def numbers(x: Any) -> Tensor:
     return x.tensor if isinstance(x, Value) else x
 
 
-def mapped(data: Any, change: Callable[[Any], Any]) -> Any:
-    """The same tuples, lists and dicts, with each tensor or Value in them changed."""
-    if isinstance(data, Tensor | Value):
-        return change(data)
-    if isinstance(data, Mapping):
-        return {key: mapped(part, change) for key, part in data.items()}
-    if isinstance(data, tuple | list):
-        return getattr(data, "_make", type(data))([mapped(part, change) for part in data])
-    return data
-
-
 def parts(data: Any) -> list[Any]:
-    """The tensors and Values in it."""
-    found: list[Any] = []
-    mapped(data, found.append)
-    return found
+    return tensors_in(data, Tensor | Value)
+
+
+@contextmanager
+def showing_to(watcher: Any, observer: Any) -> Iterator[None]:
+    """Inside, the watcher makes every module call, and the observer sees every op."""
+    saved, mode.watcher, mode.observer = (mode.watcher, mode.observer), watcher, observer
+    try:
+        yield
+    finally:
+        mode.watcher, mode.observer = saved
 
 
 def their_line() -> str:
