@@ -64,6 +64,14 @@ def test_whatever_is_saved_comes_back(scratch, value):
     assert described(tinyres.load(scratch)) == described(value)
 
 
+def test_a_tensor_comes_back_ready_to_train_and_as_one(path):
+    weight = tinyres.ones(2, requires_grad=True)
+    tinyres.save({"a": weight, "b": weight, "c": weight.detach()}, path)
+    a, b, c = tinyres.load(path).values()
+    assert a is b and a.is_leaf and (a.requires_grad, c.requires_grad) == (True, False)
+    assert safetensors.numpy.load_file(path).keys() == {"a", "b", "c"}
+
+
 def test_names_that_collide_stay_apart(path):
     a, b, c, d = tinyres.arange(4)
     value = {"a.b": a, "a": {"b": b}, "__metadata__": c, 1: d, "1": a, "n": [2**100, -math.inf]}
@@ -72,7 +80,7 @@ def test_names_that_collide_stay_apart(path):
 
 
 def test_loaded_tensors_are_writable_and_apart_from_the_file(path):
-    tinyres.save(nn.Parameter(tinyres.ones(2)), str(path))
+    tinyres.save(tinyres.ones(2), str(path))
     loaded = tinyres.load(path, map_location=tinyres.device("cpu"), weights_only=True).add_(1)
     assert tinyres.load(path).tolist() == [1, 1]
     path.write_bytes(b"")
@@ -117,10 +125,12 @@ def test_a_pickle_is_refused_with_the_way_to_convert_it(path):
     assert_refused(tinyres.load, path, ValueError, "safetensors.torch.save_file")
 
 
-def test_a_file_from_torch_save_is_refused_with_the_way_to_convert_it(tmp_path):
+@pytest.mark.parametrize("zipped", [True, False])
+def test_a_file_from_torch_save_is_refused_with_the_way_to_convert_it(tmp_path, zipped):
     torch = pytest.importorskip("torch")
-    torch.save({"weight": torch.ones(2)}, tmp_path / "model.pt")
-    assert_refused(tinyres.load, tmp_path / "model.pt", ValueError, "safetensors.torch.save_file")
+    path = tmp_path / "model.pt"
+    torch.save({"weight": torch.ones(2)}, path, _use_new_zipfile_serialization=zipped)
+    assert_refused(tinyres.load, path, ValueError, "is a pickle.*safetensors.torch.save_file")
 
 
 def test_a_file_cut_off_anywhere_is_refused(path):

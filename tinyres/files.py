@@ -22,7 +22,6 @@ __all__ = ["load", "save", "write_atomically"]
 FilePath = str | os.PathLike[str]
 
 _FORMAT_VERSION = 1  # of the outline; a later release must still read every earlier one
-_PICKLES = b"PK\3\4", b"\x80\2", b"\x80\3", b"\x80\4", b"\x80\5"  # in a zip archive, or bare
 
 
 def save(obj: Any, f: FilePath) -> None:
@@ -31,9 +30,11 @@ def save(obj: Any, f: FilePath) -> None:
 
     from safetensors.numpy import save as to_bytes
 
-    arrays: dict[str, np.ndarray] = {}
-    outline = {"version": _FORMAT_VERSION, "outline": _outline(obj, "", arrays)}
-    write_atomically(Path(f).expanduser(), to_bytes(arrays, {"tinyres": json.dumps(outline)}))
+    tensors: dict[str, Tensor] = {}
+    header = {"version": _FORMAT_VERSION, "outline": _outline(obj, "", tensors, {})}
+    header["requires_grad"] = [key for key, tensor in tensors.items() if tensor.requires_grad]
+    arrays = {key: np.asarray(move(x.array, "cpu"), order="C") for key, x in tensors.items()}
+    write_atomically(Path(f).expanduser(), to_bytes(arrays, {"tinyres": json.dumps(header)}))
 
 
 def load(f: FilePath, map_location: Any = "cpu", *, weights_only: bool = True) -> Any:
@@ -47,22 +48,17 @@ def load(f: FilePath, map_location: Any = "cpu", *, weights_only: bool = True) -
     from safetensors import SafetensorError, safe_open
 
     path = Path(f).expanduser()
-    with path.open("rb") as file:  # it gives Python's own errors, which name the file
-        start = file.read(9)
-    if start.startswith(_PICKLES) and start[8:] != b"{":  # there, safetensors' header begins
+    if _is_a_pickle(path):
         raise ValueError(
-            f"{path} is a pickle, as torch.save writes. It can run code, so tinyres does not open "
-            "it. Convert its state dict in PyTorch: safetensors.torch.save_file(torch.load(OLD), NEW)"
+            f"{path} is a pickle, as PyTorch's torch.save writes, and could run code. Convert its "
+            "state dict in PyTorch, with safetensors.torch.save_file(torch.load(OLD), NEW)"
         )
     try:
-        with safe_open(path, "numpy") as safe:
-            found = {key: from_numpy(safe.get_tensor(key)) for key in safe.keys()}  # noqa: SIM118
-            header = (safe.metadata() or {}).get("tinyres")
+        with safe_open(path, "numpy") as file:
+            found = {key: from_numpy(file.get_tensor(key)) for key in file.keys()}  # noqa: SIM118
+            header = (file.metadata() or {}).get("tinyres")
     except SafetensorError as error:
-        raise ValueError(
-            f"{path} is cut off, or not a safetensors file ({error}). "
-            "From PyTorch, write one with safetensors.torch.save_file(model.state_dict(), path)"
-        ) from error
+        raise ValueError(f"{path} is cut off, or not a safetensors file ({error})") from error
     except (TypeError, AttributeError) as error:
         raise ValueError(
             f"{path} has a dtype that tinyres lacks ({error}): save each tensor's .float()"
@@ -74,10 +70,20 @@ def load(f: FilePath, map_location: Any = "cpu", *, weights_only: bool = True) -
     try:
         saved = json.loads(header)
         if saved["version"] <= _FORMAT_VERSION:
+            for key in saved.get("requires_grad", ()):
+                tensors[key].requires_grad_()
             return _restore(saved["outline"], tensors)
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         raise ValueError(f"{path} is damaged: its outline does not match its tensors") from error
     raise ValueError(f"{path} has format version {saved['version']}: upgrade tinyres to read it")
+
+
+def _is_a_pickle(path: Path) -> bool:
+    """torch.save writes a zip archive that starts with data.pkl, or once wrote a bare pickle."""
+    with path.open("rb") as file:  # it gives Python's own errors, which name the file
+        start = file.read(300)
+    is_bare = start[:1] == b"\x80" and start[8:9] not in (b"{", b"")  # { begins safetensors' header
+    return is_bare or (start.startswith(b"PK") and b"data.pkl" in start)
 
 
 def _placed(tensor: Tensor, where: Any) -> Tensor:
@@ -86,19 +92,19 @@ def _placed(tensor: Tensor, where: Any) -> Tensor:
     return tensor.to((where.get("cpu") if isinstance(where, Mapping) else where) or "cpu")
 
 
-def _outline(value: Any, name: str, arrays: dict[str, np.ndarray]) -> Any:
-    """The value as JSON, with each tensor replaced by the name that it gets in `arrays`."""
+def _outline(value: Any, name: str, tensors: dict[str, Tensor], keys: dict[int, str]) -> Any:
+    """The value as JSON, with each tensor replaced by its key. `keys` has the first of each."""
     if isinstance(value, Tensor):
         key = name.removesuffix(".") or "tensor"
-        while key in arrays or key == "__metadata__":  # {"a.b": x} beside {"a": {"b": y}}
+        while key in tensors or key == "__metadata__":  # {"a.b": x} beside {"a": {"b": y}}
             key += "'"
-        arrays[key] = np.asarray(move(value.array, "cpu"), order="C")
-        return {"tensor": key}
+        tensors[key] = value
+        return {"tensor": keys.setdefault(id(value), key)}  # one tensor in two places stays one
     if isinstance(value, Mapping):  # as pairs, because JSON would turn integer keys into strings
-        pairs = value.items()
-        return {"dict": [[_outline(x, f"{name}{k}.", arrays) for x in (k, v)] for k, v in pairs]}
+        pairs = [[_outline(x, f"{name}{p[0]}.", tensors, keys) for x in p] for p in value.items()]
+        return {"dict": pairs}
     if isinstance(value, list | tuple):
-        items = [_outline(item, f"{name}{index}.", arrays) for index, item in enumerate(value)]
+        items = [_outline(item, f"{name}{i}.", tensors, keys) for i, item in enumerate(value)]
         return {"list" if isinstance(value, list) else "tuple": items}
     if isinstance(value, np.generic):
         return value.item()

@@ -59,7 +59,7 @@ def test_the_batch_that_a_folder_lacks_is_named(tmp_path, write, refused, cifar_
 
 def test_the_pickled_version_is_refused(tmp_path, refused, tar_bytes):
     (tmp_path / "cifar-10-python.tar.gz").write_bytes(tar_bytes({"data_batch_1": b"\x80\x02."}))
-    refused(load, tmp_path / "cifar-10-python.tar.gz", "expected the binary version")
+    refused(load, tmp_path / "cifar-10-python.tar.gz", "Get the binary version")
 
 
 @pytest.mark.parametrize(("size", "kind"), [(-512, tarfile.REGTYPE), (0, tarfile.GNUTYPE_SPARSE)])

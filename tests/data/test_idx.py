@@ -25,10 +25,10 @@ def test_gzip_is_known_by_content_not_by_name(tmp_path, name, pack):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (b"", "empty or cut off"),
+        (b"", "cut off"),
         (b"<html>Not found</html>", "not an IDX file"),
         (b"\0\0\x07\x01\0\0\0\0", "not an IDX file"),
-        (VALID[:6], "cut off inside"),
+        (VALID[:6], "cut off"),
         (VALID[:-1], "promises 3 bytes, but 2"),
         (VALID + b"d", "promises 3 bytes, but 4"),
         (struct.pack(">HBB3I", 0, 8, 3, 10**9, 10**9, 10**9), "promises 1,000,000,000,000"),
@@ -58,8 +58,8 @@ def test_a_folder_loads_under_each_usual_spelling(tmp_path, write, idx_files, se
 @pytest.mark.parametrize(
     ("name", "array", "cause"),
     [
-        ("train-labels-idx1-ubyte", np.zeros(11, "u1"), r"train-labels.*12 images.*\(11,\)"),
-        ("t10k-images-idx3-ubyte", np.full((6, 5, 4), np.nan), "t10k-images.*NaN"),
+        ("train-labels-idx1-ubyte", np.zeros(11, "u1"), r"training part.*12 images.*\(11,\)"),
+        ("t10k-images-idx3-ubyte", np.full((6, 5, 4), np.nan), "test part.*NaN"),
         ("t10k-images-idx3-ubyte", np.zeros((6, 4, 4)), r"test images \(1, 4, 4\)"),
     ],
 )

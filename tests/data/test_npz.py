@@ -1,4 +1,5 @@
 import io
+import unicodedata
 import zipfile
 
 import numpy as np
@@ -57,6 +58,38 @@ def test_labels_are_numbered_from_zero(save, labels):
     data = load(save(**keras(y=labels)))
     assert data.classes == 3
     np.testing.assert_array_equal(data.y_train, Y.astype(np.int64), strict=True)
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [
+        *(
+            form.format
+            for form in ("{} ", " {}", "{}\r\n", "\t{}", "{}\xa0", "\ufeff{}", "{}\u200b")
+        ),
+        lambda name: unicodedata.normalize("NFD", name),
+        lambda name: name.replace(" ", "  "),
+    ],
+)
+@pytest.mark.parametrize("as_bytes", [False, True])
+def test_labels_that_look_the_same_are_one_class(save, spell, as_bytes):
+    clean = np.array(["3", "café", "ice cream"])[Y]
+    untidy = np.array([spell(name) if row % 2 else name for row, name in enumerate(clean)])
+    untidy = np.char.encode(untidy, "utf-8") if as_bytes else untidy
+    for part in ("y_train", "y_test"):
+        data = load(
+            save(**{"x_train": X, "y_train": clean, "x_test": X, "y_test": clean} | {part: untidy})
+        )
+        assert data.y_train.tolist() == data.y_test.tolist() == Y.tolist()
+    assert load(save(x=X, y=untidy)).x_test.tolist() == load(save(x=X, y=Y)).x_test.tolist()
+
+
+def test_numbers_in_one_part_may_be_text_in_the_other(save):
+    assert load(save(**keras() | {"y_test": ["2 ", "0"] * 3})).y_test.tolist() == [2, 0] * 3
+
+
+def test_letters_in_both_cases_are_classes_of_their_own(save):
+    assert load(save(x=X, y=np.array(["A", "a", "b"])[Y])).classes == 3
 
 
 @pytest.mark.parametrize(
@@ -151,10 +184,15 @@ def test_rows_sorted_by_class_are_split_fairly(save):
         ({"x": X, "y": Y + 1j}, "whole numbers or strings"),
         ({"x": X, "y": np.ones((30, 3))}, "not one-hot"),
         ({"x": X, "y": np.tile([2, -1], (30, 1))}, "not one-hot"),
+        ({"x": X, "y": np.array(["Cat", "cat", "dog"])[Y]}, "'Cat' and 'cat' may be one class"),
+        ({"x": X, "y": np.array(["3", "3.0", "4"])[Y]}, "'3' and '3.0' may be one class"),
+        ({"x": X, "y": np.array(["3", "03", "4"])[Y]}, "'03' and '3' may be one class"),
+        ({"x": X, "y": np.array(["3", "３", "4"])[Y]}, "may be one class"),
+        ({"x": X, "y": np.array(["3", " ", "4"])[Y]}, "the label ' ' names no class"),
         ({"x": X, "y": 0 * Y}, "two classes"),
         ({"x": X, "y": np.arange(30)}, "no test label"),
         ({"x": X, "y": Y.astype(object)}, "y: holds Python objects"),
-        (keras() | {"y_test": Y}, "x_test and y_test: there are 6 images"),
+        (keras() | {"y_test": Y}, r"the test part: there are 6 images.*\(30,\)"),
         (keras(x=X * 1e-30) | {"x_test": X[:6] * 1e30}, "too far apart"),
     ],
 )

@@ -199,7 +199,7 @@ def test_torchvision_reads_the_folder_that_the_script_names(run, project):
         ("T.Normalize([0.5], [0.5])(torch.ones(1, 4, 4).byte())", "needs floats"),
         ("T.v2.ToDtype(torch.uint8, scale=True)(torch.ones(1))", "from uint8 to floats"),
         ("datasets.MNIST('.')", "MNIST.raw lacks mnist: pass download=True"),
-        ("datasets.CIFAR10('data')", "cifar-10-batches-py: this is CIFAR's Python edition"),
+        ("datasets.CIFAR10('data')", "data: this is CIFAR's Python edition"),
     ],
 )
 def test_torchvision_refuses(run, project, call, message):

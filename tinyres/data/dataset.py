@@ -1,5 +1,6 @@
 """A data set ready for training: classes numbered from 0, and inputs of mean 0 and variance 1."""
 
+import re
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -51,9 +52,20 @@ def number_classes(train: np.ndarray, test: np.ndarray) -> tuple[np.ndarray, np.
     y_train, y_test = np.split(ranks.astype(np.int64), [len(train)])
     if len(distinct) < 2:
         raise ValueError(f"every label is {distinct[0]}; a classifier needs two classes or more")
+    refuse_two_spellings(distinct.tolist() if distinct.dtype.kind == "U" else [])
     if not np.isin(y_test, y_train).any():
         raise ValueError("no test label occurs among the training labels; labels must name classes")
     return y_train, y_test, len(distinct)
+
+
+def refuse_two_spellings(labels: list[str]) -> None:
+    """Cat and cat, or 3 and 3.0, may be one class or two. A and a are two letters."""
+    seen: dict[object, str] = {}
+    for label in labels:
+        whole = re.fullmatch(r"([-+]?\d+)([.,]0*)?", label)
+        meaning = int(whole[1]) if whole else label.casefold() if len(label) > 1 else label
+        if (first := seen.setdefault(meaning, label)) != label:
+            raise ValueError(f"the labels {first!r} and {label!r} may be one class: rename one")
 
 
 def channel_statistics(images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -7,12 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .cifar import PYTHON_EDITION, cifar_batches, find_cifar
-from .files import as_path
-from .idx import TEST_FILES, TRAIN_FILES, find_idx, read_idx
+from .cifar import PYTHON_EDITION, find_cifar, read_cifar_set
+from .idx import TEST_FILES, TRAIN_FILES, find_idx, read_idx_part
 
-TIMEOUT_SECONDS = 20  # of silence, in each try
-RETRIES = 2
+RETRIES, TIMEOUT_SECONDS = 2, 20  # the seconds are of silence, in each try
 
 
 class Remote(NamedTuple):
@@ -48,19 +46,15 @@ REMOTES = {
 
 def read_published(name: str, place: str, train: bool, download: bool) -> tuple[np.ndarray, ...]:
     """The uint8 images and the labels of one part, as stored in a folder of the caller's choice."""
-    folder = as_path(place)
-    if download:
-        fetch(name, folder)
+    folder = fetch(name, Path(place).expanduser()) if download else Path(place).expanduser()
     if name == "cifar10" and (found := find_cifar(folder)):
-        *batches, test = cifar_batches(found)
-        return tuple(map(np.concatenate, zip(*batches, strict=True))) if train else test
-    files = [file for part in (TEST_FILES, TRAIN_FILES)[train] if (file := find_idx(folder, part))]
-    if len(files) < 2:
-        for path in folder.glob("cifar-10-[bp]*py*") if name == "cifar10" else ():
-            raise ValueError(f"{path}: {PYTHON_EDITION}")
+        return read_cifar_set(found)[not train]
+    if name == "cifar10" and any(folder.glob("cifar-10-*py*")):
+        raise ValueError(f"{folder}: {PYTHON_EDITION}")
+    if name == "cifar10" or not find_idx(folder, (files := (TEST_FILES, TRAIN_FILES)[train])[0]):
         wanted = ", ".join(REMOTES[name].md5s)
         raise FileNotFoundError(f"{folder} lacks {name}: pass download=True, or put in {wanted}")
-    return tuple(map(read_idx, files))
+    return read_idx_part(folder, files)
 
 
 def fetch(name: str, folder: Path | None = None) -> Path:
@@ -71,9 +65,11 @@ def fetch(name: str, folder: Path | None = None) -> Path:
     import pooch
 
     # One folder for each set, because MNIST and Fashion-MNIST use the same file names.
-    folder = folder or as_path(os.environ.get("TINYRES_DATA") or pooch.os_cache("tinyres")) / name
+    cache = os.environ.get("TINYRES_DATA") or pooch.os_cache("tinyres")
+    folder = folder or Path(cache, name).expanduser()
     url, md5s = REMOTES[name]
-    missing = [file for file in md5s if not is_cached(folder, file)]
+    missing = [file for file in md5s if not find_idx(folder, file.removesuffix(".gz"))]
+    missing = [] if name == "cifar10" and find_cifar(folder) else missing
     checksums = {file: f"md5:{md5}" for file, md5 in md5s.items()}
     site = pooch.Pooch(folder, url, checksums, retry_if_failed=RETRIES)
     for done, file in enumerate(missing):
@@ -87,8 +83,3 @@ def fetch(name: str, folder: Path | None = None) -> Path:
             raise ValueError(f"{file}: the download has the wrong checksum; {remedy}") from error
         sys.audit("tinyres.download", folder / file)  # so that it outlasts a watched script
     return folder
-
-
-def is_cached(folder: Path, file: str) -> bool:
-    found = find_idx(folder, file.removesuffix(".gz")) if "-idx" in file else find_cifar(folder)
-    return found is not None

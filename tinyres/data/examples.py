@@ -1,11 +1,12 @@
 """From arrays as people store them to one form: (N, C, H, W) images, each with one label."""
 
+import unicodedata
 from typing import NamedTuple
 
 import numpy as np
 
 REAL_KINDS = "biuf"  # NumPy's dtype kinds for bool, signed, unsigned and float
-TEXT_KINDS = "SU"
+TEXT_KINDS = "SU"  # bytes and strings
 MAX_COLOURS = 4  # red, green, blue and alpha
 HOLD_OUT_EVERY = 5
 
@@ -16,8 +17,7 @@ class Examples(NamedTuple):
 
 
 def as_examples(x: np.ndarray, y: np.ndarray) -> Examples:
-    images = as_images(x)
-    return Examples(images, as_labels(y, count=len(images)))
+    return Examples(as_images(x), as_labels(y, count=len(x)))
 
 
 def as_images(x: np.ndarray) -> np.ndarray:
@@ -29,10 +29,8 @@ def as_images(x: np.ndarray) -> np.ndarray:
             f"the images have shape {x.shape}; expected a non-empty "
             "(N, features), (N, H, W), (N, C, H, W) or (N, H, W, C)"
         )
-    if x.ndim == 2:
-        x = x[:, None, None, :]
-    elif x.ndim == 3:
-        x = x[:, None, :, :]
+    if x.ndim < 4:  # one channel, and for flat features one row
+        x = x.reshape(len(x), 1, -1, x.shape[-1])
     elif has_channels_last(x.shape):
         x = x.transpose(0, 3, 1, 2)
 
@@ -67,10 +65,19 @@ def as_labels(y: np.ndarray, count: int) -> np.ndarray:
     if y.dtype.kind == "f" and not (np.isfinite(y).all() and (y == np.floor(y)).all()):
         raise ValueError("the labels hold fractions, NaN or infinity; each must name a class")
     if y.size == count:
-        return y.reshape(count)
+        return np.vectorize(tidy)(y.ravel()) if y.dtype.kind in TEXT_KINDS else y.ravel()
     if y.dtype.kind in TEXT_KINDS or not (np.isin(y, (0, 1)).all() and (y.sum(1) == 1).all()):
         raise ValueError(f"the labels have shape {y.shape}, but their rows are not one-hot")
     return y.argmax(axis=1)
+
+
+def tidy(label: str | bytes) -> str:
+    """Labels that look the same are: stray spaces, invisible marks and the form of an é aside."""
+    text = label if isinstance(label, str) else label.decode("utf-8", "backslashreplace")
+    visible = "".join(sign for sign in text if unicodedata.category(sign) != "Cf")
+    if (text := " ".join(unicodedata.normalize("NFC", visible).split())) in ("", "nan"):
+        raise ValueError(f"the label {label!r} names no class; leave out those images, or name it")
+    return text
 
 
 def split(examples: Examples) -> tuple[Examples, Examples]:

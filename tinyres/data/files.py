@@ -16,10 +16,6 @@ MAX_EXPANSION = 100
 HARMLESS_SIZE = 128 * MIB
 
 
-def as_path(path: str | os.PathLike[str]) -> Path:
-    return Path(os.path.expanduser(path))
-
-
 def find_file(folder: Path, *names: str) -> Path | None:
     """The first of these names that is a file in the folder, with or without `.gz`."""
     candidates = (folder / (name + suffix) for name in names for suffix in ("", ".gz"))
@@ -27,7 +23,7 @@ def find_file(folder: Path, *names: str) -> Path | None:
 
 
 @contextmanager
-def blame(source: str | Path) -> Iterator[None]:
+def blame(source: str | os.PathLike[str]) -> Iterator[None]:
     """Turn whatever goes wrong inside into one line that starts with the file's name."""
     try:
         yield
@@ -40,14 +36,12 @@ def blame(source: str | Path) -> Iterator[None]:
 
 def check_expansion(path: Path, unpacked_size: int) -> None:
     if unpacked_size > max(HARMLESS_SIZE, MAX_EXPANSION * path.stat().st_size):
-        raise ValueError(
-            f"unpacks to over {MAX_EXPANSION} times its size; if it is sound, store it uncompressed"
-        )
+        raise ValueError(f"unpacks to over {MAX_EXPANSION} times its size; store it uncompressed")
 
 
-def read_unpacked(path: Path) -> bytearray:
+def read_unpacked(name: str | os.PathLike[str]) -> bytearray:
     """The file's bytes, gunzipped if they start like gzip. Names often say otherwise."""
-    content = bytearray()
+    path, content = Path(os.path.expanduser(name)), bytearray()
     with path.open("rb") as file:
         stream = gzip.GzipFile(fileobj=file) if file.peek().startswith(GZIP_MAGIC) else file
         while chunk := stream.read(MIB):
@@ -58,7 +52,7 @@ def read_unpacked(path: Path) -> bytearray:
 
 def read_source(path: str | os.PathLike[str]) -> str:
     """The text of a person's program, decoded as Python would. A BOM or CRLF changes nothing."""
-    content = as_path(path).read_bytes()
+    content = Path(path).read_bytes()
     try:
         if b"\0" not in content:  # UTF-16 has a zero beside every plain letter
             return decode_source(content)

@@ -11,8 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from .examples import Examples, as_images, as_labels
-from .files import as_path, blame, find_file, read_unpacked
+from .files import blame, find_file, read_unpacked
 
 DTYPES = {0x08: ">u1", 0x09: ">i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 TRAIN_FILES = ("train-images-idx3-ubyte", "train-labels-idx1-ubyte")
@@ -21,22 +20,15 @@ TEST_FILES = ("t10k-images-idx3-ubyte", "t10k-labels-idx1-ubyte")
 
 def read_idx(path: str | os.PathLike[str]) -> np.ndarray:
     """The array in one IDX file, gzipped or not, in this machine's byte order."""
-    path = as_path(path)
     with blame(path):
         return parse_idx(read_unpacked(path))
 
 
 def parse_idx(content: bytearray) -> np.ndarray:
-    if len(content) < 4:
-        raise ValueError(f"empty or cut off: {len(content)} bytes are too few for an IDX header")
-    zeros, type_code, ndim = struct.unpack_from(">HBB", content)
+    zeros, type_code, ndim = struct.unpack_from(">HBB", content)  # it raises if they are cut off
     if zeros != 0 or type_code not in DTYPES:
         raise ValueError(f"not an IDX file: it starts with the bytes {content[:4].hex(' ')}")
-    header_size = 4 + 4 * ndim
-    if len(content) < header_size:
-        raise ValueError("cut off inside its IDX header")
-
-    shape = struct.unpack_from(f">{ndim}I", content, offset=4)
+    shape, header_size = struct.unpack_from(f">{ndim}I", content, offset=4), 4 + 4 * ndim
     dtype = np.dtype(DTYPES[type_code])
     promised, present = math.prod(shape) * dtype.itemsize, len(content) - header_size
     if promised != present:
@@ -50,19 +42,6 @@ def find_idx(folder: Path, name: str) -> Path | None:
     return find_file(folder, name, name.replace("-idx", ".idx"))
 
 
-def holds_idx(folder: Path) -> bool:
-    return any(find_idx(folder, name) for name in TRAIN_FILES + TEST_FILES)
-
-
-def read_idx_folder(folder: Path) -> tuple[Examples, Examples]:
-    return read_pair(folder, TRAIN_FILES), read_pair(folder, TEST_FILES)
-
-
-def read_pair(folder: Path, names: tuple[str, str]) -> Examples:
-    # A file that is not found keeps its usual name, for the error to show.
-    image_file, label_file = (find_idx(folder, name) or folder / name for name in names)
-    x, y = read_idx(image_file), read_idx(label_file)
-    with blame(image_file):
-        images = as_images(x)
-    with blame(label_file):
-        return Examples(images, as_labels(y, count=len(images)))
+def read_idx_part(folder: Path, names: tuple[str, str]) -> tuple[np.ndarray, ...]:
+    """The images and the labels. A file that is not found keeps its usual name, for the error."""
+    return tuple(read_idx(find_idx(folder, name) or folder / name) for name in names)

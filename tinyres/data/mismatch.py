@@ -11,7 +11,8 @@ from .examples import Examples
 
 
 def mismatches(train: Examples, test: Examples) -> Iterator[str]:
-    known, asked = np.unique(train.labels), np.unique(test.labels)
+    labels = np.concatenate([train.labels, test.labels])  # of one dtype, if only one part has text
+    known, asked = map(np.unique, np.split(labels, [len(train.labels)]))
     if len(unseen := np.setdiff1d(asked, known)):
         yield (
             f"the training labels are {listed(known)} but the test labels are {listed(asked)}: "
@@ -30,12 +31,9 @@ def differ_in_scale(train: np.ndarray, test: np.ndarray) -> bool:
     Each part's outer tenths are left out, so that a blank image or an outlier decides nothing.
     """
     margin = min(float(part.max()) - float(part.min()) for part in (train, test)) / 4
-    for extreme in (np.min, np.max):
-        by_image = (extreme(part, axis=(1, 2, 3)).astype(np.float64) for part in (train, test))
-        lows, highs = zip(*(np.quantile(values, [0.1, 0.9]) for values in by_image), strict=True)
-        if max(lows) - min(highs) > margin:
-            return True
-    return False
+    extremes = ([part.min((1, 2, 3)), part.max((1, 2, 3))] for part in (train, test))
+    lows, highs = np.stack([np.quantile(np.double(x), [0.1, 0.9], axis=1) for x in extremes], 1)
+    return bool((lows.max(0) - highs.min(0) > margin).any())  # each is (part, darkest or brightest)
 
 
 def span(images: np.ndarray) -> str:
@@ -44,11 +42,7 @@ def span(images: np.ndarray) -> str:
 
 def listed(labels: np.ndarray) -> str:
     """Sorted, distinct labels: 1..10, or the first few."""
-    if labels.dtype.kind in "SU":
-        names = [repr(label) for label in labels.tolist()]
-    else:
-        numbers = [int(label) for label in labels]
-        if numbers[-1] - numbers[0] + 1 == len(numbers) > 2:
-            return f"{numbers[0]}..{numbers[-1]}"
-        names = [str(number) for number in numbers]
-    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
+    names = labels.tolist() if labels.dtype.kind == "U" else [int(label) for label in labels]
+    if labels.dtype.kind != "U" and names[-1] - names[0] + 1 == len(names) > 2:
+        return f"{names[0]}..{names[-1]}"
+    return ", ".join(map(repr, names[:5])) + f" and {len(names) - 5} more" * (len(names) > 5)

@@ -1,25 +1,34 @@
 """From a name or a path to the reader that understands it."""
 
 import os
+import re
 import warnings
+from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
+from typing import Any
 
-from .cifar import BATCH_FILES, PYTHON_EDITION, PYTHON_EDITION_NAMES, find_cifar, read_cifar_set
+from .cifar import BATCH_FILES, PYTHON_EDITION, find_cifar, read_cifar_set
 from .dataset import Dataset, make_dataset
 from .download import REMOTES, fetch
-from .examples import Examples
-from .files import as_path, blame
-from .idx import TRAIN_FILES, holds_idx, read_idx_folder
+from .examples import as_examples, split
+from .files import blame
+from .idx import TEST_FILES, TRAIN_FILES, find_idx, read_idx_part
 from .mismatch import mismatches
 from .npz import read_npz
 
 NAMES = ("digits", *REMOTES)
-TABLES = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".csv.zip")
 TABLE_ADVICE = (  # without comments=None, a row that starts with #N/A would be dropped in silence
     "CSV tables are not read; save the numbers as an .npz file. With a header row, and labels in "
     "the first column: t = np.loadtxt(FILE, delimiter={!r}, skiprows=1, comments=None, "
     """quotechar='"', encoding='latin-1'); np.savez('mine.npz', x=t[:, 1:], y=t[:, 0])"""
 )
+ADVICE = {  # for other files that people often have, by their names
+    r"cifar-10+-(python|batches-py).*|data_batch_\d|test_batch": PYTHON_EDITION,
+    r".*\.npz": "name this file, not its folder",
+    r".*\.csv(\.gz|\.zip)?": TABLE_ADVICE.format(","),
+    r".*\.tsv(\.gz)?": TABLE_ADVICE.format("\t"),
+}
 
 
 def load(source: str | os.PathLike[str] = "digits", *, standardize: bool = True) -> Dataset:
@@ -33,10 +42,14 @@ def load(source: str | os.PathLike[str] = "digits", *, standardize: bool = True)
     >>> digits.x_train.shape, digits.x_test.shape, digits.classes
     ((1438, 1, 8, 8), (359, 1, 8, 8), 10)
     """
-    path = locate(source)
-    train, test = read_folder(path) if path.is_dir() else read_file(path)
+    parts = read(path := locate(source))
     name = str(source) if source in NAMES else Path(os.path.abspath(path)).name
     with blame(path):
+        examples = []
+        for role, part in zip(("training", "test"), parts, strict=False):
+            with blame(f"the {role} part") if len(parts) == 2 else nullcontext():
+                examples.append(as_examples(*part))
+        train, test = examples if len(examples) == 2 else split(*examples)
         doubts = list(mismatches(train, test))  # of the values as stored
         dataset = make_dataset(name, train, test, standardize)
     for doubt in doubts:
@@ -49,47 +62,28 @@ def locate(source: str | os.PathLike[str]) -> Path:
         return Path(__file__).with_name("digits.npz")
     if source in REMOTES:
         return fetch(str(source))
-    path = as_path(source)
+    path = Path(os.path.expanduser(source))
     if not path.exists():
         raise FileNotFoundError(f"{path}: not a file, a folder or one of {', '.join(NAMES)}")
     return path
 
 
-def read_folder(folder: Path) -> tuple[Examples, Examples]:
-    cifar, idx = find_cifar(folder), holds_idx(folder)
+def read(path: Path) -> Sequence[tuple[Any, ...]]:
+    """The images and labels as stored: of the whole set, or of its training and test parts."""
+    cifar, idx = find_cifar(path), any(find_idx(path, name) for name in TRAIN_FILES + TEST_FILES)
     if cifar and idx:
-        raise ValueError(f"{folder}: holds both IDX and CIFAR-10 files; give each its own folder")
-    if cifar:
-        return read_cifar_set(cifar)
+        raise ValueError(f"{path}: holds both IDX and CIFAR-10 files; give each its own folder")
     if idx:
-        return read_idx_folder(folder)
-    for path in sorted(folder.iterdir()):
-        if path.suffix.lower() == ".npz":
-            raise FileNotFoundError(f"{folder}: holds {path.name}; name that file, not its folder")
-    for path in sorted(folder.iterdir()):
-        refuse_known_format(path)
-    raise FileNotFoundError(
-        f"{folder}: holds neither IDX files such as {TRAIN_FILES[0]} "
-        f"nor CIFAR-10 binary files such as {BATCH_FILES[0]}"
+        return read_idx_part(path, TRAIN_FILES), read_idx_part(path, TEST_FILES)
+    if cifar or path.name.lower().endswith((".tar", ".tar.gz", ".tgz")):
+        return read_cifar_set(cifar or path)
+    if path.suffix.lower() == ".npz":
+        return list(read_npz(path))
+    for each in sorted(path.iterdir()) if path.is_dir() else [path]:
+        for names, advice in ADVICE.items():
+            if re.fullmatch(names, each.name, re.IGNORECASE):
+                raise ValueError(f"{each}: {advice}")
+    raise (FileNotFoundError if path.is_dir() else ValueError)(
+        f"{path}: neither IDX files such as {TRAIN_FILES[0]}, CIFAR-10's such as {BATCH_FILES[0]}, "
+        "its .tar.gz nor an .npz file; for IDX or .bin files, name their folder"
     )
-
-
-def read_file(path: Path) -> tuple[Examples, Examples]:
-    name = path.name.lower()
-    if name.endswith(".npz"):
-        return read_npz(path)
-    refuse_known_format(path)
-    if name.endswith((".tar", ".tar.gz", ".tgz")):
-        return read_cifar_set(path)
-    raise ValueError(
-        f"{path}: not an .npz file or a CIFAR-10 .tar.gz; for IDX or .bin files, name their folder"
-    )
-
-
-def refuse_known_format(path: Path) -> None:
-    """People often have these two, so say what to do with them."""
-    if PYTHON_EDITION_NAMES.fullmatch(path.name):
-        raise ValueError(f"{path}: {PYTHON_EDITION}")
-    if path.name.lower().endswith(TABLES):
-        delimiter = "\t" if ".tsv" in path.name.lower() else ","
-        raise ValueError(f"{path}: {TABLE_ADVICE.format(delimiter)}")
