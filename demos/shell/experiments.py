@@ -13,6 +13,7 @@ from .networks import FOR_BRANCHES, Network, Settings, describe
 
 Experiment = tuple[str, Settings]  # in words, and the settings to change
 
+IMPLIED = ("block", "order", "norm")  # by other flags, so a change spells them out
 KAIMING = {"init": "kaiming", "gain": 1.0}
 SKIPS = {"block": "residual", "branch_scale": "auto"}
 FIXES: list[tuple[str, str, Settings]] = [  # the remedy that each stands for. Small changes first
@@ -29,10 +30,9 @@ FIXES: list[tuple[str, str, Settings]] = [  # the remedy that each stands for. S
 def suggest(network: Network, flow: Flow, measure: Callable[[Network], Flow]) -> Experiment:
     """A fix that makes the network better, or a way to break a healthy one, or else no change."""
     for words, changes in _breaks(network) if flow.healthy else _fixes(network, flow):
-        typed = {"block"} if network.init in FOR_BRANCHES else ()  # or it would go with its --init
-        changes = {k: v for k, v in changes.items() if getattr(network, k) != v or k in typed}
+        changes = {k: v for k, v in changes.items() if getattr(network, k) != v or k in IMPLIED}
         with suppress(ValueError):  # not every flag goes with every network
-            found = measure(describe(**fewest_settings(network) | changes)) if changes else flow
+            found = measure(describe(**fewest_settings(network) | changes))
             if flow.healthy and not found.healthy:
                 return f"To break it, {words}", changes
             if is_better(found, flow):
@@ -53,8 +53,9 @@ def _fixes(network: Network, flow: Flow) -> Iterator[Experiment]:
 
 
 def _breaks(network: Network) -> Iterator[Experiment]:
-    plain: Settings = {"block": "plain", "branch_scale": 1.0}
-    yield "take the skip connections out", plain
+    kept = {"order": network.order} if network.order.endswith("norm") else {}
+    kept |= {"norm": network.norm} if network.norm != "none" else {}
+    yield "take the skip connections out", {"block": "plain", "branch_scale": 1.0, **kept}
     if network.init in FOR_BRANCHES:
         yield "use Kaiming's initializer alone", {"init": "kaiming", "block": "residual"}
     yield "double the weights", {"gain": 2 * network.gain}

@@ -4,7 +4,7 @@ import warnings
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import partial
 from itertools import product
 
 import tinyres
@@ -92,9 +92,13 @@ def run(args: Namespace, mlp: Callable[..., nn.Module], lesson: Mapping[str, Set
             flows.append(measure_flow(build(), x, y, predict=theory, advise=False, trained=trained))
         return over_seeds(flows)
 
-    @cache  # one network's fix is often the next network
+    known: dict[Network, Flow] = {}  # one network's fix is often the next network
+
     def flow_of(net: Network) -> Flow:
-        return measured(net.builder(x, data.classes, mlp=mlp), args.theory and net in nets.values())
+        if net not in known:
+            build = net.builder(x, data.classes, mlp=mlp)
+            known[net] = measured(build, args.theory and net in nets.values())
+        return known[net]
 
     def built_in(name: str, recipe: Recipe) -> Found:
         net, build = nets.get(name), builders[name]

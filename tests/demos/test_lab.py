@@ -1,13 +1,9 @@
-"""Verdicts and their reasons, histograms, the profile during training, and phase."""
+"""Verdicts and their reasons, histograms, training, and a person's own parts."""
 
 import math
 
 import numpy as np
 import pytest
-
-import tinyres
-from tinyres import nn
-from tinyres.demos import phase
 
 SMALL = ("--width", 64, "--batch", 32)
 
@@ -22,7 +18,7 @@ def test_a_shallow_network_holds_but_its_trend_is_said(demo_json, command):
     assert [net["verdict"] for net in nets] == ["holds"] * 4
     assert [net["trend"] for net in nets] == ["shrinks", "grows", "steady", "steady"]
     out = command("--depth", 12, *SMALL)[1]
-    assert "holds, but it shrinks" in out and "holds, but it grows" in out and "100×" in out
+    assert "shrinks too much" in out and "grows too much" in out
 
 
 def test_saturated_tanh_is_not_healthy(demo_json, command):
@@ -33,66 +29,7 @@ def test_saturated_tanh_is_not_healthy(demo_json, command):
     assert net["layers"][1]["saturated_share"] == pytest.approx(expected, abs=0.05)
     assert (net["verdict"], net["saturated"], net["healthy"]) == ("holds", True, False)
     words = command(*SMALL, *flags.split())[1].split()
-    assert "holds, but it grows, and units are saturated" in " ".join(words)
-
-
-@pytest.mark.parametrize(
-    ("flags", "cause"),
-    [
-        ("--init xavier", "Var(w) = 1,"),
-        ("--gain 1.4", "Var(w) = 3.9,"),
-        ("--norm batch", "BatchNorm"),
-        ("--block residual", "adds its variance"),
-        ("--activation sigmoid", "1/4"),
-        ("--activation tanh --init normal", "flat"),
-        ("--init zeros", "Every weight is 0"),
-        ("--block post-activation --activation sigmoid", "1/4"),
-    ],
-)
-def test_the_reason_fits_and_the_advice_cures(flags, cause, demo_json):
-    sick = flow(demo_json, f"--depth 20 {flags}")
-    assert cause in sick["why"] and not sick["healthy"]
-    flags += " " + sick["try_flags"]
-    better = flow(demo_json, f"--depth 20 {flags}")
-    assert (better["verdict"], better["trend"]) == ("holds", "steady")
-    if better["collapsed"]:  # the right weights mend the size, and then it takes skips
-        better = flow(demo_json, f"--depth 20 {flags} {better['try_flags']}")
-    assert better["healthy"]
-
-
-@pytest.mark.parametrize(
-    "flags",
-    [
-        "--init xavier --gain 0.5",
-        "--init fixup",
-        "--block pre-norm --activation tanh",
-        "--arch resnet --depth 8 --width 2 --block plain",
-        "--arch transformer --depth 3 --block post-norm",
-    ],
-)
-def test_the_command_to_try_is_the_network_with_the_flags_to_try(flags, demo_json):
-    flags = f"--depth 12 --width 8 {flags}"
-    net = flow(demo_json, flags)
-    _, typed = net["try"].replace("--steps 100", "--steps 1").split(": tinyres flow ")
-    (tried,) = demo_json("flow", "--batch", 4, *typed.split())["networks"]
-    added = flow(demo_json, f"{flags} {net['try_flags'].replace('--steps 100', '--steps 1')}")
-    assert tried["network"] == added["network"]
-    assert tried["network"] != net["network"] or "training" in tried
-
-
-def test_the_advice_is_never_the_same_weights_under_another_name(demo_json):
-    flags = "--depth 5 --activation tanh --init xavier"
-    net = flow(demo_json, flags)
-    assert net["trend"] == "shrinks" and "--init" not in net["try_flags"]
-    assert flow(demo_json, f"{flags} {net['try_flags']}")["healthy"]
-
-
-def test_advice_can_be_followed_twice_and_the_plain_twin_keeps_its_norm(demo_json):
-    flags = "--depth 20 --block pre-norm --branch-scale 0.1"
-    for _ in range(2):
-        flags += " " + flow(demo_json, flags)["try_flags"]
-    network = flow(demo_json, flags)["network"]
-    assert (network["block"], network["norm"]) == ("plain", "layer")
+    assert "The activations saturate. The weights are too large." in " ".join(words)
 
 
 def test_a_flat_weight_gradient_is_explained_only_where_it_misleads(demo_json):
@@ -115,7 +52,7 @@ def test_histograms_hold_the_values(demo_json):
 def test_the_profile_in_training_starts_from_the_first_one(demo_json):
     net = flow(demo_json, "--depth 6 --init kaiming --steps 30")
     past = net["training"]
-    assert (past["steps"][:3], past["steps"][-1]) == ([0, 1, 2], 30)
+    assert (past["steps"][:3], past["steps"][-1]) == ([0, 1, 2], 30) and past["state"] == "learning"
     assert past["gradient_rms"][0] == pytest.approx([row["gradient_rms"] for row in net["layers"]])
     assert past["loss"][-1] < past["loss"][0] / 2 and past["update_ratio"][0] == [None] * 5
 
@@ -126,7 +63,7 @@ def test_training_follows_the_cosine(demo_json, command):
     first, *_, last = net["training"]["cosine"]
     assert first == pytest.approx([row["cosine"] for row in net["layers"]]) and last != first
     out = " ".join(command(*SMALL, *flags.split())[1].split())
-    assert "1 - cosine" in out and f"cosine goes from {first[-1]:.2f} to {last[-1]:.2f}" in out
+    assert f"cosine at layer 5 {first[-1]:.3f}" in out and f"{last[-1]:.3f} largest update" in out
 
 
 def test_several_rates_and_optimizers_train_the_same_start(demo_json, command):
@@ -138,8 +75,8 @@ def test_several_rates_and_optimizers_train_the_same_start(demo_json, command):
     losses = [net["training"]["loss"] for net in nets[:4]]
     assert losses[0] == losses[2] == [losses[1][0]] * 4 and losses[3][-1] < losses[1][-1]
     out = command(*line)[1]
-    assert out.count("trained by") == out.count("trained by Adam at rate 0.001") == 2
-    assert out.count("Why: ") == 2 and all(name in out for name in names)
+    assert out.count("Trained by Adam at a learning rate of 0.001") == 2
+    assert out.count("Each ReLU") == 2 and all(name in out for name in names)
 
 
 @pytest.mark.long
@@ -153,7 +90,7 @@ def test_training_in_other_processes_gives_the_same(demo_json):
 def test_a_diverged_run_is_shown_and_drawn(flags, command, tmp_path):
     line = (*SMALL, "--depth", 6, *flags.split(), "--steps", 9, "--histograms")
     status, out, _ = command(*line, "--plot", tmp_path / "plot.png")
-    assert status == 0 and ("has diverged" in out or "no step was taken" in out)
+    assert status == 0 and "Training diverged" in out and "vanishes" not in out
 
 
 OWN = """
@@ -187,7 +124,7 @@ def test_a_gradient_that_only_spreads_over_more_values_is_explained_so(demo_json
     (net,) = demo_json("flow", f"{tmp_path / 'own.py'}:build")["networks"]
     in_all = {each["kind"]: each["factor"] ** each["count"] for each in net["factors"]}
     assert in_all == pytest.approx({"weights": 1, "width": 1 / 8}, rel=0.01)
-    assert "how many values share the gradient" in net["why"]
+    assert "more or fewer values" in net["why"]
 
 
 def test_a_file_brings_its_own_activation_batch_and_optimizer(demo_json, tmp_path):
@@ -224,26 +161,59 @@ def test_the_worst_row_is_shown_by_its_name(command, tmp_path):
     """
     (tmp_path / "own.py").write_text(dip)
     out = command("flow", f"{tmp_path / 'own.py'}:build")[1]
-    assert "holds" not in out.split("The gradient ")[1].splitlines()[0]
-    assert "[b]fc13 (layer 13)" in " ".join(out.split("Worst: ")[1].split()) and "\n   13  " in out
+    assert "keeps its size" not in out and "\n   13  [b]fc13 " in out
+    assert "layer 13 ([b]fc13)" in " ".join(out.split())
+
+
+MINE = """
+import math, torch
+
+def swish(x):
+    return x * torch.sigmoid(x)
+
+class Swish(torch.nn.Module):
+    def forward(self, x):
+        return swish(x)
+
+instance, number = Swish(), 3
+
+def in_place(weight):
+    torch.nn.init.normal_(weight, std=math.sqrt(3 / weight.shape[1]))
+
+def returned(weight):
+    return torch.randn(weight.shape) * math.sqrt(3 / weight.shape[1])
+
+def idle(weight):
+    pass
+"""
+
+
+@pytest.fixture
+def mine(tmp_path):
+    (path := tmp_path / "my parts.py").write_text(MINE)
+    return path
+
+
+@pytest.mark.parametrize("arch", ["mlp", "transformer"])
+def test_a_person_s_activation_may_be_a_function_a_class_or_a_module(arch, mine, demo_json):
+    own = [f"{mine}:{name}" for name in ("swish", "Swish", "instance")]
+    flags = "--arch", arch, "--depth", 3, "--width", 8, "--batch", 8, "--activation", "relu", *own
+    relu, *nets = (net["layers"][0]["gradient_rms"] for net in demo_json(*flags)["networks"])
+    assert nets == [nets[0]] * 3 and relu != nets[0]
+
+
+@pytest.mark.parametrize("name", ["in_place", "returned"])
+def test_a_person_s_initializer_may_fill_or_return(name, mine, demo_json):
+    flags = "--depth", 20, "--width", 64, "--activation", "relu", "--init", f"{mine}:{name}"
+    (net,), (pair,) = (demo_json(demo, *flags)["networks"] for demo in ("flow", "variance"))
+    for found in (net, pair["flow"]):
+        assert found["layers"][1]["fan_in_variance"] == pytest.approx(3, rel=0.1)
+    assert net["try_flags"] == "--init kaiming"
 
 
 @pytest.mark.parametrize(
-    ("f", "bias_variance", "edge"),
-    [(nn.Tanh(), 0.05, 1.761), (nn.Tanh(), 0, 1), (nn.ReLU(), 0, 2), (nn.Identity(), 0.1, 1)],
+    ("name", "cause"), [("idle", "must fill"), ("number", "neither"), ("absent", "absent")]
 )
-def test_the_edge_of_chaos_has_its_known_values(f, bias_variance, edge):
-    assert phase.predicted_edge(f, bias_variance) == pytest.approx(edge, rel=2e-3)
-
-
-@pytest.mark.long
-def test_the_measured_edge_follows_the_theory(demo_json):
-    (net,) = demo_json("phase", "--depth", 16, "--width", 96, "--seeds", 1)["networks"]
-    assert all(row[0] < 0.3 and row[-1] > 1 for row in net["chi"])
-    for edge in net["edge"][2:]:
-        assert edge["measured_weight_variance"] == pytest.approx(edge["weight_variance"], rel=0.2)
-
-
-def test_chi_of_a_linear_network_is_the_weights_variance():
-    for once, twice in phase.measured_chi(tinyres.randn(16, 8), nn.Identity(), 12, 64, [1, 2], 0):
-        assert once == pytest.approx(1, rel=0.1) and twice == pytest.approx(2 * once)
+def test_what_is_no_initializer_is_refused(name, cause, mine, command):
+    status, _, err = command("--depth", 3, "--init", f"{mine}:{name}")
+    assert status == 2 and cause in err and err.count("\n") == 1

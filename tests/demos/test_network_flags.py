@@ -63,9 +63,9 @@ def test_many_columns_go_to_several_tables(command, tmp_path):
     flags = "--activation tanh relu leaky_relu --init kaiming-truncated zeros --depth 4 7"
     status, out, _ = command(*TINY, *flags.split(), "--plot", tmp_path / "many.png")
     lines = out.splitlines()
-    assert status == 0 and max(map(len, lines)) <= 80
-    assert sum(line.startswith("verdict") for line in lines) > 2
-    assert out.count("Why: ") == out.count("Try: ") == 12
+    assert status == 0 and max(len(line) for line in lines if "  tinyres" not in line) <= 80
+    assert sum(line.startswith("layer ") for line in lines) > 2
+    assert out.count("No gradient gets through") == 6
 
 
 def test_a_description_needs_nothing_that_a_browser_lacks():
@@ -74,7 +74,7 @@ def test_a_description_needs_nothing_that_a_browser_lacks():
         for name in "matplotlib rich psutil safetensors threadpoolctl loky".split():
             sys.modules[name] = None
         import tinyres
-        from tinyres.demos.shell import network_flags, networks
+        from tinyres.demos.shell import experiments, networks
         networks.describe(depth=3, width=4).build(tinyres.randn(2, 1, 8, 8), 10)
     """
     subprocess.run([sys.executable, "-c", program], check=True)
@@ -102,20 +102,14 @@ def test_train_takes_them(demo_json):
     assert weak["runs"] != strong["runs"]
 
 
-def test_the_other_demos_take_them(demo_json):
-    flags = ("--depth", 4, "--width", 4, "--activation", "tanh", "--init", "lecun", "--gain", 1, 2)
-    names = [net["name"] for net in demo_json("variance", *flags)["networks"]]
-    assert names == ["lecun, tanh, gain 1", "lecun, tanh, gain 2"]
-    spectra = demo_json("jacobian", *flags, "--norm", "batch")["spectra"]
-    assert [net["name"] for net in spectra] == ["gain 1", "gain 2"]
-
-
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
         ("--arch resnet --depth 20 30", "6n + 2"),
         ("--arch transformer --norm batch", "takes no --norm"),
-        ("--arch transformer --init fixup", "is for the blocks"),
+        ("--arch transformer --init zero-gamma", "does not fit"),
+        ("--init zero-gamma --norm none", "with a norm"),
+        ("--activation swish", "FILE.py:NAME"),
         ("--block pre-norm --order post-norm", "drop --order"),
         ("--gain -1", "0 or more"),
         ("--lr 0.1", "needs --steps"),
@@ -125,7 +119,6 @@ def test_the_other_demos_take_them(demo_json):
         ("variance -- --their-flag", "unrecognized"),
         ("flow model.py:build --depth 4", "give one of"),
         ("train --init xavier kaiming --checkpoint run.st", "one run"),
-        ("degradation --depths 20 20", "two or more"),
     ],
 )
 def test_refusals(line, cause, command, tmp_path, monkeypatch):

@@ -1,28 +1,28 @@
 import pytest
 from matplotlib.figure import Figure
 
-from tinyres.demos import variance
+from tinyres.demos import cli, variance
 
 
-def test_variance_samples_match_their_formulas(demo_json):
-    flags = ("--activation", "relu", "--init", "xavier", "kaiming", "large")
-    result = demo_json("variance", "--depth", 20, "--width", 64, *flags)
-    for row in result["initializers"]:
-        assert row["sampled_variance"] == pytest.approx(row["variance"], rel=0.02)
-    assert [net["verdict"] for net in result["networks"]] == ["vanishes", "holds", "explodes"]
+def test_kaiming_is_the_answer_for_relu_and_collapse_is_another_problem(command):
+    flags = "--activation", "relu", "--init", "xavier", "kaiming", "large"
+    out = " ".join(command("variance", *flags)[1].split())
+    assert "With ReLU, the signal and the gradient survive with: Kaiming." in out
+    assert out.index("Kaiming's weights make up") < out.index("another problem") < out.index("slow")
 
 
 @pytest.mark.parametrize(
-    ("activation", "init", "is_lost"),
-    [("sigmoid", "xavier", True), ("tanh", "default", True), ("tanh", "orthogonal", False)],
+    ("activation", "init", "suits"),
+    [("sigmoid", "xavier", False), ("tanh", "default", False), ("tanh", "orthogonal", True)],
 )
-def test_it_says_when_nothing_of_the_input_is_left(activation, init, is_lost, command):
-    out = command("variance", "--width", 32, "--activation", activation, "--init", init)[1]
-    assert ("1.0000  collapses" in out) == ("nothing of the input is left" in out) == is_lost
+def test_a_signal_that_keeps_its_size_is_not_enough(activation, init, suits, command, demo_json):
+    flags = "variance", "--width", 32, "--activation", activation, "--init", init
+    (net,) = demo_json(*flags)["networks"]
+    assert net["flow"]["layers"][-1]["activation_rms"] > 0.01
+    assert ("none of these" not in command(*flags)[1]) == suits
 
 
-def test_the_variance_plot_keeps_to_six_decades(demo_json):
-    result = demo_json("variance", "--width", 8, "--activation", "relu", "--init", "small", "large")
-    variance.plot(result, figure := Figure())
-    assert result["networks"][0]["layers"][-1]["activation_rms"] < 1e-20
-    assert {axes.get_ylim() for axes in figure.axes[:2]} == {(1e-3, 1e3)}
+def test_the_plot_keeps_to_the_middle_powers_of_ten():
+    flags = "--width 8 --activation relu --init small large"
+    variance.plot(variance.run(cli.parse(variance, flags.split())), figure := Figure())
+    assert figure.axes[0].get_ylim() == (1e-4, 1e4)

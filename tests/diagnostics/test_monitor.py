@@ -75,3 +75,17 @@ def test_misuse_is_explained():
         Monitor(nn.ReLU())
     with pytest.raises(ValueError, match="record"):
         Monitor(nn.Linear(2, 2)).plot()
+
+
+def test_a_batch_is_measured_at_the_chosen_steps_and_changes_no_number():
+    def weights(**options):
+        tinyres.manual_seed(0)
+        model = nn.Sequential(nn.Linear(4, 4), nn.BatchNorm1d(4), nn.Dropout(), nn.Linear(4, 3))
+        train(model, monitor := Monitor(model, **options), 6)
+        return monitor, [value.tolist() for value in model.state_dict().values()]
+
+    batch = tinyres.randn(8, 4), tinyres.randint(3, (8,)), nn.functional.cross_entropy
+    monitor, measured = weights(every={1, 5}, batch=batch)
+    assert measured == weights()[1] and monitor.steps == [1, 5]
+    assert list(monitor.losses) == list(monitor.layers) == [0, 1, 5]
+    assert monitor.layers[0][0].weight_rms != monitor.layers[5][0].weight_rms

@@ -71,7 +71,8 @@ def _is_trained(run: Recording, y: Any) -> bool:
     Weights from a file know the labels a whole bit better than a guess does. Or long training on
     other data has given most matrices a direction that they stretch further than chance allows.
     """
-    if any(p._version.last_update == p._version.writes for p in run.parameters.values()):
+    versions = (p._version for p in run.parameters.values() if p.ndim > 1)
+    if any(version.last_update == version.writes for version in versions):
         return True
     logits, labels = first_tensor(run.output), on_device(run.model, y)
     if getattr(labels, "shape", None) == logits.shape[:-1] and not labels.is_floating_point():

@@ -29,7 +29,9 @@ class Figure(matplotlib.figure.Figure):
 
 def through_depth(networks: Mapping[str, Sequence[Layer]], figure: Any = None) -> Any:
     """A curve for each network in each panel, with the theory's beside it where there is one."""
-    figure = figure or Figure(figsize=(12, 4.4 + 0.1 * len(networks)), layout="constrained")
+    figure = figure or Figure(layout="constrained")
+    if isinstance(figure, matplotlib.figure.Figure):  # and not a part of one
+        figure.set_size_inches(12, 4.4 + 0.1 * len(networks))
     panels, curves = figure.subplots(1, 3), []
     for axes, (quantity, title) in zip(panels, PANELS.items(), strict=True):
         is_size = quantity != "cosine"
@@ -71,7 +73,8 @@ def _drawable(value: float | None, is_size: bool) -> float:
 
 
 def _prepare(axes: Any, title: str, x_label: str, is_size: bool) -> None:
-    axes.set(title=title, xlabel=x_label, yscale="log" if is_size else "linear")
+    axes.set_title(title, fontsize="large")
+    axes.set(xlabel=x_label, yscale="log" if is_size else "linear")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.grid(True, alpha=0.25)
     axes.spines[["top", "right"]].set_visible(False)
@@ -90,7 +93,7 @@ def _finish(axes: Any) -> None:
 
 
 def _legend(figure: Any, curves: Mapping[str, Any], place: str, **style: Any) -> None:
-    style |= {"loc": f"outside {place}", "frameon": False}
+    style |= {"loc": f"outside {place}", "frameon": False, "fontsize": "medium"}
     legend = figure.legend(curves.values(), ["name"] * len(curves), **style)
     # Set afterwards, or matplotlib would drop a name like _fc and read a$b$ as a formula.
     for label, name in zip(legend.get_texts(), curves, strict=True):

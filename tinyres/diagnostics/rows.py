@@ -32,15 +32,15 @@ def rows_of(run: Recording, old: object = None) -> dict[Layer, Runs]:
         weight = run.parameters[str(step.parameter)]
         if attention.get(step.module, weight) is weight:
             end = _handed_on(step, run.onward, origins)
-            kind = step.parameter, step.op, end.op, end.depth, end.output.shape
-            runs = alike.setdefault(kind, [])
+            runs = alike.setdefault((step.parameter, end.depth), [])
             runs.insert(0 if end in unavoidable else len(runs), (step, end))
     rows = {}
     for number, runs in enumerate(alike.values(), 1):
         step, end = runs[0]
         name = step.module if step.module in attention else step.layer
-        in_branch, values = end not in unavoidable, len(runs) * end.output.numel()
-        rows[Layer(number, name, str(step.parameter), in_branch, len(runs), values)] = runs
+        measured = [each for each in runs if each[1].output.shape == end.output.shape]
+        in_branch, values = end not in unavoidable, len(measured) * end.output.numel()
+        rows[Layer(number, name, str(step.parameter), in_branch, len(runs), values)] = measured
     if old:  # OLD: until the doctor reads Flow.output
         from types import SimpleNamespace as Old
 
