@@ -271,3 +271,61 @@ def test_printing():
     assert repr(leaf([0.5])) == "tensor([0.5], requires_grad=True)"
     assert repr(leaf([0.5]).double()) == "tensor([0.5], dtype=float64, op='to')"
     assert f"{leaf(0.5):.2f} {tensor(3)} {tensor([3])}" == "0.50 3 tensor([3])"
+
+
+def test_backward_adds_into_a_gradient_that_was_kept():
+    w = leaf(1.0)
+    w.backward()
+    kept = w.grad.zero_()
+    (3 * w).backward()
+    assert kept is w.grad and kept.item() == 3
+
+
+def test_a_stored_gradient_may_seed_the_next_backward():
+    a, b = leaf(1.0), leaf(1.0)
+    (a + b).backward()
+    (a + b).backward(a.grad)
+    (a + b).backward(b.grad)
+    assert (a.grad.item(), b.grad.item()) == (4, 4)
+
+
+def test_a_factor_may_be_overwritten_if_only_its_own_gradient_is_wanted():
+    x = leaf(1.0)
+    y = 3 * x
+    x.detach().zero_()
+    y.backward()
+    assert x.grad.item() == 3
+
+
+@pytest.mark.parametrize("decorator", [no_grad(), no_grad])
+def test_no_grad_covers_a_generator_s_body_and_nothing_between(decorator):
+    seen = []
+
+    @decorator
+    def steps():
+        try:
+            sent = yield is_grad_enabled()
+            with enable_grad():
+                yield sent, is_grad_enabled()
+        except KeyError:
+            yield is_grad_enabled()
+        finally:
+            seen.append(is_grad_enabled())
+
+    running = steps()
+    assert next(running) is False and is_grad_enabled()
+    with no_grad():
+        assert running.send(7) == (7, True) and not is_grad_enabled()
+    assert running.throw(KeyError()) is False
+    running.close()
+    assert seen == [False] and is_grad_enabled()
+
+
+def test_a_block_leaves_few_objects_for_the_garbage_collector():
+    weight, bias, x = (ones(shape, requires_grad=True) for shape in [(2, 2), (2,), (1, 2)])
+    gc.collect()
+    before = len(gc.get_objects())
+    for _ in range(200):
+        x = x + 0.001 * F.linear(x.relu(), weight, bias)
+    gc.collect()
+    assert len(gc.get_objects()) - before < 36 * 200

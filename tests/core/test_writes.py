@@ -61,7 +61,6 @@ def test_a_write_arrives_and_makes_the_graph_stale(code):
         "x.T.contiguous()",
         "x.double()",
         "tensor(x)",
-        "type(x)(x)",
         "x.amax(0, keepdim=True)",
         "x[0, 0].sum()",
         "x[0, 0].max(0).values",

@@ -1,16 +1,17 @@
 """The kernels that save launches give NumPy's numbers, and do save them."""
 
+import copy
 from functools import partial
 
 import numpy as np
 import pytest
 
 import tinyres
+from benchmarks import launches
 from tests.support.op_checks import assert_same, host
 from tinyres import nn, optim
 from tinyres.kernels.gpu import joining
 from tinyres.nn import functional as F
-from tools import launches
 
 
 @pytest.mark.parametrize("optimizer", launches.OPTIMIZERS)
@@ -18,6 +19,50 @@ def test_a_step_of_resnet20(optimizer, counting):
     counts = launches.count_step(optimizer, batch=2)
     assert counts["kernels"] < 750 and counts["kernels"] + counts["copies"] < 800
     assert (counts["products"], counts["uploads"], counts["downloads"]) == (59, 0, 1)
+
+
+def test_pooling_dropout_and_gelu_take_few_launches(counting):
+    counts = {name: launches.count_op(name) for name in launches.OPS}
+    assert counts == {"2×2 max pool": (5, 7), "dropout": (3, 6), "GELU": (1, 2)}
+
+
+@pytest.mark.parametrize("shape", [(2, 2, 5, 6), (2, 5, 6), (0, 2, 5, 6)])
+@pytest.mark.parametrize("window", [(2, 2, 0, 1, False), ((3, 2), (2, 1), 1, (1, 2), True)])
+def test_max_pool_finds_the_same_winners_among_ties_and_infinities(shape, window, cuda):
+    values = np.random.default_rng(0).choice([-np.inf] * 6 + [1, 1, np.inf, np.nan], shape)
+
+    def run(device):
+        x = tinyres.tensor(values, device=device, requires_grad=True)
+        y, places = F.max_pool2d(x, *window, return_indices=True)
+        y.backward(1 + tinyres.arange(y.numel(), device=device).reshape(y.shape))
+        return map(host, (y, places, x.grad))
+
+    for ours, theirs in zip(run(cuda), run("cpu"), strict=True):
+        np.testing.assert_array_equal(ours, theirs, strict=True)
+
+
+def test_gelu_at_the_extremes(cuda):
+    def run(device):
+        values = [-np.inf, -1e30, -5, 0, 5, 1e30, np.inf, np.nan]
+        x = tinyres.tensor(values, device=device, requires_grad=True)
+        y = F.gelu(x)
+        y.backward(tinyres.ones_like(y))
+        return host(y), host(x.grad)
+
+    np.testing.assert_allclose(run(cuda), run("cpu"), rtol=1e-4)
+
+
+def test_int64_is_added_at_repeated_indices(cuda):
+    x, index, source = (tinyres.tensor(v, device=cuda) for v in ([1, 2], [0, 0], [-(2**60), -3]))
+    assert x.index_add(0, index, source).tolist() == [-(2**60) - 2, 2]
+    assert x.scatter_add(0, index, source).tolist() == [-(2**60) - 2, 2]
+
+
+def test_views_are_views_on_the_device_too(cuda):
+    x = tinyres.arange(6.0, device=cuda).reshape(2, 3)
+    whole, part = copy.deepcopy([x, x[1, ::-1]])
+    whole += 1
+    assert part.tolist() == [6, 5, 4] and x.T.contiguous().is_contiguous()
 
 
 @pytest.mark.parametrize("dtype", ["bool", "int16", "float32", "int64"])

@@ -166,9 +166,9 @@ def test_what_is_missing_is_named(cupy, message, monkeypatch, command, demo_json
     assert not tinyres.cuda.is_available()
     status, out, err = command("flow", "--backend", "cupy")
     assert (status, out, err.count("\n")) == (2, "", 1) and message in err
-    result = demo_json("backends", "--models", "convnet", "--batches", 1, "--repeats", 1)
+    result = demo_json("backends", "--batches", 1, "--width", 2)
     assert message in result["no_gpu_reason"] and result["gpu"] is None
-    assert result["ops"][0]["numpy_seconds"] > 0 and result["ops"][0]["cupy_seconds"] is None
+    assert result["batches"][0]["numpy_ms"] > 0 and "cupy_ms" not in result["batches"][0]
 
 
 def test_a_missing_cublas_is_named_in_one_line(cuda, monkeypatch, command):

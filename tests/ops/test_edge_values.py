@@ -280,3 +280,25 @@ def test_dropout_drops_its_share_and_keeps_the_mean(p):
     y = tinyres.nn.functional.dropout(tinyres.ones(count), *([p] if p else [])).numpy()
     assert abs((y == 0).mean() - share) < 5 * math.sqrt(share * (1 - share) / count)
     np.testing.assert_allclose(y[y != 0], 1 / (1 - share), rtol=1e-6)
+
+
+def test_a_uint8_index_is_a_mask():
+    x, mask = tinyres.tensor([10.0, 20, 30]), tinyres.tensor([0, 0, 255], dtype=tinyres.uint8)
+    assert x[mask].tolist() == x[mask.numpy()].tolist() == [30]
+    x[mask] = 0
+    assert x.tolist() == [10, 20, 0]
+    with pytest.raises(IndexError, match=r"uint8 index is a mask.*long"):
+        x[mask[:2]]
+
+
+@pytest.mark.parametrize(
+    "name", ["elu", "selu", "celu", "silu", "gelu", "softplus", "logsigmoid", "sigmoid"]
+)
+def test_a_slope_keeps_its_digits_far_below_zero(name):
+    def slopes(dtype):
+        x = tinyres.linspace(-12 if name == "gelu" else -60, -3, 58, dtype=dtype).requires_grad_()
+        getattr(tinyres.nn.functional, name)(x).sum().backward()
+        return x.grad.numpy()
+
+    assert slopes(tinyres.float32).all()
+    np.testing.assert_allclose(slopes(tinyres.float32), slopes(tinyres.float64), rtol=1e-4)

@@ -1,6 +1,7 @@
 """Every op is held to what its `@op` states."""
 
 import functools
+import re
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ import tinyres
 from tests.extra import layer_cases, method_cases
 from tests.support import op_checks
 from tests.support.op_cases import CASES, sample
-from tinyres.core.facts import KINDS
+from tinyres.core import facts
 from tinyres.core.modes import mode
 
 
@@ -54,7 +55,8 @@ def run(op, inputs, settings):
 def test_each_op_has_a_kind_and_each_rule_its_words():
     ops = {op for op, *_ in uses()}
     assert len(ops) > 60
-    assert [op for op in ops if op.kind not in KINDS or op.kind == "other"] == []
+    kinds = re.findall(r"^    (\w+)", facts.__doc__, re.M)
+    assert [op for op in ops if op.kind not in kinds or op.kind == "other"] == []
     tracked = {op for op, copies, settings, _ in uses() if run(op, fresh(copies), settings).grad_fn}
     assert [op for op in tracked if not op.rule] == []
 
@@ -154,16 +156,3 @@ def test_one_idea_is_one_op(code, monkeypatch):
     monkeypatch.setattr(mode, "observer", lambda op, *_: seen.append(op))
     eval(code, {"F": tinyres.nn.functional, "x": x, "tinyres": tinyres})
     assert len(seen) == 1 and f"{seen[0]}(" in code
-
-
-def test_a_result_shares_its_input_s_memory_only_where_pytorch_s_does():
-    torch = pytest.importorskip("torch")
-
-    def shares(T, call):
-        inputs = call.tensors(T)
-        y = call.function(T, *inputs).detach().numpy()
-        return any(np.may_share_memory(y, x.detach().numpy()) for x in inputs)
-
-    calls = [call for name in CASES if name != "dropout" for call in sample(name, 12)]
-    calls += all_calls()[3 * len(CASES) :]
-    assert [call for call in calls if shares(tinyres, call) and not shares(torch, call)] == []

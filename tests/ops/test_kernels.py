@@ -176,7 +176,7 @@ def test_shifted_is_chosen_only_for_what_it_supports(width, window, chosen):
 @pytest.mark.parametrize("order", list(itertools.permutations(range(4)))[::2])
 @pytest.mark.parametrize("axes", [(0, 2, 3), (3,), (1, 2, 3), (0,), (0, 1, 2, 3)])
 def test_large_totals_match_numpy_in_any_memory_order(order, axes, monkeypatch):
-    monkeypatch.setattr(sums, "_WORTH_FINDING_RUNS", 0)
+    monkeypatch.setattr(sums, "_FEW", 256)
     a, b = (
         np.random.default_rng(seed).integers(-9, 9, (33, 1, 5, 40)).astype("f4") for seed in (0, 1)
     )
@@ -192,12 +192,19 @@ def test_positive_part_is_maximum(repeats):
 
 
 @pytest.mark.parametrize(
-    ("batch", "groups", "dilation", "chosen"),
-    [(64, 1, (1, 1), True), (1, 1, (1, 1), False), (64, 2, (1, 1), False), (64, 1, (1, 2), False)],
+    ("batch", "groups", "stride", "dilation", "chosen"),
+    [
+        (64, 1, (1, 1), (1, 1), True),
+        (64, 1, (2, 2), (1, 1), True),
+        (2, 1, (1, 1), (1, 1), True),
+        (2, 1, (2, 2), (1, 1), False),
+        (64, 2, (1, 1), (1, 1), False),
+        (64, 1, (1, 1), (1, 2), False),
+    ],
 )
-def test_batch_last_is_chosen_only_for_what_it_supports(batch, groups, dilation, chosen):
-    x, window = np.zeros((batch, 2, 8, 8)), Window((3, 3), (1, 1), (1, 1), dilation)
-    assert conv_batch_last.is_faster(x, x.shape, window, groups) == chosen
+def test_batch_last_is_chosen_only_for_what_it_supports(batch, groups, stride, dilation, chosen):
+    window = Window((3, 3), stride, (1, 1), dilation)
+    assert conv_batch_last.is_faster((batch, 2, 64, 64), window, groups) == chosen
 
 
 @many
@@ -208,7 +215,7 @@ def test_totals_match_numpy_on_both_paths(data):
     axes = tuple(axis for axis in range(len(shape)) if pick.flag())
     a, b = (shuffled_in_memory(rng, np.array(rng.integers(-9, 9, shape), "f4")) for _ in "ab")
     limit = pick.one(1, 6, 4096)
-    with mock.patch.multiple(sums, _LONGEST_FLOAT32_SUM=limit, _WORTH_FINDING_RUNS=limit):
+    with mock.patch.object(sums, "_FEW", limit):
         ours = sums.total(a, axes), sums.total_of_products(a, b, axes)
     assert_identical(ours, (a.sum(axes, keepdims=True), (a * b).sum(axes, keepdims=True)))
 
@@ -222,20 +229,6 @@ def test_long_float32_sums_do_not_drift_in_any_memory_order(shape, axes, order):
     count = math.prod(shape[axis] for axis in axes)
     np.testing.assert_allclose(sums.total(a, axes), 0.1 * count, rtol=1e-5)
     np.testing.assert_allclose(sums.total_of_products(a, a, axes), 0.01 * count, rtol=3e-4)
-
-
-@pytest.mark.parametrize(
-    ("view", "axes", "terms"),
-    [
-        (np.s_[...], (1, 2, 3), 1),
-        (np.s_[...], (0, 3), 40),
-        (np.s_[...], (0, 1), 40 * 30),
-        (np.s_[..., ::2], (1, 3), 30 * 10),
-        (np.s_[..., :10], (1, 3), 30),
-    ],
-)
-def test_neighbours_in_memory_count_as_one_term(view, axes, terms):
-    assert sums._terms_one_at_a_time(np.zeros((40, 30, 1, 20))[view], axes) == terms
 
 
 def test_keep_where_hands_on_the_memory_order_of_its_mask():

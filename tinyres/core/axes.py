@@ -8,12 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from .backend import Array, check_same_device, device_of, is_array, is_on_gpu, move
+from ..kernels.arrays import Array, Key, Shape, has_arrays, is_array, on_host, shape_only
+from .backend import check_same_device, is_on_gpu, move
 from .facts import Function
 
-Shape = tuple[int, ...]
 Dims = int | Sequence[int] | None
-Key = tuple[Any, ...]
 
 
 class Size(tuple[int, ...]):
@@ -27,22 +26,16 @@ class Size(tuple[int, ...]):
         return math.prod(self)
 
 
-def respelled(function: Any, args: Any, options: dict[str, Any]) -> Any:
-    """As in PyTorch, `axis=` and `keepdims=` are `dim=` and `keepdim=`; `dtype=` converts first."""
-    dtype = options.pop("dtype", None)
-    names = {"axis": "dim", "keepdims": "keepdim"}
-    options = {names.get(name, name): value for name, value in options.items()}
-    if dtype is None:
-        return function(*args, **options)
-    return function(args[0].to(dtype), *args[1:], **options).to(dtype)
-
-
 def more_keywords(function: Function) -> Function:
-    """The function, taking those keywords too."""
+    """As in PyTorch, `axis=` and `keepdims=` are `dim=` and `keepdim=`; `dtype=` converts first."""
+    names = {"axis": "dim", "keepdims": "keepdim"}
 
     @functools.wraps(function)
-    def call(*args: Any, **options: Any) -> Any:
-        return respelled(function, args, options) if options else function(*args)
+    def call(*args: Any, dtype: Any = None, **options: Any) -> Any:
+        options = options and {names.get(name, name): value for name, value in options.items()}
+        if dtype is None:
+            return function(*args, **options)
+        return function(args[0].to(dtype), *args[1:], **options).to(dtype)
 
     return call  # type: ignore[return-value]
 
@@ -101,25 +94,18 @@ def plain_key(key: Any, array: Array) -> Key:
                 )
             if part.dtype == np.uint8:  # PyTorch's older kind of mask
                 part = part != 0
-            if device_of(part) == "cuda":
+                if not set(part.shape) <= set(array.shape):
+                    raise IndexError("a uint8 index is a mask, and this does not fit: use .long()")
+            if is_on_gpu(part):
                 check_same_device(array, part)
             # x[tensor(0)] is a view, like x[0]. The copy protects backward from a later write.
             part = int(part) if part.ndim == 0 and part.dtype.kind != "b" else part.copy()
         parts.append(part)
     if is_on_gpu(array):  # CuPy wraps indices around and accepts x[1.5], so NumPy tries first
-        shape_only(array)[key_on("cpu", parts)]
-        parts = list(key_on("cuda", parts))
+        shape_only(array)[on_host(parts)]
+        parts = [move(part, "cuda") if is_array(part) else part for part in parts]
     # With an ellipsis NumPy answers x[0, 1] with a 0-d view instead of a loose number.
     return tuple(parts) if any(part is ... for part in parts) else (*parts, ...)
-
-
-def key_on(device: str, key: Sequence[Any]) -> Key:
-    return tuple(move(part, device) if is_array(part) else part for part in key)
-
-
-def shape_only(array: Array) -> np.ndarray:
-    """A NumPy array of that shape whose elements take no memory, to try a key on."""
-    return np.empty(array.shape, dtype=[])
 
 
 def check_indices(what: str, indices: Any, count: int) -> None:
@@ -131,11 +117,6 @@ def check_indices(what: str, indices: Any, count: int) -> None:
     outside = (indices.array < 0) | (indices.array >= count)
     if outside.any():
         raise IndexError(f"{what} {indices.array[outside][0]} is outside 0 to {count - 1}")
-
-
-def has_arrays(key: Key) -> bool:
-    """Index arrays pick a copy, and may pick an element twice. Other keys give a view."""
-    return any(is_array(part) for part in key)
 
 
 def integers_first(key: Key) -> list[Key]:
@@ -167,10 +148,13 @@ def stretched(small: Shape, large: Shape) -> Shape:
 
 
 def repeats_elements(shape: Shape, strides: Shape) -> bool:
-    """Whether it is broadcast: a step along some axis leads to the same memory again."""
-    if 0 not in strides or 0 in shape:
-        return False
-    return any(size > 1 and not step for size, step in zip(shape, strides, strict=True))
+    """Whether two places may share memory: a step lands within the reach of the smaller ones."""
+    reach = 0
+    for step, size in sorted(zip(map(abs, strides), shape, strict=True)):
+        if size > 1 and step <= reach:
+            return 0 not in shape
+        reach += step * (size - 1)
+    return False
 
 
 def pieces(size: int | Sequence[int], length: int) -> list[slice]:

@@ -5,15 +5,12 @@ There is no global switch, and CuPy is imported only when someone asks for the G
 """
 
 import functools
-import sys
 from types import ModuleType
-from typing import Any
 
 import numpy as np
 
+from ..kernels.arrays import Array, is_array, is_on_gpu, module_of  # noqa: F401 (for those above)
 from . import gpu_advice
-
-Array = Any  # a numpy.ndarray or a cupy.ndarray
 
 cuda_means_cpu = False  # set while a PyTorch script that asks for a GPU runs without one
 
@@ -41,19 +38,6 @@ class Device(str):
 
 
 _CPU, _GPU = Device("cpu"), Device("cuda", 0)
-
-
-def is_array(value: object) -> bool:
-    cupy = sys.modules.get("cupy")  # if nobody has imported CuPy, there are no CuPy arrays
-    return isinstance(value, np.ndarray) or (cupy is not None and isinstance(value, cupy.ndarray))
-
-
-def is_on_gpu(array: Array) -> bool:
-    return not isinstance(array, (np.ndarray, np.generic))
-
-
-def module_of(array: Array) -> ModuleType:
-    return np if isinstance(array, (np.ndarray, np.generic)) else sys.modules["cupy"]
 
 
 def device_of(array: Array) -> Device:

@@ -49,7 +49,7 @@ def to_array(data: object, dtype: DType = None) -> Array:
 def data_or_shape(args: tuple[Any, ...], dtype: DType) -> Array:
     """To PyTorch's old constructors, integers or a Size are a shape to fill, and a list is data."""
     if len(args) == 1 and not isinstance(args[0], int | np.integer | Size):
-        return to_array(getattr(args[0], "array", args[0]), dtype).copy()
+        return to_array(getattr(args[0], "array", args[0]), dtype)
     return np.zeros(unpack(args) if args else 0, dtype)
 
 

@@ -1,7 +1,20 @@
 """What an op is, stated once, in the `@op(…)` above its function.
 
 The graph needs to know what an op's rules read. The diagnostics want to know its kind, its range
-and its rule in words. Tests hold every op to what it states.
+and its rule in words. Tests hold every op to what it states. The kinds:
+
+    copy        gives the same numbers in the same places
+    move        only moves, repeats or picks numbers
+    step        is flat wherever it has a slope at all
+    arithmetic  makes each number from those in the same place
+    activation  does so too, and is meant to stand between two layers
+    product     sums products of its inputs
+    norm        resets the size
+    pool        keeps one number for each window
+    reduction   keeps one number for some axes
+    softmax     turns scores into probabilities, or their logarithms
+    loss        says how wrong the outputs are
+    other       is known only by its name, as a user's own op is
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -9,21 +22,6 @@ from math import inf
 from typing import Any, TypeVar
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-
-KINDS = {
-    "copy": "gives the same numbers in the same places",
-    "move": "only moves, repeats or picks numbers",
-    "step": "is flat wherever it has a slope at all",
-    "arithmetic": "makes each number from those in the same place",
-    "activation": "does so too, and is meant to stand between two layers",
-    "product": "sums products of its inputs",
-    "norm": "resets the size",
-    "pool": "keeps one number for each window",
-    "reduction": "keeps one number for some axes",
-    "softmax": "turns scores into probabilities, or their logarithms",
-    "loss": "says how wrong the outputs are",
-    "other": "is known only by its name, as a user's own op is",
-}
 
 
 class Op(str):

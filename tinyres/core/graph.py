@@ -19,7 +19,7 @@ import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from weakref import ref
 
 from . import memory
@@ -27,11 +27,9 @@ from .axes import Shape
 from .backend import Array, check_same_device
 from .dtypes import DType
 from .facts import Op
+from .hints import Tensor
 from .hooks import Hooks, run_hooks
 from .modes import GradMode, mode, watchable
-
-if TYPE_CHECKING:
-    from .tensor import Tensor
 
 Rule = Callable[..., Any]
 

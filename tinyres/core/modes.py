@@ -3,7 +3,7 @@
 import functools
 import inspect
 import threading
-from collections.abc import Callable, Generator
+from collections.abc import Callable
 from typing import Any
 
 from .facts import Function
@@ -58,26 +58,23 @@ class GradMode:
 
         @functools.wraps(function)
         def steps(*args: Any, **options: Any) -> Any:
-            return (yield from _in_its_own_mode(function(*args, **options), [self.enabled]))
+            """A generator's body runs in pieces, between which the caller's mode holds."""
+            generator, own = function(*args, **options), [self.enabled]
+            resume, sent = generator.send, None
+            while True:
+                callers, mode.recording = mode.recording, own
+                try:
+                    item = resume(sent)
+                except StopIteration as end:
+                    return end.value
+                finally:
+                    mode.recording = callers
+                try:
+                    resume, sent = generator.send, (yield item)
+                except BaseException as error:  # from the caller's throw() or close()
+                    resume, sent = generator.throw, error
 
         return steps if inspect.isgeneratorfunction(function) else call  # type: ignore[return-value]
-
-
-def _in_its_own_mode(generator: Generator[Any, Any, Any], own: list[bool]) -> Any:
-    """A generator's body runs in pieces, between which the caller's mode holds."""
-    resume, sent = generator.send, None
-    while True:
-        callers, mode.recording = mode.recording, own
-        try:
-            item = resume(sent)
-        except StopIteration as end:
-            return end.value
-        finally:
-            mode.recording = callers
-        try:
-            resume, sent = generator.send, (yield item)
-        except BaseException as error:  # from the caller's throw() or close()
-            resume, sent = generator.throw, error
 
 
 def no_grad(function: Any = None, /) -> Any:

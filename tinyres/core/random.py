@@ -5,7 +5,6 @@ NumPy and on CuPy, and a checkpoint has one state to save. The numbers are not P
 """
 
 import functools
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import ModuleType
@@ -13,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from .axes import Shape
-from .backend import Array
+from ..kernels.arrays import Array, Shape
+from ..kernels.masks import random_mask
 
 
 class Generator:
@@ -64,13 +63,6 @@ def fork_rng() -> Iterator[None]:
 def coin_flips(shape: Shape, probability: float, xp: ModuleType) -> Array:
     """A mask that is True with that probability (below 1), and the same on both backends.
 
-    Sending a host mask to the GPU at every step would be slow, so only a key is drawn here. The
-    device scrambles key + position into random bits with the SplitMix64 generator's mixing steps.
+    Sending a host mask to the GPU at every step would be slow, so only a key is drawn here.
     """
-    bits = xp.arange(math.prod(shape), dtype=np.uint64)
-    bits *= np.uint64(0x9E3779B97F4A7C15)
-    bits += generator().integers(2**64, dtype=np.uint64)
-    for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        bits ^= bits >> np.uint64(shift)
-        bits *= np.uint64(multiplier)
-    return (bits < np.uint64(min(int(probability * 2**64), 2**64 - 1))).reshape(shape)
+    return random_mask(shape, probability, generator().integers(2**64, dtype=np.uint64), xp)

@@ -43,7 +43,8 @@ from .memory.layout import PLAIN, Layout
 class Tensor(PyTorchMethods):
     """An array that remembers how it was computed.
 
-    `Tensor(data)` makes float32, as in PyTorch. `tinyres.tensor(data)` keeps the data's dtype.
+    `Tensor(data)` makes float32, as in PyTorch: what is float32 already is shared, unless it is to
+    be trained. `tinyres.tensor(data)` always copies, and keeps the data's dtype.
     The base class adds PyTorch's further methods, composed of those below. A reader can skip it.
     """
 
@@ -59,7 +60,9 @@ class Tensor(PyTorchMethods):
         if isinstance(data, builtins.int) and not isinstance(requires_grad, builtins.bool):
             data, requires_grad = Size((data, requires_grad, *sizes)), False  # Tensor(2, 3)
         array = dtypes.data_or_shape((data,), dtypes.float32)
-        copies.set_state(self, (array, requires_grad, None))
+        copies.set_state(self, (array.copy() if requires_grad else array, requires_grad, None))
+        if isinstance(data, Tensor) and not requires_grad:
+            writes.become(self, data.float().view_as(data))
 
     @staticmethod
     def _of(array: Array, version: Version | None = None) -> Tensor:

@@ -17,18 +17,22 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from ..core.axes import Shape
-from ..core.backend import Array
+from .arrays import Array, Shape
 from .windows import Window
 
 _TO_MEMORY, FROM_MEMORY = (2, 1, 3, 0), (3, 1, 0, 2)  # (N, C, H, W) ⇄ (H, C, W, N)
 _STRIP = 256  # a strip takes about this many of a row's W·N values
 
 
-def is_faster(x: Array, shape: Shape, window: Window, groups: int) -> bool:
-    """It takes one product per output row, which pays only if the rows are long."""
-    supported = isinstance(x, np.ndarray) and groups == 1 and window.dilation == (1, 1)
-    return supported and window.positions(shape)[1] * shape[0] >= 48
+def is_faster(shape: Shape, window: Window, groups: int) -> bool:
+    """It takes one product per output row, which pays only if the rows are long.
+
+    With a stride across, only the batch is copied in one piece, and has to be long itself.
+    """
+    is_long = window.positions(shape)[1] * shape[0] >= 48 and (
+        shape[0] > 4 or window.stride[1] == 1
+    )
+    return is_long and groups == 1 and window.dilation == (1, 1)
 
 
 def forward(x: Array, weight: Array, window: Window, groups: int = 1) -> Array:

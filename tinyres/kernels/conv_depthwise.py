@@ -9,8 +9,7 @@ import math
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from ..core.axes import Shape
-from ..core.backend import Array
+from .arrays import Array, Shape
 from .windows import Window
 
 

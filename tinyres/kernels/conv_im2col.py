@@ -7,56 +7,59 @@ With the windows as columns X and each filter as a row of W, convolution is a li
 Each is one large product (per group), which is what a GPU wants.
 """
 
-from ..core.axes import Shape
-from ..core.backend import Array, module_of
+import math
+
+import numpy as np
+
+from .arrays import Array, Shape, is_on_gpu
+from .gpu import windows as gpu
 from .windows import Window
 
 
 def forward(x: Array, weight: Array, window: Window, groups: int) -> Array:
     """(N, C, H, W) and (O, C/groups, kh, kw) → (N, O, rows, columns)"""
-    product = _filters(weight, groups) @ _columns(x, window, groups)
+    product = _matrices(weight, groups) @ _columns(x, window, groups)
     return product.reshape(len(weight), len(x), *window.positions(x.shape)).swapaxes(0, 1)
 
 
 def weight_gradient(x: Array, grad: Array, window: Window, groups: int) -> Array:
-    product = _by_channel(grad, groups) @ _columns(x, window, groups).swapaxes(1, 2)
+    product = _matrices(grad.swapaxes(0, 1), groups) @ _columns(x, window, groups).swapaxes(-1, -2)
     return product.reshape(grad.shape[1], x.shape[1] // groups, *window.kernel)
 
 
 def input_gradient(grad: Array, weight: Array, window: Window, groups: int, shape: Shape) -> Array:
-    batch, channels = shape[:2]
-    taps = window.taps(grad.shape[2:])
-    columns = _filters(weight, groups).swapaxes(1, 2) @ _by_channel(grad, groups)
-    columns = columns.reshape(channels, len(taps), batch, *grad.shape[2:])
-    padded, inside = _padded_zeros(grad, shape, window)
-    for index, tap in enumerate(taps):
-        padded[tap] += columns[:, index]  # windows overlap, so their gradients add
+    product = _matrices(weight, groups).swapaxes(-1, -2) @ _matrices(grad.swapaxes(0, 1), groups)
+    columns = product.reshape(shape[1], *window.kernel, shape[0], *grad.shape[2:])
+    if is_on_gpu(grad):
+        return gpu.from_columns(columns, window, shape)
+    padded, inside = _padded_zeros(shape, window, grad.dtype)
+    for (a, b), tap in zip(np.ndindex(window.kernel), window.taps(grad.shape[2:]), strict=True):
+        padded[tap] += columns[:, a, b]  # windows overlap, so their gradients add
     return inside.swapaxes(0, 1)
 
 
 def _columns(x: Array, window: Window, groups: int) -> Array:
     """(groups, C/groups·kh·kw, N·rows·columns)"""
-    padded, inside = _padded_zeros(x, x.shape, window)
-    inside[...] = x.swapaxes(0, 1)
-    taps = window.taps(window.positions(x.shape))
-    columns = module_of(x).stack([padded[tap] for tap in taps], axis=1)
-    return columns.reshape(groups, x.shape[1] // groups * len(taps), -1)
+    rows, columns = window.positions(x.shape)
+    if is_on_gpu(x):
+        cells = gpu.to_columns(x, window)
+    else:
+        padded, inside = _padded_zeros(x.shape, window, x.dtype)
+        inside[...] = x.swapaxes(0, 1)
+        cells = np.stack([padded[tap] for tap in window.taps((rows, columns))], axis=1)
+    taps = x.shape[1] * math.prod(window.kernel)
+    return _matrices(cells.reshape(taps, len(x) * rows * columns), groups)
 
 
-def _filters(weight: Array, groups: int) -> Array:
-    """(groups, O/groups, C/groups·kh·kw)"""
-    return weight.reshape(groups, len(weight) // groups, -1)
+def _matrices(array: Array, groups: int) -> Array:
+    """A matrix for each group of rows. One group stays 2-D: CuPy transposes that without a copy."""
+    rows, *rest = array.shape
+    batch = (groups,) if groups > 1 else ()
+    return array.reshape(*batch, rows // groups, math.prod(rest))
 
 
-def _by_channel(grad: Array, groups: int) -> Array:
-    """(groups, O/groups, N·rows·columns)"""
-    return grad.swapaxes(0, 1).reshape(groups, grad.shape[1] // groups, -1)
-
-
-def _padded_zeros(like: Array, shape: Shape, window: Window) -> tuple[Array, Array]:
+def _padded_zeros(shape: Shape, window: Window, dtype: np.dtype) -> tuple[Array, Array]:
     """Zeros (C, N, H + 2·padding, W + 2·padding), and a view of their part without the border."""
-    batch, channels, height, width = shape
-    top, left = window.padding
-    padded_shape = (channels, batch, height + 2 * top, width + 2 * left)
-    padded = module_of(like).zeros(padded_shape, like.dtype)
+    (batch, channels, height, width), (top, left) = shape, window.padding
+    padded = np.zeros((channels, batch, height + 2 * top, width + 2 * left), dtype)
     return padded, padded[:, :, top : top + height, left : left + width]

@@ -11,8 +11,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from ..core.axes import Shape
-from ..core.backend import Array
+from .arrays import Array, Shape
 from .conv_batch_last import FROM_MEMORY, by_rows
 from .windows import Window
 

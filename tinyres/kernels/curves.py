@@ -2,14 +2,19 @@
 
 import functools
 import math
+from typing import Any
 
 import numpy as np
 
-from ..core.backend import Array, is_on_gpu, module_of
+from .arrays import Array, Shape, is_on_gpu, module_of
 from .gpu.launch import evaluate
 from .masks import one_or
+from .sums import total
 
 FAR = 1000.0  # from here on every gate is exactly 0 or 1. Further out a product could be ∞·0
+_PEAK = 1 / math.sqrt(2 * math.pi)  # of the bell curve φ
+_CDF = "erfc(x * T(-0.7071067811865476)) / 2"  # Φ in CUDA C, which has erfc
+_PIECE = 2**18  # bytes
 
 
 def sigmoid(x: Array) -> Array:
@@ -23,13 +28,23 @@ def softplus(x: Array) -> Array:
     return xp.maximum(x, 0) + xp.log1p(xp.exp(-abs(x)))
 
 
+def softmax(x: Array, over: Shape) -> tuple[Array, Array, Array]:
+    """eᶻ/Σeᶻ, z and Σeᶻ, where z is x minus its maximum."""
+    start = {} if is_on_gpu(x) else {"initial": -np.inf}  # which halves NumPy's time
+    z = x - x.max(over, keepdims=True, **start)
+    value = module_of(x).exp(z)
+    value /= (whole := total(value, over))
+    return value, z, whole
+
+
 def elu(x: Array, alpha: float) -> tuple[Array, Array]:
-    below = alpha * _expm1(x.clip(-FAR, 0))
-    return x.clip(0, np.inf) + below, below + one_or(x > 0, x.dtype.type(alpha))
+    below = x.clip(-FAR, 0)
+    exp = module_of(x).exp(below)
+    return x.clip(0, np.inf) + alpha * _expm1(below, exp), exp * one_or(x > 0, x.dtype.type(alpha))
 
 
-def _expm1(x: Array) -> Array:
-    """eˣ - 1 for x ≤ 0. NumPy's is eight times slower than its exp on most processors.
+def _expm1(x: Array, exp: Array) -> Array:
+    """eˣ - 1 for x ≤ 0, given eˣ. NumPy's own is eight times slower than exp on most processors.
 
     Near 0 the subtraction loses its digits, but there two terms of the series fence it in.
     """
@@ -37,7 +52,7 @@ def _expm1(x: Array) -> Array:
         return module_of(x).expm1(x)
     square = x * x
     low = x + square * (1 / 2 + x / 6)
-    return np.minimum(np.maximum(np.exp(x) - 1, low), low + square * square / 24)
+    return np.minimum(np.maximum(exp - 1, low), low + square * square / 24)
 
 
 def gated(x: Array, a: float, b: float) -> tuple[Array, Array]:
@@ -51,45 +66,59 @@ def gated(x: Array, a: float, b: float) -> tuple[Array, Array]:
 
 def gelu(x: Array) -> tuple[Array, Array]:
     """x·Φ(x), and its slope Φ + x·φ."""
-    near = x.clip(-FAR, FAR)
-    bell = module_of(x).exp(-0.5 * near * near)
-    gate = normal_cdf(near, bell)
-    bell *= near
-    bell /= math.sqrt(2 * math.pi)
-    bell += gate
-    return x.clip(-FAR, np.inf) * gate, bell
+    if is_on_gpu(x):
+        x_times_bell = f"fmin(fmax(x, T(-{FAR})), T({FAR})) * exp(x * x / -2) * T({_PEAK})"
+        return evaluate(f"(x < -{FAR} ? T(-0.0) : x) * {_CDF}", f"{_CDF} + {x_times_bell}", x=x)
+    # Thirty passes are quicker on pieces that stay in the cache.
+    flags: Any = ["external_loop", "buffered", "zerosize_ok"]
+    with np.nditer([x, None, None], flags, buffersize=_PIECE // x.itemsize) as pieces:
+        for piece, value, slope in pieces:
+            near = piece.clip(-FAR, FAR)
+            gate, bell = _cdf_and_bell(near)
+            np.multiply(piece.clip(-FAR, np.inf, out=value), gate, out=value)
+            bell *= near
+            bell *= _PEAK
+            np.add(bell, gate, out=slope)
+        return pieces.operands[1], pieces.operands[2]
+
+
+def normal_cdf(x: Array) -> Array:
+    """Φ(x)"""
+    if is_on_gpu(x):
+        return evaluate(_CDF, x=x)
+    return _cdf_and_bell(x.reshape(-1).clip(-FAR, FAR))[0].reshape(x.shape)
 
 
 # NumPy has no Φ. Python's math.erfc is exact but takes one number at a time, so a polynomial is
 # fitted to it once. The tail Φ(-x) is e^(-x²/2) times a gentle curve, and gentler still as a
-# function of 1/(x + 4).
-
-_END = 37.0  # Φ(-37) is about 1e-300
-
-
-def _position(x: Array) -> Array:
-    """Maps x in [0, _END] onto [1, -1], linearly in 1/(x + 4)."""
-    return 8 * (_END + 4) / _END / (x + 4) - (_END + 8) / _END
+# function of a/(x + 3) - b, which runs from 1 to -1.
 
 
 @functools.cache
-def _coefficients(degree: int) -> list[float]:
+def _fit(itemsize: int) -> tuple[float, float, list[float]]:
+    """a, b and the coefficients. Beyond the end, the tail underflows."""
+    end, degree = (37, 24) if itemsize == 8 else (13, 7)
+    a, b = 6 * (end + 3) / end, (end + 6) / end
     nodes = np.polynomial.chebyshev.chebpts1(degree + 1)  # where interpolation errs least
-    distances = 8 * (_END + 4) / (nodes * _END + _END + 8) - 4
-    curve = [math.erfc(x / math.sqrt(2)) / 2 * math.exp(x * x / 2) for x in distances]
+    curve = [math.erfc(x / math.sqrt(2)) / 2 * math.exp(x * x / 2) for x in a / (nodes + b) - 3]
     fit = np.polynomial.chebyshev.chebfit(nodes, curve, degree)
-    return np.polynomial.chebyshev.cheb2poly(fit)[::-1].tolist()
+    return a, b, np.polynomial.chebyshev.cheb2poly(fit)[::-1].tolist()
 
 
-def normal_cdf(x: Array, bell: Array = None) -> Array:
-    """Φ(x). `bell` is e^(-x²/2), if the caller has it."""
-    if is_on_gpu(x):
-        return evaluate("erfc(x * T(-0.7071067811865476)) / 2", x=x)  # CUDA has erfc
-    distance = abs(x).clip(0, _END + 2)  # by then the tail has underflowed to 0
-    position = _position(distance)
-    tail = np.zeros_like(x)
-    for coefficient in _coefficients(22 if x.itemsize == 8 else 9):  # Horner's scheme
-        tail *= position
+def _cdf_and_bell(x: Array) -> tuple[Array, Array]:
+    """Φ(x) and e^(-x²/2), for a vector. Most passes are in place, which takes half the time."""
+    a, b, (highest, *others, last) = _fit(x.itemsize)
+    position = abs(x)
+    position += 3
+    np.divide(a, position, out=position)
+    position -= b
+    tail = position * highest
+    for coefficient in others:  # Horner's scheme
         tail += coefficient
-    tail *= np.exp(-0.5 * distance * distance) if bell is None else bell
-    return abs((x > 0) - tail)  # Φ(x) = 1 - Φ(-x)
+        tail *= position
+    tail += last
+    bell = np.square(x, out=position)
+    bell *= -0.5
+    tail *= np.exp(bell, out=bell)
+    tail -= (x > 0).astype(x.dtype)  # Φ(x) = 1 - Φ(-x)
+    return np.abs(tail, out=tail), bell

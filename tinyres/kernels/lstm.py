@@ -7,7 +7,7 @@ gate is one block of memory, and the product with the state runs up to three tim
 
 import numpy as np
 
-from ..core.backend import Array, module_of
+from .arrays import Array, module_of
 
 
 def forward(a: Array, weight: Array, h: Array, c: Array) -> tuple[Array, Array, Array]:

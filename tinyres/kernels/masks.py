@@ -1,8 +1,12 @@
 """Zeroing part of an array, as ReLU, its gradient and dropout do."""
 
+import math
+from types import ModuleType
+
 import numpy as np
 
-from ..core.backend import Array, module_of
+from .arrays import Array, Shape, module_of
+from .gpu.launch import kernel
 
 
 def positive_part(array: Array) -> Array:
@@ -35,6 +39,26 @@ def in_order_of(model: Array, array: Array) -> Array:
     copy = np.empty_like(model, array.dtype)
     copy[...] = array
     return copy
+
+
+def random_mask(shape: Shape, probability: float, key: np.uint64, xp: ModuleType) -> Array:
+    """True with that probability: key + position, scrambled by the SplitMix64 generator's steps."""
+    stride, mixes = 0x9E3779B97F4A7C15, ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB))
+    limit = np.uint64(min(int(probability * 2**64), 2**64 - 1))
+    if xp is not np:
+        steps = "".join(f"key = (key ^ key >> {shift}) * {factor}ULL; " for shift, factor in mixes)
+        code = f"unsigned long long key = first + i * {stride}ULL; {steps} heads = key < limit"
+        flip = kernel(
+            "ElementwiseKernel", "coins", "uint64 first, uint64 limit", "bool heads", code
+        )
+        return flip(key, limit, xp.empty(shape, bool))
+    bits = np.arange(math.prod(shape), dtype=np.uint64)
+    bits *= stride
+    bits += key
+    for shift, factor in mixes:
+        bits ^= bits >> shift
+        bits *= factor
+    return (bits < limit).reshape(shape)
 
 
 def one_or(mask: Array, other: Array) -> Array:

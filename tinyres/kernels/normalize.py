@@ -1,13 +1,11 @@
 """Arithmetic between a large array and a few numbers that are broadcast over it."""
 
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
 
-from ..core.axes import Shape
-from ..core.backend import Array, is_on_gpu
+from .arrays import Array, Shape, is_on_gpu, terms
 from .gpu import sums as gpu
 from .gpu.launch import evaluate
 from .sums import total, total_of_products
@@ -27,16 +25,16 @@ def small_buffers() -> Iterator[None]:
 
 @small_buffers()
 def standardized(x: Array, over: Shape, eps: float) -> tuple[Array, Array, Array, Array]:
-    """(x - μ)·r, μ, σ² and r = 1/√(σ² + ε), with μ and σ² taken over the given axes."""
+    """(x - μ)/σ, μ, the variance, and σ = √(variance + ε). The means are over the given axes."""
     if is_on_gpu(x):
         return gpu.standardized(x, over, eps)
-    count = math.prod(x.shape[axis] for axis in over)
+    count = terms(x, over)
     mean = total(x, over) / count
     y = x - mean
     variance = total_of_products(y, y, over) / count
-    r = 1 / np.sqrt(variance + eps)
-    y *= r
-    return y, mean, variance, r
+    std = np.sqrt(variance + eps)
+    y *= 1 / std
+    return y, mean, variance, std
 
 
 @small_buffers()

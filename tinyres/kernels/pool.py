@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core.axes import Key, Shape
-from ..core.backend import Array, is_on_gpu, module_of
+from .arrays import Array, Key, Shape, is_on_gpu, module_of
+from .gpu import windows as gpu
 from .masks import in_order_of, keep_where
 from .windows import Window
 
@@ -56,21 +56,25 @@ class Frame(NamedTuple):
 
 def first_winners(x: Array, largest: Array, frame: Frame) -> list[Array]:
     """For each tap: where it is the first of its window to hold the largest value, or a NaN."""
-    xp = module_of(x)
-    is_odd = is_on_gpu(x) or not np.isfinite(largest).all()  # asking a GPU would make it wait
-    if is_odd:  # where all is -∞, the padding must not win the tie
-        is_real = xp.zeros(frame.shape[-2:], bool)
-        is_real[frame.inside] = True
-    winners, unclaimed = [], xp.ones_like(largest, dtype=bool)
+    if is_on_gpu(x):
+        winners = gpu.first_winners(_batch(x[frame.inside]), _batch(largest), frame.window)
+        return winners.reshape(len(frame.taps), *largest.shape)
+    if is_odd := not np.isfinite(largest).all():  # where all is -∞, the padding must not win
+        is_real = frame.padded(np.ones(x[frame.inside].shape[-2:], bool), False)
+    winners, unclaimed = [], np.ones_like(largest, dtype=bool)
     for tap in frame.taps:
         wins = x[tap] == largest
         if is_odd:
-            wins |= xp.isnan(x[tap])
+            wins |= np.isnan(x[tap])
             wins &= is_real[tap]
         wins &= unclaimed
         unclaimed ^= wins
         winners.append(wins)
     return winners
+
+
+def _batch(images: Array) -> Array:
+    return images if images.ndim == 4 else images[None]
 
 
 def places_of(winners: Sequence[Array], frame: Frame) -> Array:
@@ -82,9 +86,15 @@ def places_of(winners: Sequence[Array], frame: Frame) -> Array:
 
 def spread(values: Array, frame: Frame, winners: Sequence[Array]) -> Array:
     """Zeros in the frame's shape, with each window's value added in at its winner."""
-    if not is_on_gpu(values):
-        values = in_order_of(winners[0], values)
-    result = module_of(values).zeros_like(values, shape=frame.shape)
+    if is_on_gpu(values):  # each tap's share is a row of convolution's columns
+        window, batch = frame.window._replace(padding=(0, 0)), _batch(values).shape
+        shares = keep_where(winners, values).reshape(*window.kernel, *batch)
+        shape = (*batch[:2], *frame.shape[-2:])
+        return gpu.from_columns(shares.transpose(3, 0, 1, 2, 4, 5), window, shape).reshape(
+            frame.shape
+        )
+    values = in_order_of(winners[0], values)
+    result = np.zeros_like(values, shape=frame.shape)
     overlaps = frame.window.overlaps()
     for tap, wins in zip(frame.taps, winners, strict=True):
         if overlaps:

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.axes import Key, has_arrays, key_on, shape_only
-from ..core.backend import Array, is_array, is_on_gpu, module_of
+from .arrays import Array, Key, has_arrays, is_array, is_on_gpu, module_of, on_host, shape_only
 from .gpu import joining
 from .gpu.launch import evaluate
 
@@ -20,7 +19,7 @@ def assign(target: Array, key: Key, source: Any) -> None:
         elif module_of(target).may_share_memory(target, source):
             source = source.copy()  # or x[order] = x would read what it has already overwritten
         if source.ndim and has_arrays(key):  # CuPy lets any shape be written to no elements
-            shape_only(target)[key_on("cpu", key)] = shape_only(source)
+            shape_only(target)[on_host(key)] = shape_only(source)
     target[key] = source
 
 
@@ -30,6 +29,8 @@ def add_at(target: Array, key: Key, source: Array) -> None:
         wide = target.astype(np.float32 if target.dtype.kind == "f" else np.int32)
         add_at(wide, key, source)
         target[...] = wide
+    elif is_on_gpu(target) and target.dtype == np.int64:  # nor these. Unsigned ones add alike
+        add_at(target.view(np.uint64), key, source.astype(np.uint64))
     elif not is_on_gpu(target) and (axis := _only_axis(target, key)) is not None:
         _add_along(target, axis, key[axis], source)
     else:

@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable
 from typing import Any
 
-from ..core.backend import Array, is_on_gpu, module_of
+from .arrays import Array, is_on_gpu, module_of
 from .gpu.joining import PARTS_PER_LAUNCH, end_to_end, hand_back
 
 State = dict[str, Any]  # what is remembered about one parameter: numbers, and Tensors of its shape

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.axes import Key, Shape
+from .arrays import Key, Shape
 
 Pair = tuple[int, int]
 Ints = int | Sequence[int]

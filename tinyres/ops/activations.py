@@ -3,28 +3,21 @@
 With `inplace`, the result is also written into the input: see writes.py.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from math import inf
-from typing import TYPE_CHECKING
 
 from ..core.axes import Shape, many_axes
 from ..core.backend import Array
 from ..core.facts import op
-from ..core.graph import Rule, record
+from ..core.graph import Rule, Tensor, record
 from ..core.random import coin_flips
 from ..kernels import curves
 from ..kernels.masks import keep_where, one_or, positive_part
-from ..kernels.sums import total
 from .choices import keep
 from .operands import floating, is_tensor
 from .reductions import sum_of_products
 from .writes import into_input
-
-if TYPE_CHECKING:
-    from ..core.tensor import Tensor
 
 
 @op("activation", "g·(1 - y²)", reads="output", range=(-1, 1))
@@ -151,7 +144,7 @@ def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tenso
 def softmax(x: Tensor, dim: int) -> Tensor:
     """y = eˣ/Σeˣ, and ∂x = y·(g - Σ g·y). Shifting x by its maximum avoids overflow."""
     x, over = floating(x), many_axes([dim], x.ndim)
-    return record_softmax(x, probabilities(x, over)[0], over)
+    return record_softmax(x, curves.softmax(x.array, over)[0], over)
 
 
 def record_softmax(x: Tensor, value: Array, over: Shape) -> Tensor:
@@ -164,15 +157,8 @@ def log_softmax(x: Tensor, dim: int) -> Tensor:
     """y = x - ln Σeˣ, and ∂x = g - eʸ·Σg. It stays exact where softmax underflows to 0."""
     x, over = floating(x), many_axes([dim], x.ndim)
     rule = (x, lambda grad, y: grad - y.exp() * grad.sum(over, keepdim=True))
-    return record(log_softmax, probabilities(x, over)[1](), rule, dim=max(over, default=0))
-
-
-def probabilities(x: Tensor, over: Shape) -> tuple[Array, Callable[[], Array]]:
-    """eˣ/Σeˣ, and a way to its logarithm that needs no second exp."""
-    shifted = x.array - x.array.max(over, keepdims=True)
-    value = x.xp.exp(shifted)
-    value /= (whole := total(value, over))
-    return value, lambda: shifted - x.xp.log(whole)
+    _, shifted, whole = curves.softmax(x.array, over)
+    return record(log_softmax, shifted - x.xp.log(whole), rule, dim=max(over, default=0))
 
 
 @op("arithmetic", "g/(1 - p) where x was kept, else 0", linear=True)

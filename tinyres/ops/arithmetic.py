@@ -1,17 +1,11 @@
 """The operators + - * / ** and @, each beside its derivative."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from ..core.facts import op
-from ..core.graph import record
+from ..core.graph import Tensor, record
 from ..kernels.portable import power
 from .operands import Operand, as_operand, check_match, floating, operands
-
-if TYPE_CHECKING:
-    from ..core.tensor import Tensor
 
 
 def unchanged(grad: Tensor) -> Tensor:

@@ -4,22 +4,13 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from ..core.axes import stretched, without
-from ..core.backend import Array, check_same_device
-from ..core.graph import record
+import numpy as np
+
+from ..core.axes import stretched
+from ..core.backend import Array, check_same_device, is_on_gpu
 from ..core.tensor import Tensor, constant
 from ..kernels.masks import keep_where
-from ..kernels.sums import total
-
-Flag = bool | None
-
-
-def reduction_of(size_average: Flag = None, reduce: Flag = None, reduction: str = "mean") -> str:
-    if size_average is None and reduce is None:
-        return reduction
-    if reduce is not None and not reduce:
-        return "none"
-    return "mean" if size_average is None or size_average else "sum"
+from ..kernels.sums import total, total_of_products
 
 
 def check_tensors(input: Tensor, target: Tensor) -> None:
@@ -36,37 +27,39 @@ def _checked(reduction: str) -> str:
     return reduction
 
 
-def record_loss(
-    function: Any,
-    terms: Array,
-    *slopes: tuple[Tensor, Callable[[], Tensor] | None],
-    by_class: tuple[int, Tensor] | None = None,
-    **settings: Any,
-) -> Tensor:
-    """Reduce the terms, and give each input the rule: gradient × its slope ÷ the count of a mean.
+def average(
+    each: Array, reduction: str, counted: Array = None, axis: int = 0
+) -> tuple[Array, Callable[[Tensor], Tensor]]:
+    """The loss y = Σ each/N, and the way back from ∂y to a sample's share of it, ∂y/N.
 
-    `by_class` is the axis along which a sample has several terms, and which samples count.
+    `counted` is 0 for a sample that is ignored. It and `each` then have a class axis of length 1.
     """
-    every, reduction = tuple(range(terms.ndim)), _checked(settings["reduction"])
-    over = every if reduction != "none" else by_class[:1] if by_class else ()
-    count: Any = terms.size if reduction == "mean" else 1
-    if by_class and reduction == "mean":
-        count = total(by_class[1].array, every).reshape(())
-    value = total(terms, over) / count
-    kept_shape = value.shape
-    divisor = count + (count == 0)  # a mean of nothing is NaN, but spoils no weight
-    divisor = constant(divisor) if hasattr(divisor, "dtype") else divisor
-
-    def rule_for(slope: Callable[[], Tensor]) -> Callable[[Tensor], Tensor]:
-        return lambda grad: grad.reshape(kept_shape) / divisor * slope()
-
-    inputs = [(x, slope and rule_for(slope)) for x, slope in slopes]
-    return record(function, value.reshape(without(kept_shape, over)), *inputs, **settings)
+    each = each if counted is None else keep_where(counted != 0, each)
+    every, weight = tuple(range(each.ndim)), 1 if counted is None else counted
+    if _checked(reduction) == "none":
+        value = each if counted is None else each.squeeze(axis)
+    else:
+        value = total(each, every).reshape(())
+    if reduction == "mean":
+        count: Any = each.size if counted is None else total(counted, every).reshape(())
+        value = value / count
+        weight = weight / (count + (count == 0))  # a mean of nothing is NaN, but spoils no weight
+    factor, shape = weight if counted is None else constant(weight), each.shape
+    return value, lambda grad: (grad.reshape(shape) if grad.ndim else grad) * factor
 
 
 def times(chance: Array, surprise: Array) -> Array:
     """chance·surprise, where 0·∞ = 0: what never happens costs nothing."""
     return chance * keep_where(chance != 0, surprise)
+
+
+def expected(chance: Array, surprise: Array, axis: int) -> Array:
+    """The sum of `times` along an axis, which is kept."""
+    if not is_on_gpu(chance):  # the plain sum is quicker, and tells by a NaN where it is wrong
+        with np.errstate(invalid="ignore"):
+            if not np.isnan(plain := total_of_products(chance, surprise, (axis,))).any():
+                return plain
+    return total(times(chance, surprise), (axis,))
 
 
 # For losses that are composed of other ops, as those with weights are

@@ -1,17 +1,10 @@
 """Ops that choose one of two numbers for each element. The gradient goes to the one chosen."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from ..core.backend import Array, check_same_device
 from ..core.facts import op
-from ..core.graph import record
+from ..core.graph import Tensor, record
 from ..kernels.masks import keep_where
 from .operands import Operand, is_tensor, operands
-
-if TYPE_CHECKING:
-    from ..core.tensor import Tensor
 
 
 @op("arithmetic", "g where the mask is True", linear=True)
@@ -38,7 +31,7 @@ def where(x: Tensor, condition: Tensor, other: Operand) -> Tensor:
 
 
 def masked_fill(x: Tensor, mask: Tensor, value: Operand) -> Tensor:
-    return where(operands(value, x)[0].to(x.dtype), mask, x)
+    return where(operands(value, x)[0].to(x.dtype), mask, x).contiguous()  # as PyTorch's is
 
 
 def clamp(x: Tensor, min: Operand = None, max: Operand = None) -> Tensor:

@@ -1,18 +1,12 @@
 """Step functions. They are flat wherever they have a slope at all, so they have no rules."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from ..core.axes import Dims, many_axes
 from ..core.backend import Array
 from ..core.facts import op
-from ..core.graph import record
+from ..core.graph import Tensor, record
 from .operands import Operand, is_tensor, operands
-
-if TYPE_CHECKING:
-    from ..core.tensor import Tensor
 
 
 def logic(name: str, combine: Callable[[Array, Array], Array]) -> Callable[..., Tensor]:

@@ -1,20 +1,15 @@
 """The same numbers in another place: off the graph, in another dtype or device, or outside."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ..core import backend, dtypes, memory
 from ..core.facts import op
-from ..core.graph import record
+from ..core.graph import Tensor, record
 from ..core.memory import layout
 from .operands import is_tensor
-
-if TYPE_CHECKING:
-    from ..core.tensor import Tensor
 
 
 @op("copy", "nothing")

@@ -1,16 +1,10 @@
 """Functions of one number, applied to each element. The rule is the gradient times the slope."""
 
-from __future__ import annotations
-
 from math import inf
-from typing import TYPE_CHECKING
 
 from ..core.facts import op
-from ..core.graph import record
+from ..core.graph import Tensor, record
 from .operands import floating
-
-if TYPE_CHECKING:
-    from ..core.tensor import Tensor
 
 
 @op("arithmetic", "g·y", reads="output", range=(0, inf))

@@ -1,18 +1,13 @@
 """The largest and the smallest. Only a winner moves the result, so only it gets the gradient."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from ..core import axes
 from ..core.axes import Dims
 from ..core.facts import op
-from ..core.graph import record
+from ..core.graph import Tensor, record
 from .indexing import take_along
 from .operands import is_tensor
-
-if TYPE_CHECKING:
-    from ..core.tensor import Tensor
 
 
 class Extremes(NamedTuple):

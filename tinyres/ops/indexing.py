@@ -1,23 +1,18 @@
 """Picking elements out, and putting them back. Each is the other's rule."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..core import axes
 from ..core.axes import Key, Shape
 from ..core.backend import is_array
 from ..core.facts import op
-from ..core.graph import record
+from ..core.graph import Tensor, record
 from ..kernels.portable import add_at, assign
 from .operands import is_tensor
 from .shapes import record_view
-
-if TYPE_CHECKING:
-    from ..core.tensor import Tensor
 
 
 def getitem(x: Tensor, key: Any) -> Tensor:

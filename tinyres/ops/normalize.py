@@ -10,13 +10,14 @@ from ..core import axes
 from ..core.axes import Shape
 from ..core.backend import Array
 from ..core.facts import op
-from ..core.graph import record
+from ..core.graph import by_product, record
 from ..core.modes import no_grad
 from ..core.tensor import Tensor, constant
-from ..kernels.normalize import blend, scaled_and_shifted, standardized
+from ..kernels.arrays import terms
+from ..kernels.normalize import blend, scaled_and_shifted, small_buffers, standardized
+from . import reductions
 from .arithmetic import unchanged
 from .operands import check_floats, check_match
-from .reductions import sum_of_products
 
 
 @op(
@@ -26,30 +27,26 @@ from .reductions import sum_of_products
     again=lambda x, over, eps: standardize(x, over, eps)[0],
 )
 def standardize(x: Tensor, over: Shape, eps: float) -> tuple[Tensor, Array, Array]:
-    """y = (x - μ)·r, with r = 1/√(σ² + ε) and μ, σ² taken over the given axes. Returns y, μ, σ².
+    """y = (x - μ)/σ, with σ = √(variance + ε), over the given axes. Returns y, μ and the variance.
 
     Shifting or scaling x leaves y as it is, so the gradient loses its parts along 1 and along y:
 
-        ∂x = r·(g - mean(g) - y·mean(g·y))
-    """
-    value, mean, variance, r = standardized(x.array, over, eps)
-    count = axes.count(x.shape, over)
-    place = constant(x.xp.broadcast_to(r, x.shape))  # x's shape and node, without its numbers
-    place._node = x._node
+        ∂x = (g - mean(g) - y·mean(g·y))/σ
 
+    σ depends on x too, with ∂σ/∂x = y/n for means of n numbers. Second derivatives need that.
+    """
+    value, mean, variance, sigma = standardized(x.array, over, eps)
+    n = terms(value, over)
+
+    def average(t: Tensor) -> Tensor:
+        return reductions.mean(t, over, keepdim=True)
+
+    @small_buffers()  # only for speed
     def rule(grad: Tensor, y: Tensor) -> Tensor:
-        along_one = grad.sum(over, keepdim=True) / count
-        along_y = sum_of_products(grad, y, over) / count
-        return scale_shift(grad - scale_shift(y, along_y, along_one), inverse_std(place, y, r))
+        std = by_product(y, sigma, lambda grad: grad * y / n)
+        return (grad - average(grad) - y * average(grad * y)) / std
 
     return record(standardize, value, (x, rule), over=over, eps=eps), mean, variance
-
-
-@op("reduction", "-g·r²·y/count", reads="y output")
-def inverse_std(x: Tensor, y: Tensor, r: Array) -> Tensor:
-    """r as a function of x, for second derivatives: ∂r/∂x = -r²·y/count, which y alone tells."""
-    count = y.numel() // max(r.size, 1)
-    return record(inverse_std, r, (x, lambda grad, r: -grad * r * r * y / count), (y, None), r=r)
 
 
 @op("arithmetic", "g·γ to x, Σg·x to γ, Σg to β", reads="x scale")
@@ -61,7 +58,7 @@ def scale_shift(x: Tensor, scale: Tensor, shift: Tensor | None = None) -> Tensor
         scale_shift,
         value,
         (x, lambda grad: scale_shift(grad, scale)),
-        (scale, lambda grad: sum_of_products(grad, x, over)),
+        (scale, lambda grad: reductions.sum_of_products(grad, x, over)),
         *([] if shift is None else [(shift, unchanged)]),
     )
 

@@ -1,15 +1,11 @@
 """What an op does with its arguments first: make them Tensors that fit each other, or refuse."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ..core import backend, dtypes
-
-if TYPE_CHECKING:
-    from ..core.tensor import Tensor
+from ..core.hints import Tensor
 
 Operand = Any  # a Tensor, a number or an array
 

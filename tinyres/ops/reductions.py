@@ -1,19 +1,14 @@
 """Ops that add many numbers up. A sum undoes broadcasting, so each is the other's rule."""
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..core import axes
 from ..core.axes import Dims, Shape
 from ..core.facts import op
-from ..core.graph import record
+from ..core.graph import Tensor, record
 from ..kernels.sums import total, total_of_products
 from .operands import floating
-
-if TYPE_CHECKING:
-    from ..core.tensor import Tensor
 
 
 @op("reduction", "g to every term", linear=True)

@@ -1,9 +1,7 @@
 """Ops that only rearrange numbers. Each rule moves the gradient back to where they came from."""
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -11,13 +9,10 @@ from ..core import axes
 from ..core.axes import Dims
 from ..core.backend import Array
 from ..core.facts import op
-from ..core.graph import Rule, record
+from ..core.graph import Rule, Tensor, record
 from ..core.memory import layout
 from ..core.modes import is_grad_enabled
 from .arithmetic import unchanged
-
-if TYPE_CHECKING:
-    from ..core.tensor import Tensor
 
 
 @op("move", "g, moved back", again=lambda x, shape: reshape(x, shape))

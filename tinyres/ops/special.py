@@ -1,19 +1,14 @@
 """Rarer functions. Composed of other ops, these would lose digits or not exist."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..core.backend import Array
 from ..core.facts import op
-from ..core.graph import record
+from ..core.graph import Tensor, record
 from ..kernels import portable
 from .operands import Operand, floating, operands
-
-if TYPE_CHECKING:
-    from ..core.tensor import Tensor
 
 
 @op("arithmetic", "g/(1 + x)", reads="x")

@@ -8,18 +8,16 @@ would be silently wrong. There are two kinds of write, and so two ways out:
 - Any other, such as an optimizer's step, makes backward refuse at the ops that read that memory.
 """
 
-from __future__ import annotations
-
 import operator
 import weakref
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..core import axes, memory, random
 from ..core.backend import Array, check_same_device, move
 from ..core.dtypes import to_array
 from ..core.facts import op
-from ..core.graph import Node, record
+from ..core.graph import Node, Tensor, record
 from ..core.memory import layout
 from ..core.memory.snapshots import spare_readers
 from ..core.modes import is_grad_enabled, mode
@@ -27,9 +25,6 @@ from ..kernels.portable import assign
 from .arithmetic import add, div, mul, sub
 from .indexing import index, put
 from .operands import Operand, is_tensor
-
-if TYPE_CHECKING:
-    from ..core.tensor import Tensor
 
 
 def setitem(x: Tensor, key: Any, value: Operand) -> None:
@@ -123,14 +118,19 @@ def reshaping_in_place(function: Any) -> Callable[..., Tensor]:
             layout.note_view(former, x._layout.source)
         after = function(former, *args, **options)
         memory.count_write(x)
-        layout.take_over(x, after)
-        if after._layout.source:
-            layout.note_view(x, after._layout.source)
-        if after.requires_grad:
-            _take_place(x, after)
+        become(x, after)
         return x
 
     return method
+
+
+def become(x: Tensor, view: Tensor) -> None:
+    """Make x that view, with its memory and its history."""
+    layout.take_over(x, view)
+    if view._layout.source:
+        layout.note_view(x, view._layout.source)
+    if view.requires_grad:
+        _take_place(x, view)
 
 
 def copy_(x: Tensor, source: Any) -> Tensor:
@@ -209,10 +209,11 @@ def _raw(x: Tensor, source: Operand) -> Any:
 
 
 def _check_writable(x: Tensor) -> None:
-    if axes.repeats_elements(x.shape, layout.strides_of(x)) or not x._version.is_writable:
+    overlaps = not layout.is_contiguous(x) and axes.repeats_elements(x.shape, layout.strides_of(x))
+    if overlaps or not x._version.is_writable:
         raise RuntimeError(
-            "this tensor comes from expand(), or from a view() that had to copy, so it cannot "
-            "be written to: write to the original, or to a .clone()"
+            "this tensor comes from expand(), from unfold() with windows that overlap, or from a "
+            "view() that had to copy, so it cannot be written to: write to a .clone()"
         )
 
 

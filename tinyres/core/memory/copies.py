@@ -1,16 +1,12 @@
 """A copy or a pickle of a tensor holds its numbers and a user's own attributes, and is a leaf."""
 
-from __future__ import annotations
-
 import copy
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..backend import Array, is_on_gpu, module_of
+from ..hints import Tensor
 from .layout import PLAIN, reorder
 from .versions import Version
-
-if TYPE_CHECKING:
-    from ..tensor import Tensor
 
 
 def get_state(x: Tensor) -> tuple[Any, ...]:

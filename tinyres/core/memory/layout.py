@@ -7,13 +7,11 @@ handed the memory, the numbers are *reordered*: they move to where those strides
 of them moves along.
 """
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 from weakref import ref
 
 import numpy as np
@@ -21,9 +19,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from ..axes import Shape, shape_only
 from ..backend import Array
-
-if TYPE_CHECKING:
-    from ..tensor import Tensor
+from ..hints import Tensor
 
 Move = Callable[[Array], Array]  # takes a view of an array
 

@@ -5,16 +5,11 @@ numbers and another place in the graph. So the old ones are put aside, and swapp
 long as such a rule runs.
 """
 
-from __future__ import annotations
-
 import weakref
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from ..hints import Node, Tensor
 from .versions import Version, take_readers
-
-if TYPE_CHECKING:
-    from ..graph import Node, Rule
-    from ..tensor import Tensor
 
 
 def spare_readers(version: Version, stays: bool = False) -> None:
@@ -42,7 +37,7 @@ def _show(node: Node, x: Tensor, old: Tensor) -> None:
         node.rules = [_as_it_was(rule, weakref.ref(x), old) for rule in node.rules]
 
 
-def _as_it_was(rule: Rule, tensor: weakref.ref[Tensor], old: Tensor) -> Rule:
+def _as_it_was(rule: Any, tensor: weakref.ref[Tensor], old: Tensor) -> Any:
     def swapping(*args: Tensor) -> Any:
         if (x := tensor()) is None:  # then the rule never held it
             return rule(*args)

@@ -1,21 +1,16 @@
 """A rule reads its op's inputs long after the op ran. A write in between must not go unnoticed."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from weakref import ref
 
 import numpy as np
 
 from ..backend import Array
 from ..facts import Op
+from ..hints import Node, Tensor
 from . import layout
-
-if TYPE_CHECKING:
-    from ..graph import Node
-    from ..tensor import Tensor
 
 
 @dataclass(slots=True, eq=False)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...core.backend import Array, module_of
+from ..arrays import Array, module_of
 from .launch import kernel
 
 PARTS_PER_LAUNCH = 128  # a kernel's arguments must fit into 4 KB

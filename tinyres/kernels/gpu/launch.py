@@ -4,7 +4,7 @@ import functools
 import sys
 from typing import Any
 
-from ...core.backend import Array
+from ..arrays import Array
 
 
 @functools.cache
@@ -17,8 +17,9 @@ def parameters(inputs: dict[str, Array]) -> str:
     return ", ".join(f"T {name}" for name in inputs)
 
 
-def evaluate(formula: str, **inputs: Array | float) -> Array:
-    """A formula in C, for each element of arrays that broadcast and have one dtype, called T."""
-    code = f"result = {formula}"
-    compute = kernel("ElementwiseKernel", "formula", parameters(inputs), "T result", code)
+def evaluate(*formulas: str, **inputs: Array | float) -> Array:
+    """Formulas in C, for each element of arrays that broadcast and have one dtype, called T."""
+    outputs = ", ".join(f"T result{number}" for number in range(len(formulas)))
+    code = "; ".join(f"result{number} = {formula}" for number, formula in enumerate(formulas))
+    compute = kernel("ElementwiseKernel", "formula", parameters(inputs), outputs, code)
     return compute(*inputs.values())

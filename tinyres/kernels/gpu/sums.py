@@ -4,8 +4,7 @@ CuPy gives each sum one block of threads. BatchNorm has only a few dozen sums, o
 terms each, and most of the GPU would be idle. So each image is summed first, and then the batch.
 """
 
-from ...core.axes import Shape, count
-from ...core.backend import Array
+from ..arrays import Array, Shape, terms
 from .launch import evaluate, kernel, parameters
 
 _MOST_TERMS_IN_ONE_STAGE = 4096
@@ -31,13 +30,12 @@ def total_of(term: str, axes: Shape, divisor: int = 1, **arrays: Array) -> Array
 
 
 def _takes_two_stages(x: Array, axes: Shape) -> bool:
-    return len(axes) > 1 and count(x.shape, axes) > _MOST_TERMS_IN_ONE_STAGE
+    return len(axes) > 1 and terms(x, axes) > _MOST_TERMS_IN_ONE_STAGE
 
 
 def standardized(x: Array, over: Shape, eps: float) -> tuple[Array, Array, Array, Array]:
-    """(x - μ)·r, μ, σ² and r = 1/√(σ² + ε)"""
-    terms = count(x.shape, over)
-    mean = total_of("x", over, terms, x=x)
-    variance = total_of("(x - mean) * (x - mean)", over, terms, x=x, mean=mean)
-    r = evaluate("1 / sqrt(variance + eps)", variance=variance, eps=float(eps))
-    return evaluate("(x - mean) * r", x=x, mean=mean, r=r), mean, variance, r
+    """(x - μ)/σ, μ, the variance, and σ = √(variance + ε)"""
+    mean = total_of("x", over, terms(x, over), x=x)
+    variance = total_of("(x - mean) * (x - mean)", over, terms(x, over), x=x, mean=mean)
+    std = evaluate("sqrt(variance + eps)", variance=variance, eps=float(eps))
+    return evaluate("(x - mean) / sigma", x=x, mean=mean, sigma=std), mean, variance, std
