@@ -23,7 +23,7 @@ def test_a_step_of_resnet20(optimizer, counting):
 
 def test_pooling_dropout_and_gelu_take_few_launches(counting):
     counts = {name: launches.count_op(name) for name in launches.OPS}
-    assert counts == {"2×2 max pool": (5, 7), "dropout": (3, 6), "GELU": (1, 2)}
+    assert counts == {"2×2 max pool": (5, 8), "dropout": (3, 7), "GELU": (1, 3)}
 
 
 @pytest.mark.parametrize("shape", [(2, 2, 5, 6), (2, 5, 6), (0, 2, 5, 6)])

@@ -8,7 +8,7 @@ from ..core.facts import op
 from ..core.graph import record
 from ..core.modes import no_grad
 from ..core.tensor import Tensor, constant
-from .arithmetic import product
+from .arithmetic import product, unchanged
 from .indexing import scatter
 from .operands import check_match
 
@@ -36,7 +36,7 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     if bias is not None:
         check_match("linear", x, bias)
         value += bias.array
-        inputs.append((bias, lambda grad: grad.sum(0) if bias.ndim == 1 else grad))
+        inputs.append((bias, unchanged))
     return record(linear, value, *inputs)
 
 

@@ -51,7 +51,10 @@ def sum_of_products(a: Tensor, b: Tensor, over: Shape) -> Tensor:
 def sum_to_size(x: Tensor, *size: Any) -> Tensor:
     """Undo broadcasting: sum over the axes that it would add to `size` or stretch."""
     shape = axes.unpack(size)
-    over = axes.stretched(shape, x.shape)
+    before = x.array.shape
+    if before[1:] == shape:  # the commonest case, a bias
+        return sum(x, 0)
+    over = axes.stretched(shape, before)
     return (sum(x, over) if over or not x.ndim else x).reshape(shape)
 
 
