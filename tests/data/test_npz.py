@@ -188,7 +188,7 @@ def test_rows_sorted_by_class_are_split_fairly(save):
         ({"x": X, "y": np.array(["3", "3.0", "4"])[Y]}, "'3' and '3.0' may be one class"),
         ({"x": X, "y": np.array(["3", "03", "4"])[Y]}, "'03' and '3' may be one class"),
         ({"x": X, "y": np.array(["3", "３", "4"])[Y]}, "may be one class"),
-        ({"x": X, "y": np.array(["3", " ", "4"])[Y]}, "the label ' ' names no class"),
+        ({"x": X, "y": np.array(["3", " ", "4"])[Y]}, "the label '' names no class"),
         ({"x": X, "y": 0 * Y}, "two classes"),
         ({"x": X, "y": np.arange(30)}, "no test label"),
         ({"x": X, "y": Y.astype(object)}, "y: holds Python objects"),

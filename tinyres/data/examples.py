@@ -76,7 +76,7 @@ def tidy(label: str | bytes) -> str:
     text = label if isinstance(label, str) else label.decode("utf-8", "backslashreplace")
     visible = "".join(sign for sign in text if unicodedata.category(sign) != "Cf")
     if (text := " ".join(unicodedata.normalize("NFC", visible).split())) in ("", "nan"):
-        raise ValueError(f"the label {label!r} names no class; leave out those images, or name it")
+        raise ValueError(f"the label {text!r} names no class; leave out those images, or name it")
     return text
 
 
