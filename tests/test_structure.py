@@ -59,7 +59,8 @@ def imports_in(source, package):
             found = [("." * node.level + (node.module or ""), alias.name) for alias in node.names]
         elif isinstance(node, ast.Call | ast.Subscript):
             is_call = isinstance(node, ast.Call)
-            if ast.unparse(node.func if is_call else node.value).endswith(LOOKUPS):
+            is_read = is_call or isinstance(node.ctx, ast.Load)
+            if is_read and ast.unparse(node.func if is_call else node.value).endswith(LOOKUPS):
                 found = [(getattr(node.args[0] if is_call else node.slice, "value", None), None)]
         for module, name in found:
             module = resolve_name(module, package) if isinstance(module, str) else "?"
