@@ -2,7 +2,6 @@
 
 import math
 import pickle
-import pkgutil
 import re
 import sys
 from collections import OrderedDict, UserDict, namedtuple
@@ -184,20 +183,19 @@ def test_there_is_one_gpu_unless_the_cpu_stands_in_for_all(monkeypatch):
     assert x.device == "cpu"
 
 
-@pytest.mark.parametrize("place", ADVICE)
-def test_a_missing_name_says_what_to_use(place):
-    module = tinyres.nn.Module() if place.endswith("Module") else pkgutil.resolve_name(place)
-    for name in " ".join(ADVICE[place]).split():
-        with pytest.raises(AttributeError, match=f"has no (attribute )?'?{name}'?: "):
-            getattr(module, name)
-    assert not hasattr(module, "unheard_of")
+@pytest.mark.parametrize("names", ADVICE)
+def test_a_missing_name_is_pytorch_s_and_says_what_to_use(names):
+    def places(T):
+        return T, T.autograd, T.cuda, T.nn, T.nn.Module()
 
-
-@pytest.mark.parametrize("place", ADVICE)
-def test_the_missing_names_are_pytorch_s(place):
-    pytest.importorskip("torch")
-    module = pkgutil.resolve_name(place.replace("tinyres", "torch"))
-    assert [name for name in " ".join(ADVICE[place]).split() if not hasattr(module, name)] == []
+    pairs = list(zip(places(tinyres), places(pytest.importorskip("torch")), strict=True))
+    for name in names.split():
+        asked = [ours for ours, theirs in pairs if hasattr(theirs, name)]
+        assert asked, name
+        for place in asked:
+            with pytest.raises(AttributeError, match=f"has no (attribute )?'?{name}'?: "):
+                getattr(place, name)
+            assert not hasattr(place, "unheard_of")
 
 
 def test_every_name_that_the_manual_lists_as_supported_exists():

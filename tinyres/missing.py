@@ -7,48 +7,30 @@ Python calls a module's `__getattr__` for a name that it cannot find. Ours are s
 from collections.abc import Callable
 from typing import NoReturn
 
-# For each module or class: names, separated by spaces, and their advice.
+# Names, separated by spaces, and their advice. It holds in whichever module they are asked for.
 ADVICE = {
-    "tinyres": {
-        "compile jit": "run the model as it is",
-        "amp autocast bfloat16 float16 half": "compute in float32",
-        "complex64 fft polar view_as_complex": "keep the real and imaginary parts as two tensors",
-        "set_default_dtype": "use model.double(), and dtype=tinyres.float64 for the data",
-        "set_default_device": "use model.to(device), and x.to(device) for the data",
-        "func vmap": "loop over the batch, or use tinyres.autograd.functional",
-        "hub": "build the model, and read safetensors weights with tinyres.load",
-        "distributed": "train in one process, on one device",
-        "multiprocessing": "use Python's own multiprocessing",
-    },
-    "tinyres.autograd": {
-        "detect_anomaly set_detect_anomaly": "tinyres.diagnostics.diagnose finds the first NaN",
-    },
-    "tinyres.cuda": {
-        "amp": "compute in float32",
-        "get_device_name get_device_properties": "ask CuPy, which runs the GPU",
-    },
-    "tinyres.nn": {
-        "AvgPool3d BatchNorm3d Conv3d ConvTranspose3d MaxPool3d": "there are no layers for volumes",
-        "LazyBatchNorm1d LazyBatchNorm2d LazyConv1d LazyConv2d LazyLinear": (
-            "leave out Lazy, and give the input's size as the first argument"
-        ),
-        "SyncBatchNorm": "on one device it is nn.BatchNorm1d or nn.BatchNorm2d",
-    },
-    "tinyres.nn.Module": {
-        "bfloat16 half": "compute in float32",
-        "compile": "run the model as it is",
-        "register_backward_hook": "use register_full_backward_hook",
-    },
+    "compile jit": "run the model as it is",
+    "amp autocast bfloat16 float16 half": "compute in float32",
+    "complex64 fft polar view_as_complex": "keep the real and imaginary parts as two tensors",
+    "set_default_dtype": "use model.double(), and dtype=tinyres.float64 for the data",
+    "set_default_device": "use model.to(device), and x.to(device) for the data",
+    "func vmap": "loop over the batch, or use tinyres.autograd.functional",
+    "hub": "build the model, and read safetensors weights with tinyres.load",
+    "distributed": "train in one process, on one device",
+    "multiprocessing": "use Python's own multiprocessing",
+    "detect_anomaly set_detect_anomaly": "tinyres.diagnostics.diagnose finds the first NaN",
+    "get_device_name get_device_properties": "ask CuPy, which runs the GPU",
+    "AvgPool3d BatchNorm3d Conv3d ConvTranspose3d MaxPool3d": "there are no layers for volumes",
+    "LazyConv1d LazyConv2d LazyLinear": "leave out Lazy, and give the input's size first",
+    "LazyBatchNorm1d LazyBatchNorm2d SyncBatchNorm": "use nn.BatchNorm1d or nn.BatchNorm2d",
+    "register_backward_hook": "use register_full_backward_hook",
 }
 
 
 def advice_for(place: str, name: str) -> str | None:
     """For a name in a module that is itself missing, such as hub.load, it is that module's."""
-    for names, text in ADVICE.get(place, {}).items():
-        if name in names.split():
-            return text
-    outer, _, module = place.rpartition(".")
-    return advice_for(outer, module) if outer else None
+    path = {*place.split("."), name}
+    return next((text for names, text in ADVICE.items() if path & {*names.split()}), None)
 
 
 def refuse_with_advice(module: str) -> Callable[[str], NoReturn]:

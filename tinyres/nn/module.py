@@ -5,7 +5,7 @@ a Parameter or a Module, and their names are the paths of attributes, such as "l
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 from ..core.creation import as_tensor
 from ..core.dtypes import float32, float64
@@ -14,6 +14,9 @@ from ..core.modes import no_grad, watchable
 from ..core.tensor import Tensor
 from .extra.module import PyTorchMethods
 from .parameter import Parameter
+
+T = TypeVar("T")
+Named = Iterator[tuple[str, T]]
 
 _PLAIN = (list, tuple, set, dict)
 
@@ -85,54 +88,41 @@ class Module(PyTorchMethods):
     def add_module(self, name: str, module: "Module") -> None:
         if not isinstance(module, Module):
             raise TypeError(f"expected a Module, such as nn.ReLU(), and got {module!r}")
-        self._check_name(name, holds=Module)
-        setattr(self, name, module)
+        self._register(name, module, Module)
 
     def register_parameter(self, name: str, param: Parameter | None) -> None:
         if not isinstance(param, Parameter | None):
             raise TypeError(f"{name} would never be trained: wrap the value in nn.Parameter")
-        self._check_name(name, holds=Parameter)
-        setattr(self, name, param)
+        self._register(name, param, Parameter)
 
     def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
         """Keep a tensor that moves and is saved with the module, but is not trained."""
         if not isinstance(tensor, Tensor | None):
             raise TypeError(f"a buffer is a Tensor, not {type(tensor).__name__}: use tensor()")
-        self._check_name(name, holds=Tensor)
-        setattr(self, name, tensor)
+        self._register(name, tensor, Tensor)
         self._buffer_is_saved[name] = persistent
 
-    def _check_name(self, name: str, holds: type) -> None:
+    def _register(self, name: str, value: Any, kind: type) -> None:
         if not name or "." in name:
             raise KeyError(f"{name!r} cannot be a name, because names are joined with dots")
-        if not isinstance(vars(self).get(name, getattr(type(self), name, None)), holds | None):
+        if not isinstance(vars(self).get(name, getattr(type(self), name, None)), kind | None):
             raise KeyError(f"{name!r} is one of the module's own attributes: choose another name")
+        setattr(self, name, value)
 
-    def named_children(self) -> Iterator[tuple[str, "Module"]]:
+    def named_children(self) -> Named["Module"]:
         return _first_names(self._attributes(Module))
 
-    def named_modules(self, *, prefix: str = "") -> Iterator[tuple[str, "Module"]]:
-        return _first_names(
-            (path[:-1], module) for path, module in self._paths(prefix and f"{prefix}.")
-        )
+    def named_modules(self, *, prefix: str = "") -> Named["Module"]:
+        paths = self._paths(prefix and f"{prefix}.")
+        return _first_names((path[:-1], module) for path, module in paths)
 
-    def named_parameters(
-        self, prefix: str = "", recurse: bool = True
-    ) -> Iterator[tuple[str, Parameter]]:
+    def named_parameters(self, prefix: str = "", recurse: bool = True) -> Named[Parameter]:
         if recurse:
             self._check_nothing_is_hidden()
-        return _first_names(
-            (path + name, parameter)
-            for path, module in self._paths(prefix and f"{prefix}.", recurse)
-            for name, parameter in module._attributes(Parameter)
-        )
+        return _first_names(self._all(Parameter, prefix and f"{prefix}.", recurse))
 
-    def named_buffers(self, prefix: str = "", recurse: bool = True) -> Iterator[tuple[str, Tensor]]:
-        return _first_names(
-            (path + name, buffer)
-            for path, module in self._paths(prefix and f"{prefix}.", recurse)
-            for name, buffer in module._attributes(Tensor)
-        )
+    def named_buffers(self, prefix: str = "", recurse: bool = True) -> Named[Tensor]:
+        return _first_names(self._all(Tensor, prefix and f"{prefix}.", recurse))
 
     def children(self) -> Iterator["Module"]:
         return (child for _, child in self.named_children())
@@ -146,16 +136,24 @@ class Module(PyTorchMethods):
     def buffers(self, recurse: bool = True) -> Iterator[Tensor]:
         return (buffer for _, buffer in self.named_buffers(recurse=recurse))
 
-    def _attributes(self, kind: type) -> list[tuple[str, Any]]:
-        """Its own children (Module), parameters (Parameter) or buffers (Tensor)."""
-        alike = ((name, value) for name, value in vars(self).items() if isinstance(value, kind))
-        return [(name, value) for name, value in alike if self._holds(name, kind)]
+    def _attributes(self, kind: Any) -> list[tuple[str, Any]]:
+        """Its own attributes of that kind. The kind Tensor means its buffers, and only it does."""
+        return [
+            (name, value)
+            for name, value in vars(self).items()
+            if isinstance(value, kind) and (name in self._buffer_is_saved) == (kind is Tensor)
+        ]
+
+    def _all(self, kind: Any, path: str = "", recurse: bool = True) -> Named[Any]:
+        """Those of every module below, with their paths."""
+        below = self._paths(path, recurse)
+        return ((at + name, x) for at, module in below for name, x in module._attributes(kind))
 
     def _holds(self, name: str, kind: type) -> bool:
         is_alike = isinstance(vars(self).get(name), kind)
         return is_alike and (name in self._buffer_is_saved) == (kind is Tensor)
 
-    def _paths(self, path: str = "", recurse: bool = True) -> Iterator[tuple[str, "Module"]]:
+    def _paths(self, path: str = "", recurse: bool = True) -> Named["Module"]:
         """Every module below, with its prefix. One that is shared comes once for each path."""
         yield path, self
         for name, child in self._attributes(Module) if recurse else ():
@@ -163,15 +161,14 @@ class Module(PyTorchMethods):
 
     def _check_nothing_is_hidden(self) -> None:
         """Weights that are only in a plain list would run, and silently never be trained."""
-        listed = set(_parameters_in(self))
-        for path, module in self._paths():
-            for name, value in vars(module).items():
-                if isinstance(value, _PLAIN) and not listed >= set(_parameters_in(value)):
-                    raise TypeError(
-                        f"{path}{name} is a plain {type(value).__name__}, so the weights in it "
-                        "would never be trained or saved: use nn.ModuleList or nn.ModuleDict "
-                        "(a Parameter needs an attribute of its own)"
-                    )
+        held = {p: place for place in self._all(_PLAIN) for p in _parameters_in(place[1])}
+        if held and (hidden := held.keys() - set(_parameters_in(self))):
+            name, plain = next(place for p, place in held.items() if p in hidden)
+            raise TypeError(
+                f"{name} is a plain {type(plain).__name__}, so the weights in it would never be "
+                "trained or saved: use nn.ModuleList or nn.ModuleDict (a Parameter needs an "
+                "attribute of its own)"
+            )
 
     # Changing all of it
 
@@ -256,7 +253,7 @@ class Module(PyTorchMethods):
         """The settings to print: by default, every public attribute that is a plain value."""
         plain: Any = int | float | str | tuple
         unsaid = ("training", True), ("training", False), ("inplace", False)
-        shown = [(k, v) for k, v in vars(self).items() if k[0] != "_" and isinstance(v, plain)]
+        shown = [item for item in self._attributes(plain) if item[0][0] != "_"]
         return ", ".join(
             f"{name}={value!r}" for name, value in shown if (name, value) not in unsaid
         )
@@ -298,7 +295,7 @@ def _parameters_in(value: Any) -> list[Parameter]:
         items = value.values() if isinstance(value, dict) else value
         return [parameter for item in items for parameter in _parameters_in(item)]
     if isinstance(value, Module):
-        return [p for _, module in value._paths() for _, p in module._attributes(Parameter)]
+        return [parameter for _, parameter in value._all(Parameter)]
     return [value] if isinstance(value, Parameter) else []
 
 

@@ -15,6 +15,7 @@ from ...core.tensor import Tensor, constant
 from ...kernels import lstm
 from ...ops.combine import cat
 from ...ops.linear import linear
+from ...ops.operands import check_match
 
 State = tuple[Tensor, ...]  # (h,), or an LSTM's (h, c)
 
@@ -57,6 +58,7 @@ class WholeLSTM(Function):
 
     @staticmethod
     def forward(ctx: Any, a: Tensor, weight: Tensor, h: Tensor, c: Tensor) -> State:
+        check_match("LSTM", h, weight)
         ctx.save_for_backward(a, weight, h, c)
         ctx.gates, hs, ctx.cs = lstm.forward(a.array, weight.array, h.array, c.array)
         ctx.hs = hs.swapaxes(1, 2).copy()
@@ -88,9 +90,11 @@ def scan(
     pieces, outputs = _cut(rows, [steps * size for steps, size in shapes]), []
     for a, (steps, size) in list(zip(pieces, shapes, strict=True))[::order]:
         a = a.unflatten(0, (steps, size))
-        output, *new = run(a if order > 0 else a[::-1], *(part[:size] for part in state))
+        is_all = size == len(state[0])
+        output, *new = run(a if order > 0 else a[::-1], *(x if is_all else x[:size] for x in state))
         outputs.append((output if order > 0 else output[::-1]).flatten(0, 1))
-        state = tuple(cat([now, old[size:]]) for now, old in zip(new, state, strict=True))
+        pairs = zip(new, state, strict=True)
+        state = tuple(now if is_all else cat([now, old[size:]]) for now, old in pairs)
     return cat(outputs[::order]), state
 
 

@@ -10,7 +10,6 @@ from ...core.tensor import Tensor
 from ...ops.activations import check_probability, dropout
 from ...ops.combine import cat, stack
 from ...ops.linear import linear
-from ...ops.operands import check_match
 from ..initializers import uniform_
 from ..layers import check_sizes
 from ..module import Module
@@ -78,8 +77,6 @@ class _Recurrent(Module):
         if (given := [part.shape for part in state]) != shapes:
             wanted, got = (" and ".join(map(str, each)) for each in (shapes, given))
             raise ValueError(f"{type(self).__name__} needs a state of shape {wanted}, not {got}")
-        for part in state:
-            check_match(type(self).__name__, part, x)
         return state
 
     def _as_returned(self, state: State) -> Any:

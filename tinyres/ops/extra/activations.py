@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-from ...core.creation import ones
 from ...core.tensor import Tensor
 from .. import activations
 from ..operands import check_match, floating
@@ -10,8 +9,10 @@ from ..special import expm1
 from ..writes import into_input
 
 
-def _gated(input: Tensor, gate: Callable[[Tensor], Tensor]) -> Tensor:
+def _gated(input: Tensor, gate: Callable[[Tensor], Tensor], inplace: bool = False) -> Tensor:
     """x·gate(x), for a gate from 0 to 1. Far from zero that is ReLU, but computes as ∞·0."""
+    if inplace:
+        return into_input(_gated, input, gate)
     x = floating(input)
     if not (abs(x.array) > 1000).any():
         return x * gate(x)
@@ -22,13 +23,11 @@ def _gated(input: Tensor, gate: Callable[[Tensor], Tensor]) -> Tensor:
 
 def mish(input: Tensor, inplace: bool = False) -> Tensor:
     """x·tanh(softplus(x))"""
-    if inplace:
-        return into_input(mish, input)
-    return _gated(input, lambda x: activations.softplus(x, threshold=1000).tanh())
+    return _gated(input, lambda x: activations.softplus(x, threshold=1000).tanh(), inplace)
 
 
 def hardswish(input: Tensor, inplace: bool = False) -> Tensor:
-    return into_input(hardswish, input) if inplace else _gated(input, hardsigmoid)
+    return _gated(input, hardsigmoid, inplace)
 
 
 def hardsigmoid(input: Tensor, inplace: bool = False) -> Tensor:
@@ -109,13 +108,9 @@ def dropout2d(
     return _drop_slices(input, 2, p, training, inplace)
 
 
-def _drop_slices(
-    x: Tensor, leading: int, p: float, training: bool, inplace: bool = False
-) -> Tensor:
-    activations.check_probability(p)
+def _drop_slices(x: Tensor, leading: int, p: float, training: bool, inplace: bool) -> Tensor:
+    kept = x.new_ones(*x.shape[:leading], *[1] * (x.ndim - leading))
+    kept = activations.dropout(kept, p, training)
     if not training or p == 0:
         return x
-    if inplace:
-        return into_input(_drop_slices, x, leading, p, training)
-    shape = (*x.shape[:leading], *[1] * (x.ndim - leading))
-    return x * activations.dropout(ones(shape, dtype=x.dtype, device=x.device), p)
+    return into_input(Tensor.mul, x, kept) if inplace else x * kept

@@ -125,10 +125,10 @@ def acos(x: Tensor) -> Tensor:
 
 
 def erf(x: Tensor) -> Tensor:
-    """2·Φ(√2·x) - 1, in float64. Near 0 that would cancel its digits, so there it is a series."""
+    """2·Φ(√2·x) - 1, in float64. Near 0, where that cancels all digits, its tangent."""
     z = x.double().clamp(-30, 30)
-    series = 2 / math.sqrt(math.pi) * (z - z**3 / 3 + z**5 / 10)
-    return series.where(z.abs() < 0.01, 2 * normal_cdf(math.sqrt(2) * z) - 1).to(floating(x).dtype)
+    y = 2 * normal_cdf(math.sqrt(2) * z) - 1
+    return y.where(z.abs() > 1e-5, 2 / math.sqrt(math.pi) * z).to(floating(x).dtype)
 
 
 def ceil(x: Tensor) -> Tensor:
