@@ -24,6 +24,7 @@ from tinyres.demos.shell.terminal import number, progress
 from tinyres.demos.shell.training import Data, Recipe, Record, Training
 
 STEPS = 10  # a rate is safe if that many steps in a row go downhill
+ROUNDING = 1e-4  # a rise below this is no overshoot: a deep plain network amplifies rounding too
 
 
 def network(inputs: int, classes: int, depth: int, width: int, skips: bool) -> nn.Module:
@@ -52,7 +53,7 @@ def goes_downhill(model: nn.Module, data: Data, rate: float) -> bool:
     trial = Training(copy.deepcopy(model), data, recipe)
     for step in range(STEPS):
         trial.run_to(step + 2)  # a step notes the loss before its update
-        if trial.diverged or trial.losses[-1] > trial.losses[-2] * (1 + 1e-12):  # beyond rounding
+        if trial.diverged or trial.losses[-1] > trial.losses[-2] + ROUNDING:
             return False
     return True
 
@@ -102,7 +103,7 @@ def explain(result: Record) -> Parts:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     help = "two or more even numbers of layers (default 6 16 40)"
     parser.add_argument("--depth", type=options.integer(4, 100), nargs="+", help=help)
-    options.add_count(parser, "--width", 32, "units in a layer", 2)
+    options.add_count(parser, "--width", 32, "units in a layer", 16)
     options.add_data(parser)
 
 

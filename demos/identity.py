@@ -15,9 +15,8 @@ from functools import partial
 from tinyres import nn
 from tinyres.demos import cli
 from tinyres.demos.shell import options, report, study_report
-from tinyres.demos.shell.claims import Outcome, finals, on_every_seed
+from tinyres.demos.shell.claims import Outcome, beats, finals, on_every_seed
 from tinyres.demos.shell.study import Study, kaiming
-from tinyres.demos.shell.terminal import spread
 from tinyres.demos.shell.training import Data, Recipe, Record
 
 
@@ -45,8 +44,7 @@ def experiment(study: Study, depth: int) -> None:
 
     def is_far_better_than(other: Record) -> Outcome:
         ours, theirs = finals(small_residual), finals(other)  # by seed, the lowest first
-        evidence = f'The loss is {spread(theirs)} for "{other["name"]}", and {spread(ours)} for '
-        return on_every_seed([10 * ours[-1] < theirs[0]], f'{evidence}"skips, small weights".')
+        return on_every_seed([10 * ours[-1] < theirs[0]], beats(other, small_residual).evidence)
 
     study.state(
         is_far_better_than(plain),
@@ -58,14 +56,14 @@ def experiment(study: Study, depth: int) -> None:
     )
     study.state(
         is_far_better_than(small_plain),
-        yes="Small weights alone are not enough. Without a skip, a block starts near 0, not near x.",
-        no="In this run, small weights without skips are not far behind.",
+        yes="Small weights alone are not enough. A plain block then starts near 0, not near x.",
+        no="In this run, adding skips to small weights does not make copying far easier.",
     )
     study.state(
         is_far_better_than(residual),
         yes="Skips alone are not enough. With the usual weights, each block adds as much as it "
         "gets, and training first has to undo that.",
-        no="In this run, skips with the usual weights are not far behind.",
+        no="In this run, adding small weights to skips does not make copying far easier.",
         try_next="To see what this is worth in a deep classifier, run tinyres depth",
     )
 

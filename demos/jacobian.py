@@ -73,7 +73,7 @@ def conclude(nets: dict[str, Record], shares: list[float]) -> Claims:
         yes="A deep plain network loses most directions of the gradient, but skips keep more. "
         "Each layer stretches some directions and squeezes others, and these factors multiply. "
         "A skip passes all directions alike.",
-        no="At this size, skips do not keep many more directions than a plain network does.",
+        no="At this size, a plain network still keeps a good part of the gradient's directions.",
     )
 
     noisy = " and ".join(f'"{name}"' for name, net in nets.items() if net["cosine"] < SHATTERED)
@@ -123,7 +123,7 @@ def explain(result: Record) -> Parts:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_count(parser, "--depth", 50, "layers, an even number", 4, 400)
-    options.add_count(parser, "--width", 64, "units in a layer", 2)
+    options.add_count(parser, "--width", 64, "units in a layer", 8)
     options.add_data(parser)
 
 

@@ -1,62 +1,138 @@
-"""backprop, jacobian, curvature, landscape and backends."""
+"""backprop, phase, jacobian, curvature, landscape, identity, recurrent, denoise and backends."""
 
 import math
+from itertools import accumulate
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import tinyres
-from tinyres.demos import backends, landscape
+from tinyres import nn
+from tinyres.demos import backends, curvature, denoise, identity, landscape, phase, recurrent
+from tinyres.demos.shell.training import Data
 
 
-def test_backprop_shows_that_order_matters(demo_json, tmp_path):
+def verdicts(result):
+    return [claim["verdict"] for claim in result["claims"]]
+
+
+def by_name(result):
+    return {net["name"]: net for net in result["networks"]}
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("jacobian --depth 5", "--depth"),
+        ("landscape --depth 5", "--depth"),
+        ("identity --depth 3", "--depth"),
+        ("curvature --depth 4 7", "--depth"),
+        ("curvature --depth 8 8", "two or more"),
+        ("denoise --noise 0", "--noise"),
+        ("jacobian --activation tanh", "--activation"),  # its network function has no such argument
+        ("recurrent --init xavier", "--init"),
+        *((f"{name} --width 1000000", "GiB") for name in ("phase", "jacobian", "curvature")),
+        *((f"{name} --width 1000000", "GiB") for name in ("landscape", "recurrent", "backends")),
+    ],
+)
+def test_a_bad_flag_gets_one_line(line, message, command):
+    status, out, err = command(*line.split())
+    assert (status, out, err.count("\n")) == (2, "", 1) and message in err
+
+
+# backprop
+
+
+def test_backprop_agrees_with_nudging_and_adds_at_the_skip(demo_json, tmp_path):
     result = demo_json("backprop", "--dot", tmp_path / "g.dot", "--mermaid", tmp_path / "g.mmd")
     for weight in result["weights"]:
         assert weight["backward"] == pytest.approx(weight["finite_difference"])
-        is_before_the_block = weight["name"] == "w0"
-        assert (
-            weight["careless_order"] != pytest.approx(weight["backward"])
-        ) == is_before_the_block
+    assert verdicts(result) == ["held"]
     assert [step["name"] for step in result["steps"] if step["arrivals"] == 2] == ["h"]
-    assert (
-        (tmp_path / "g.dot").read_text().count("->")
-        == (tmp_path / "g.mmd").read_text().count("-->")
-        == 10
-    )
+    assert (tmp_path / "g.dot").read_text().count("->") == 10
+    assert (tmp_path / "g.mmd").read_text().count("-->") == 10
+
+
+def test_backprop_says_so_if_a_gradient_is_wrong(demo_json, monkeypatch):
+    monkeypatch.setattr(tinyres.Tensor, "tanh", lambda a: tinyres.tanh(a).detach() + a - a.detach())
+    assert "disagree" in demo_json("backprop")["claims"][0]["found"]
+
+
+# phase
+
+
+@pytest.mark.parametrize(
+    ("f", "bias_variance", "edge"),
+    [(nn.Tanh(), 0.05, 1.761), (nn.Tanh(), 0, 1), (nn.ReLU(), 0, 2), (nn.Identity(), 0.1, 1)],
+)
+def test_the_edge_of_chaos_has_its_known_values(f, bias_variance, edge):
+    assert phase.predicted_edge(f, bias_variance) == pytest.approx(edge, rel=2e-3)
+
+
+def test_chi_of_a_linear_network_is_the_weights_variance():
+    for once, twice in phase.measured_chi(tinyres.randn(16, 8), nn.Identity(), 12, 64, [1, 2]):
+        assert once == pytest.approx(1, rel=0.1) and twice == pytest.approx(2 * once)
 
 
 @pytest.mark.long
-def test_jacobian(demo_json):
-    result = demo_json("jacobian", "--depth", 20, "--width", 32)
-    deepest = {net["name"]: net["depths"][-1]["singular_values"] for net in result["spectra"]}
-    assert deepest["plain, orthogonal, linear"] == pytest.approx([1] * 32, abs=1e-5)
-    assert deepest["plain, Gaussian, linear"][-1] < 1e-6
-    assert result["paths"]["largest_error"] < 1e-12
-    likeness = {net["name"]: net["autocorrelation"] for net in result["shattering"]}
-    assert likeness["plain, BatchNorm"] < likeness["residual, BatchNorm"]
+def test_the_measured_edge_follows_the_formula(demo_json):
+    rows = demo_json("phase", "--depth", 16, "--width", 96)["rows"]
+    assert all(row["chi"][0] < 0.3 and row["chi"][-1] > 1 for row in rows)
+    for row in rows[1:]:
+        assert row["measured_edge"] == pytest.approx(row["edge"], rel=0.2)
+
+
+def test_no_edge_is_reported_where_chi_never_reaches_1():
+    assert phase.measured_edge([1, 2, 3], [0.5, 0.75, 1.25]) == 2.5
+    assert phase.measured_edge([1, 2, 3], [0.1, 0.2, 0.3]) is None
+
+
+# jacobian
 
 
 @pytest.mark.long
-def test_curvature_predicts_the_limit_of_a_smooth_settled_network(demo_json):
-    flags = ("--depths", 4, "--width", 8, "--seeds", 1, "--activation", "tanh")
-    for net in demo_json("curvature", *flags)["networks"]:
-        assert net["predicted_rate"] == pytest.approx(2 / net["top_eigenvalue"])
-        if net["moment"] != "at the start":
-            assert 0.5 < net["measured_rate"] / net["predicted_rate"] < 2
+@pytest.mark.parametrize("seed", range(3))
+def test_only_plain_batchnorm_shatters_the_gradient(seed, demo_json):
+    result = demo_json("jacobian", "--seed", seed)
+    assert verdicts(result) == ["held"] * 3
+    assert result["claims"][1]["found"].endswith('only in "plain, BatchNorm".')
+    assert by_name(result)["plain"]["kept"] < 16 < by_name(result)["skips, BatchNorm"]["kept"]
+    assert sum(result["shares"]) == pytest.approx(1)
+
+
+def test_a_shallow_network_shows_none_of_depths_harm(demo_json):
+    assert verdicts(demo_json("jacobian", "--depth", 4, "--width", 32)) == ["failed"] * 3
+
+
+# curvature
+
+
+def test_near_a_minimum_the_safe_rate_is_2_over_lambda():
+    """Logistic regression on labels that are noise: the bottom is a parabola."""
+    x, y = tinyres.randn(256, 2).double() * tinyres.tensor([3.0, 1]), tinyres.randint(2, (256,))
+    model = nn.Linear(2, 2).double()
+    nn.init.zeros_(model.weight), nn.init.zeros_(model.bias)
+    found = curvature.measure(model, Data("noise", x, y, x, y))
+    assert found["safe_rate"] == pytest.approx(found["predicted_rate"], rel=0.25)
 
 
 @pytest.mark.long
-def test_curvature_draws_its_lesson_from_the_rates(demo_json):
-    flags = ("--depths", 4, 12, "--width", 8, "--seeds", 1, "--branch-scale", 0.1, 8)
-    weak, strong, *_ = demo_json("curvature", *flags)["claims"]
-    assert (weak["verdict"], strong["verdict"]) == ("failed", "held")
-    assert "sharper" in strong["why"] and "depth cuts the largest rate" in strong["claim"]
+@pytest.mark.parametrize("depth", [24, 100])
+def test_depth_lowers_the_safe_rate_far_more_without_skips(depth, demo_json):
+    result = demo_json("curvature", "--depth", 4, depth, "--width", 16)
+    shallow, deep, _, deep_residual = result["networks"]
+    assert 1e-30 < deep["safe_rate"] < min(shallow["safe_rate"], deep_residual["safe_rate"]) / 100
+    assert "needs a much smaller rate" in result["claims"][0]["found"]
+    assert "overshoots" in result["claims"][0]["why"]
 
 
-def test_a_direction_is_as_long_as_each_filter():
-    weight = tinyres.randn(4, 3, 2, 2) * tinyres.tensor([0.0, 1, 10, 100]).reshape(4, 1, 1, 1)
-    lengths = [(w * w).sum((1, 2, 3)).tolist() for w in (weight, landscape.direction(weight))]
+# landscape
+
+
+def test_a_direction_is_as_long_as_each_row():
+    weight = tinyres.randn(4, 12) * tinyres.tensor([[0.0], [1], [10], [100]])
+    lengths = [w.norm(dim=1).tolist() for w in (weight, landscape.direction(weight))]
     assert lengths[1] == pytest.approx(lengths[0], rel=1e-5)
 
 
@@ -64,27 +140,126 @@ def test_roughness_is_0_for_a_plane_and_root_3_for_noise():
     assert landscape.roughness(np.add.outer(np.arange(5.0), np.arange(5.0))) == 0
     noise = np.random.default_rng(0).normal(size=(200, 200))
     assert landscape.roughness(9 + noise / 100) == pytest.approx(math.sqrt(3), rel=0.02)
-    assert landscape.roughness(np.ones((5, 5))) is landscape.roughness(noise * np.nan) is None
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("seed", range(3))
-def test_skips_smooth_the_landscape_of_a_deep_network_only(seed, demo_json):
-    flags = ("--depth", 20, 4, "--width", 16, "--epochs", 2, "--points", 9, "--seed", seed)
-    nets = demo_json("landscape", *flags)["networks"]
-    plain, residual, shallow, shallow_residual = (net["roughness"] for net in nets)
-    assert plain > landscape.CLEARLY * residual
-    assert shallow < landscape.CLEARLY * shallow_residual
-    assert nets[0]["losses"][4][4] == nets[0]["loss"]
+@pytest.mark.parametrize(("depth", "verdict"), [(4, "failed"), (16, "held")])
+def test_at_one_loss_skips_smooth_only_a_deep_networks_landscape(depth, verdict, demo_json):
+    result = demo_json("landscape", "--depth", depth, "--width", 32)
+    assert verdicts(result) == [verdict]
+    for net in result["networks"]:
+        assert landscape.GOAL / 2 < net["loss"] < landscape.GOAL
+        assert net["losses"][10][10] == pytest.approx(net["loss"])
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("rate", [0, 1e38])
+def test_an_untrained_landscape_is_not_compared(rate, demo_json, tmp_path):
+    flags = "--depth", 4, "--width", 4, "--epochs", 1, "--lr", rate, "--plot", tmp_path / "a.png"
+    assert verdicts(demo_json("landscape", *flags)) == ["not shown"]
+
+
+# identity
+
+
+def test_a_plain_block_can_be_the_identity():
+    """Or the comparison would be unfair."""
+    model, x = identity.network((5,), 0, depth=2, skips=False, small=False), tinyres.randn(3, 5)
+    both_signs = tinyres.cat([tinyres.eye(5), -tinyres.eye(5)])
+    with tinyres.no_grad():
+        model[0][0].weight.copy_(both_signs), model[0][2].weight.copy_(both_signs.T)
+    assert model(x).tolist() == x.tolist()
+
+
+@pytest.mark.long
+def test_copying_needs_both_skips_and_small_weights(demo_json):
+    result = demo_json("identity", "--epochs", 3, "--depth", 6)
+    assert verdicts(result) == ["held"] * 3 and result["claims"][0]["found"].startswith("Yes")
+    assert "plain, small weights" in by_name(result)
+
+
+def test_identity_claims_nothing_of_runs_that_diverge(demo_json):
+    result = demo_json("identity", "--epochs", 1, "--depth", 2, "--lr", 1e9)
+    assert "held" not in verdicts(result) and "diverges" in result["claims"][0]["evidence"]
+
+
+# recurrent
+
+
+@pytest.mark.parametrize("steps", [2, 4, 15, 16, 40])
+def test_the_recurrent_network_reads_every_pixel_in_that_many_steps(steps):
+    model = recurrent.Recurrent((1, 3, 5), 2, steps, 4, "tanh", "orthogonal", 1)
+    x = tinyres.randn(2, 1, 3, 5, requires_grad=True)
+    states = model.states(x)
+    assert len(states) == steps and (tinyres.autograd.grad(states[-1].sum(), x)[0] != 0).all()
+
+
+@pytest.mark.long
+def test_recurrents_table_and_plot_show_the_same_median(demo_json):
+    result = demo_json("recurrent", "--epochs", 1, "--steps", 16, "--width", 16)
+    bare = result["gradients"]["no activation"]
+    assert bare["orthogonal, gain 1"][0] == pytest.approx([1] * 16, rel=1e-4)
+    assert bare["orthogonal, gain 2"][0] == pytest.approx(2.0 ** np.arange(16), rel=1e-4)
+    median, *draws = bare["Gaussian, gain 1"]
+    assert median == np.median(draws, axis=0).tolist()
+    assert result["claims"][0]["found"].startswith("Only if there is no activation")
+
+    table, _, chart, *_ = recurrent.explain(result)
+    for name, cell, _ in table.rows:
+        assert float(cell) == pytest.approx(chart.curves[name][0][15], rel=0.05)
+
+
+# denoise
+
+
+def test_a_unet_that_predicts_no_noise_returns_its_input():
+    model = denoise.UNet((3, 7, 5), 0, 0.5, skips=False, predicts="noise")
+    nn.init.zeros_(model.last.weight), nn.init.zeros_(model.last.bias)
+    x = tinyres.randn(64, 3, 7, 5)
+    assert model.restore(x).tolist() == x.tolist()
+    assert (model(x) - x).std().item() == pytest.approx(0.5, rel=0.05)
+
+
+@pytest.mark.long
+def test_skips_help_to_denoise(demo_json):
+    assert verdicts(demo_json("denoise", "--epochs", 8)) == ["held", "held"]
+
+
+# backends
 
 
 def test_backends_times_no_step_that_compiles(monkeypatch):
     """The clock is a stand-in: the first step compiles most kernels, and the second momentum's."""
-    costs, spent = iter([1000, 100, 1]), []
-    monkeypatch.setattr(backends, "time", SimpleNamespace(perf_counter=lambda: sum(spent)))
+    clock = accumulate([0, 1000, 0, 100, 0, 1, 0, 2, 0, 3])
+    monkeypatch.setattr(backends, "time", SimpleNamespace(perf_counter=lambda: next(clock)))
+    assert backends.measure(2, 1, "cpu", seed=0)[-1] == 2000
 
-    def step():
-        spent.append(next(costs))
-        return [tinyres.ones(1), tinyres.ones(1)]
 
-    assert backends.measure(lambda device: step, "cpu", seed=0, repeats=1)[-1] == 1
+def test_without_a_gpu_backends_is_brief_and_says_where_to_get_one(command):
+    if tinyres.cuda.is_available():
+        pytest.skip("there is a GPU")
+    status, out, _ = command("backends", "--width", 1, "--batches", 1, 2, 3, 4, 5)
+    assert status == 0 and "Colab" in out and "Kaggle" in out
+    assert len(out.splitlines()) < 22 and "CuPy, ms" not in out
+
+
+@pytest.mark.parametrize(
+    ("speedups", "found"),
+    [([0.5, 2, 0.9, 3, 9], "from a batch of 4 up"), ([2, 2, 2, 2, 0.5], "slower")],
+)
+def test_the_gpu_wins_only_from_where_it_stays_ahead(speedups, found):
+    rows = [{"batch": n, "speedup": x, "difference": 0} for n, x in enumerate(speedups, 1)]
+    assert found in backends.conclude(rows, "a card", None)[1]["found"]
+
+
+@pytest.mark.long
+def test_backends_agree_unless_a_kernel_is_faulty(cuda, monkeypatch, command, demo_json, tmp_path):
+    import cupy
+
+    line = "backends", "--width", 4, "--batches", 1, 4
+    status, out, _ = command(*line, "--plot", tmp_path / "times.png")
+    assert status == 0 and "NumPy and CuPy agree." in out and max(map(len, out.splitlines())) < 80
+
+    matmul = cupy.matmul
+    monkeypatch.setattr(cupy, "matmul", lambda *arrays, **more: matmul(*arrays, **more) + 0.01)
+    assert "disagree" in demo_json(*line)["claims"][0]["found"]
