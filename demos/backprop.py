@@ -42,9 +42,9 @@ def backward(named: dict[str, Tensor]) -> dict[str, Record]:
     steps = {}
     for step in diagnostics.trace(named["loss"], named):
         shares = [{"to": name, "gradient": share.item()} for name, share in step.shares]
-        numbers = {"value": named[step.name].item(), "gradient": step.gradient.item()}
-        about = {"name": step.name, "op": step.op, "rule": step.rule, "arrivals": step.arrivals}
-        steps[step.name] = about | numbers | {"shares": shares}
+        value = float("nan" if step.value is None else step.value)  # None: it was given no name
+        numbers = {"value": value, "gradient": step.gradient.item(), "shares": shares}
+        steps[step.name] = {"name": step.name, "op": step.op, "rule": step.rule} | numbers
     return steps
 
 
@@ -74,7 +74,7 @@ def explain(result: Record) -> Parts:
     rows, received = [], defaultdict(list)
     for step in result["steps"]:
         name, gradient = step["name"], step["gradient"]
-        own = [f"{name} = {FORMULAS.get(name, '?')}", f"{step['value']:.3f}", f"{gradient:.3f}"]
+        own = [f"{name} = {FORMULAS.get(name, '…')}", f"{step['value']:.3f}", f"{gradient:.3f}"]
         for share in step["shares"]:
             to, sent = share["to"], share["gradient"]
             slope = f"∂{name}/∂{to} = {sent / gradient:.3f}" if gradient else "does not matter"
@@ -103,11 +103,11 @@ def draw_graph(steps: list[Record], figure: Any) -> None:
     box = {"boxstyle": "round", "facecolor": "whitesmoke"}
     arrow = {"arrowstyle": "->", "color": "C3", "shrinkA": 38, "shrinkB": 38}
     for step in steps:
-        name, (x, y) = step["name"], places[step["name"]]
+        name, (x, y) = step["name"], places.get(step["name"], (5.4, 2))
         text = f"{name} = {FORMULAS[name]}\n= " if name in FORMULAS else f"{name} = "
         axes.text(x, y, f"{text}{step['value']:.3g}", ha="center", va="center", bbox=box)
         for share in step["shares"]:
-            to_x, to_y = places[share["to"]]
+            to_x, to_y = places.get(share["to"], (5.4, 2))
             axes.annotate("", (to_x, to_y), (x, y), arrowprops=arrow)
             middle = (x + to_x) / 2 + 0.2 * (y != to_y), (y + to_y) / 2 + 0.08 * (y == to_y)
             axes.text(*middle, f"{share['gradient']:.3g}", color="C3", ha="center")

@@ -49,14 +49,18 @@ def test_backprop_agrees_with_nudging_and_adds_at_the_skip(demo_json, tmp_path):
     for weight in result["weights"]:
         assert weight["backward"] == pytest.approx(weight["finite_difference"])
     assert verdicts(result) == ["held"]
-    assert [step["name"] for step in result["steps"] if step["arrivals"] == 2] == ["h"]
+    sent = [s["gradient"] for step in result["steps"] for s in step["shares"] if s["to"] == "h"]
+    (h,) = (step for step in result["steps"] if step["name"] == "h")
+    assert len(sent) == 2 and h["gradient"] == pytest.approx(sum(sent))
     assert (tmp_path / "g.dot").read_text().count("->") == 10
     assert (tmp_path / "g.mmd").read_text().count("-->") == 10
 
 
-def test_backprop_says_so_if_a_gradient_is_wrong(demo_json, monkeypatch):
+@pytest.mark.long
+def test_backprop_says_so_if_a_gradient_is_wrong(command, monkeypatch, tmp_path):
+    """As in a student's changed copy, some of the values have no name."""
     monkeypatch.setattr(tinyres.Tensor, "tanh", lambda a: tinyres.tanh(a).detach() + a - a.detach())
-    assert "disagree" in demo_json("backprop")["claims"][0]["found"]
+    assert "disagree" in command("backprop", "--plot", tmp_path / "graph.png")[1]
 
 
 # phase
@@ -260,6 +264,6 @@ def test_backends_agree_unless_a_kernel_is_faulty(cuda, monkeypatch, command, de
     status, out, _ = command(*line, "--plot", tmp_path / "times.png")
     assert status == 0 and "NumPy and CuPy agree." in out and max(map(len, out.splitlines())) < 80
 
-    matmul = cupy.matmul
-    monkeypatch.setattr(cupy, "matmul", lambda *arrays, **more: matmul(*arrays, **more) + 0.01)
+    exp = cupy.exp
+    monkeypatch.setattr(cupy, "exp", lambda x, **more: exp(1.5 * x, **more))
     assert "disagree" in demo_json(*line)["claims"][0]["found"]
