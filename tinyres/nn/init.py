@@ -14,9 +14,3 @@ trunc_normal_, orthogonal_ = taking_a_generator(trunc_normal_), taking_a_generat
 xavier_normal_, xavier_uniform_ = map(taking_a_generator, (xavier_normal_, xavier_uniform_))
 kaiming_normal_, kaiming_uniform_ = map(taking_a_generator, (kaiming_normal_, kaiming_uniform_))
 sparse_ = taking_a_generator(sparse_)
-
-# The names in older PyTorch programs.
-constant, normal, uniform, orthogonal = constant_, normal_, uniform_, orthogonal_
-xavier_normal, xavier_uniform = xavier_normal_, xavier_uniform_
-kaiming_normal, kaiming_uniform = kaiming_normal_, kaiming_uniform_
-_calculate_fan_in_and_fan_out = fans

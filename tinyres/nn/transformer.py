@@ -44,8 +44,7 @@ class TransformerLayer(Module):
     ) -> Tensor:
         y = branch(norm(x) if norm_first else x)
         if self.residual:
-            is_one = not isinstance(self.branch_scale, Tensor) and self.branch_scale == 1
-            y = x + (y if is_one else self.branch_scale * y)
+            y = x + self.branch_scale * y
         return y if norm_first else norm(y)
 
 
@@ -85,8 +84,8 @@ class TransformerEncoderLayer(TransformerLayer):
         self.linear2 = Linear(dim_feedforward, d_model, bias, **placement)
         self.norm1 = LayerNorm(d_model, layer_norm_eps, bias=bias, **placement)
         self.norm2 = LayerNorm(d_model, layer_norm_eps, bias=bias, **placement)
-        self.residual_dropout = Dropout(dropout if residual_dropout is None else residual_dropout)
-        self.dropout1 = self.dropout2 = self.residual_dropout  # PyTorch's names, for subclasses
+        last = dropout if residual_dropout is None else residual_dropout
+        self.dropout1, self.dropout2 = Dropout(last), Dropout(last)
         self.norm_first, self.residual, self.branch_scale = norm_first, residual, branch_scale
 
     def forward(
@@ -97,18 +96,24 @@ class TransformerEncoderLayer(TransformerLayer):
         is_causal: bool = False,
     ) -> Tensor:
         def attend(x: Tensor) -> Tensor:
-            masks = {"attn_mask": src_mask, "key_padding_mask": src_key_padding_mask}
-            y, _ = self.self_attn(x, x, x, need_weights=False, is_causal=is_causal, **masks)
-            return self.residual_dropout(y)
-
-        def feed_forward(x: Tensor) -> Tensor:
-            hidden = self.dropout(self.activation(self.linear1(x)))
-            return self.residual_dropout(self.linear2(hidden))
+            return self._sa_block(x, src_mask, src_key_padding_mask, is_causal=is_causal)
 
         order = self.norm_first
         first, second = order if isinstance(order, Sequence) else (order, order)
         x = self._sublayer(src, attend, self.norm1, first)
-        return self._sublayer(x, feed_forward, self.norm2, second)
+        return self._sublayer(x, self._ff_block, self.norm2, second)
+
+    # The two branches, under the names by which PyTorch's users replace them.
+
+    def _sa_block(
+        self, x: Tensor, attn_mask: Any, key_padding_mask: Any, is_causal: bool = False
+    ) -> Tensor:
+        masks = {"attn_mask": attn_mask, "key_padding_mask": key_padding_mask}
+        y, _ = self.self_attn(x, x, x, need_weights=False, is_causal=is_causal, **masks)
+        return self.dropout1(y)
+
+    def _ff_block(self, x: Tensor) -> Tensor:
+        return self.dropout2(self.linear2(self.dropout(self.activation(self.linear1(x)))))
 
 
 class TransformerEncoder(Module):
