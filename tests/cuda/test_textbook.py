@@ -1,8 +1,11 @@
+import runpy
 import sys
 
 import numpy as np
+import pytest
 
 import tinyres
+from tinyres.textbook import __main__ as textbook
 from tinyres.textbook import initializers
 from tinyres.textbook.layers import SGD, Conv2d, Linear, Sequential
 from tinyres.textbook.normalize import BatchNorm, LayerNorm
@@ -41,3 +44,28 @@ def test_the_textbook_trains_on_cupy_as_on_numpy(cuda):
     for on_device, on_host in zip(trained(cupy), trained(np), strict=True):
         assert isinstance(on_device, cupy.ndarray)
         np.testing.assert_allclose(on_device.get(), on_host, rtol=1e-7, atol=1e-10)
+
+
+def test_its_own_training_loop_follows_the_model(cuda):
+    tinyres.zeros(1, device=cuda)
+
+    def accuracy(xp):
+        initializers.generator.bit_generator.state = np.random.PCG64(0).state
+        return textbook.train(textbook.network("residual, BatchNorm", 1).to(xp), steps=3)
+
+    assert accuracy(sys.modules["cupy"]) == pytest.approx(accuracy(np))
+
+
+@pytest.mark.long
+def test_the_flag_runs_it_on_cupy(cuda, monkeypatch, capsys):
+    """As far as the first step of training: the rest is the test above, many times over."""
+
+    def stop(optimizer):
+        raise SystemExit(optimizer.params[0].xp.__name__)
+
+    monkeypatch.setattr(SGD, "step", stop)
+    monkeypatch.setattr(sys, "argv", ["textbook", "--backend", "cupy"])
+    monkeypatch.delitem(sys.modules, "tinyres.textbook.__main__")
+    with pytest.raises(SystemExit, match="cupy"):
+        runpy.run_module("tinyres.textbook", run_name="__main__")
+    assert capsys.readouterr().out.count("VANISHES") == 2

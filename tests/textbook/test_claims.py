@@ -169,8 +169,37 @@ def test_with_layer_norm_in_each_branch_the_cosine_rises_slowly():
     assert cosine(5) < cosine(50) < 0.9
 
 
+def test_the_gradient_grows_as_the_signal_with_layer_norm_and_faster_with_batch_norm():
+    def growth(name):
+        x, *_, y = both_passes([textbook.BLOCKS[name](20) for _ in range(20)], alike(0, 64, 64))
+        return square(x.grad) / square(y.grad)
+
+    assert np.mean([growth("pre-norm") for _ in range(5)]) == pytest.approx(21, rel=0.25)
+    assert growth("residual, BatchNorm") == pytest.approx(200, rel=0.4)
+
+
+def test_the_jacobian_of_a_block_is_the_identity_plus_the_branch_s():
+    def jacobian(block):  # of one example, repeated once for each output
+        x = Tensor(np.tile([0.5, -1, 2], (3, 1)))
+        block(x).backward(np.eye(3))
+        return x.grad
+
+    f = Sequential(tanh, layer(3))
+    np.testing.assert_allclose(jacobian(Residual(f)), np.eye(3) + jacobian(f))
+
+
+def test_post_norm_divides_the_skip_by_root_two():
+    x = alike(0, 32, 512)
+    y = LayerNorm(512)(Residual(branch(512))(x))
+    assert np.mean(x.array * y.array) == pytest.approx(0.5**0.5, abs=0.03)
+
+
 @pytest.mark.long
-def test_sigmoids_with_norms_learn_more_slowly_than_skips_at_100_layers():
-    names = ("plain, sigmoid, norm", "residual, scaled")
-    sigmoids, skips = (textbook.train(textbook.network(name, 50), steps=60) for name in names)
-    assert sigmoids < skips - 0.15
+def test_at_100_layers_pre_norm_and_fixup_learn_and_post_norm_and_sigmoids_do_not(monkeypatch):
+    def sigmoids(depth):
+        return textbook.branch(initializers.kaiming_normal_, sigmoid, norm=True)
+
+    monkeypatch.setitem(textbook.BLOCKS, "sigmoids", sigmoids)
+    names = "pre-norm", "residual, Fixup", "post-norm", "sigmoids"
+    scores = [textbook.train(textbook.network(name, 50), steps=60) for name in names]
+    assert min(scores[:2]) > max(scores[2:]) + 0.1

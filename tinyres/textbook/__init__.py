@@ -12,6 +12,9 @@ You need NumPy, matrix products, the chain rule, and mean and variance. Read in 
     8. residual.py       third fix: give the signal and the gradient a way around
     9. __main__.py       the failures and the fixes, measured
 
+(slips.py holds only error messages. You can skip it, and every line that calls a `check_`.)
+
 Run the last one with `python -m tinyres.textbook`. To experiment, copy this folder under any name,
-say `mine`, and run `python -m mine`. It needs nothing but NumPy.
+say `mine`, and run `python -m mine`. It needs nothing but NumPy. With `--backend cupy` it runs on
+a GPU.
 """

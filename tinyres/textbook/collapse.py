@@ -23,17 +23,30 @@ and the top is left with more than half, as its negative terms are gone.
 So ρ only ever rises, and creeps towards 1. This is *collapse*: whatever goes in, nearly the same
 direction comes out. No choice of Var(w) helps, since Var(w) has cancelled.
 
-Why does that stop learning? An example x changes a layer's weights in proportion to ∂yᵀ @ x. That
-moves the output of any x′ by -lr·(x′ @ xᵀ)·∂y: its own in proportion to E[x²], and another's
-in proportion to E[x·x′], which is ρ times as far, the same way. Only the small rest, 1 - ρ, can
-pull the two apart. Steps large enough for that overshoot in what all examples have in common, and
-smaller ones take very long.
+Why does that slow learning down? Say that x is a cat and x′ is a dog, and look at one output of the
+last layer: the score for "cat". It should go up for x, and down for x′.
+
+That score is Σ w·x, so its gradient by the weights w is x. A step that raises the cat's score
+therefore adds a little of x to the weights: w ← w + c·x, for some small number c. But the dog is
+scored with the same weights. If both examples have length 1, then
+
+    the cat's score rises by    c·Σ x·x  = c
+    the dog's score rises by    c·Σ x·x′ = c·ρ        which we did not want
+
+The gap between the two scores grows by only c·(1 - ρ). At ρ = 0.99, that is a hundredth of the
+step, so we need a hundred times as many steps as at ρ = 0. Could we take steps that are a hundred
+times larger? No: each would throw the scores of all examples far up or far down together, and the
+loss would grow. The same holds in every layer whose inputs have collapsed.
+
+So collapse is a cost, and it grows with depth. With Kaiming's weights, 10 layers learn quickly, 30
+need several times as many steps, and 100 hardly move.
 
 The next two files each try a cure.
 """
 
 import math
 
+from .slips import check_shape
 from .tensor import Tensor
 
 
@@ -62,6 +75,7 @@ def cosine_after_relu(cosine: float) -> float:
 
 def mean_cosine(x: Tensor) -> float:
     """ρ as measured in a batch (N, features): its mean over all pairs of different examples."""
+    check_shape("x", x, "N", "features")
     batch = x.shape[0]
     directions = x.array / x.xp.sqrt((x.array**2).sum(axis=1, keepdims=True))  # each of length 1
     cosines = directions @ directions.T  # (N, N). The diagonal pairs each with itself: N ones

@@ -20,6 +20,7 @@ The window, or *kernel*, is kh×kw pixels and sees all channels. It moves `strid
 """
 
 from .ops import linear
+from .slips import check_shape
 from .tensor import Array, Shape, Tensor, module_of, record
 
 
@@ -39,6 +40,8 @@ def im2col(images: Array, kernel: Shape, stride: int, padding: int) -> Array:
     kh, kw = kernel
     rows = 1 + (height + 2 * padding - kh) // stride
     columns = 1 + (width + 2 * padding - kw) // stride
+    if min(rows, columns) < 1:
+        raise ValueError(f"a {kh}×{kw} kernel does not fit into an image of {height}×{width}")
 
     padded = xp.zeros((batch, channels, height + 2 * padding, width + 2 * padding))
     padded[:, :, padding : padding + height, padding : padding + width] = images
@@ -58,11 +61,10 @@ def col2im(grad: Array, shape: Shape, stride: int, padding: int) -> Array:
     from, and the border is cut off. But it is not im2col's inverse, because patches overlap. The 5
     in the picture above is used four times, and as always, the shares of all uses add.
     """
-    xp = module_of(grad)
     batch, channels, height, width = shape
     _, rows, columns, _, kh, kw = grad.shape
 
-    padded = xp.zeros((batch, channels, height + 2 * padding, width + 2 * padding))
+    padded = module_of(grad).zeros((batch, channels, height + 2 * padding, width + 2 * padding))
     for row in range(rows):
         for column in range(columns):
             top, left = row * stride, column * stride
@@ -79,13 +81,14 @@ def conv2d(
     of C·kh·kw numbers, and apply `linear`. That gives (N·rows·columns, out). To make images of it
     again, reshape it to four axes, and permute `out` to second place.
     """
-    out_channels, _, kh, kw = weight.shape
+    out_channels, channels, kh, kw = weight.shape
+    check_shape("x, a batch of images,", x, "N", channels, "H", "W")
     patches = record(
         "im2col",
         im2col(x.array, (kh, kw), stride, padding),
         (x, lambda grad: col2im(grad, x.shape, stride, padding)),
     )
-    batch, rows, columns, channels, _, _ = patches.shape
+    batch, rows, columns = patches.shape[:3]
     flat_patches = patches.reshape(batch * rows * columns, channels * kh * kw)
     flat_filters = weight.reshape(out_channels, -1)
     y = linear(flat_patches, flat_filters, bias)

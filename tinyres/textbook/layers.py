@@ -18,19 +18,33 @@ network is one object. Training is then a short loop:
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from types import ModuleType
+from typing import Self
 
 import numpy as np
 
 from .conv import conv2d
 from .initializers import kaiming_normal_
 from .ops import linear
+from .slips import refuse
 from .tensor import Tensor
 
 
 class Parameter(Tensor):
     """A Tensor that training may change: a weight or a bias."""
+
+    # `w -= step` would make a new Tensor, and leave the network's own weight as it was.
+    __iadd__ = __isub__ = __imul__ = refuse
+
+
+def unpacked(value: object) -> list[object]:
+    """The things in a list or a dict, and in the lists and dicts inside it."""
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list | tuple | set):
+        return [thing for item in value for thing in unpacked(item)]
+    return [value]
 
 
 class Module:
@@ -44,24 +58,17 @@ class Module:
     def __call__(self, x: Tensor) -> Tensor:
         return self.forward(x)
 
-    def parts(self) -> list[object]:
-        """What it holds directly, in an attribute or in a list."""
-        found: list[object] = []
-        for value in vars(self).values():  # vars(self) is the dict of its attributes
-            found += value if isinstance(value, list | tuple) else [value]
-        return found
-
     def modules(self) -> list[Module]:
         """This module and all the modules inside it, however deep."""
         found = [self]
-        for part in self.parts():
+        for part in unpacked(vars(self)):  # vars(self) is the dict of its attributes
             if isinstance(part, Module):
                 found += part.modules()
         return found
 
     def tensors(self) -> list[Tensor]:
         """Every Tensor that those modules hold."""
-        parts = [part for module in self.modules() for part in module.parts()]
+        parts = unpacked([vars(module) for module in self.modules()])
         tensors = [part for part in parts if isinstance(part, Tensor)]
         return list(dict.fromkeys(tensors))  # drops repeats: a layer may be used twice
 
@@ -77,12 +84,20 @@ class Module:
         """Switch to testing mode."""
         self.train(False)
 
-    def to(self, xp: ModuleType) -> None:
+    def to(self, xp: ModuleType) -> Self:
         """Only for a GPU: `model.to(cupy)` moves the network there. Make its optimizer after."""
         for tensor in self.tensors():
             tensor.xp = xp
-            tensor.array = xp.asarray(tensor.array)
-            tensor.grad = xp.asarray(tensor.grad)
+            tensor.array, tensor.grad = xp.asarray(tensor.array), xp.asarray(tensor.grad)
+        return self
+
+    def __setattr__(self, name: str, value: object) -> None:
+        """Skip this: it stops two slips that would hide weights from `parameters`."""
+        if isinstance(value, Iterator):
+            raise TypeError(f"{name} is a generator, which runs only once: make it a list")
+        if isinstance(vars(self).get(name), Parameter) and not isinstance(value, Parameter | None):
+            raise TypeError(f"{name} would stop learning: make it a Parameter, or set {name}.array")
+        object.__setattr__(self, name, value)
 
 
 class Linear(Module):
@@ -110,8 +125,7 @@ class Conv2d(Module):
     ) -> None:
         self.weight = Parameter(np.zeros((out_channels, in_channels, kernel_size, kernel_size)))
         self.bias = Parameter(np.zeros(out_channels))
-        self.stride = stride
-        self.padding = padding
+        self.stride, self.padding = stride, padding
         kaiming_normal_(self.weight)
 
     def forward(self, x: Tensor) -> Tensor:
@@ -133,11 +147,13 @@ class Sequential(Module):
 class SGD:
     """Stochastic gradient descent. It is "stochastic" because each step sees one random batch."""
 
-    def __init__(self, params: list[Tensor], lr: float = 1e-3, momentum: float = 0) -> None:
-        self.params = params
+    def __init__(self, params: Iterable[Tensor], lr: float = 1e-3, momentum: float = 0) -> None:
+        self.params = list(dict.fromkeys(params))  # each once
+        if not self.params or lr < 0:
+            raise ValueError("SGD needs at least one Parameter, and an lr that is not negative")
         self.lr = lr
         self.momentum = momentum
-        self.velocity = {weight: weight.xp.zeros(weight.shape) for weight in params}
+        self.velocity = {weight: weight.xp.zeros(weight.shape) for weight in self.params}
 
     def zero_grad(self) -> None:
         """backward() adds to `.grad`, so each step has to start from 0."""

@@ -39,6 +39,7 @@ the gradient's size, but a very deep network of them still learns slowly.)
 import numpy as np
 
 from .layers import Module, Parameter
+from .slips import check_shape
 from .tensor import Array, Shape, Tensor, record
 
 
@@ -87,6 +88,7 @@ def layer_norm(
 
     `normalized_shape` is the shape of those last axes, and of γ and β.
     """
+    check_shape("x", x, *x.shape[: -len(normalized_shape)], *normalized_shape)
     over = tuple(range(-len(normalized_shape), 0))  # (-1,) for one axis, (-2, -1) for two
     y, _, _ = standardize(x, over, eps)
     return y * weight + bias
@@ -117,8 +119,8 @@ def batch_norm(
 
     The running averages, γ and β all have the shape (C,).
     """
-    channels = x.shape[1]
-    is_image = len(x.shape) > 2
+    channels, is_image = weight.shape[0], len(x.shape) > 2
+    check_shape("x", x, "N", channels, *(("H", "W") if is_image else ()))
     over = (0, 2, 3) if is_image else (0,)
     per_channel = (channels, 1, 1) if is_image else (channels,)  # a shape that broadcasts against x
 

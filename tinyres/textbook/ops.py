@@ -28,6 +28,7 @@ see how far the loss moves. This *finite difference* must match that entry of th
 That takes two forward passes for each entry. The backward pass gives all entries at once.
 """
 
+from .slips import check_shape
 from .tensor import Tensor, record
 
 
@@ -44,13 +45,15 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 
     Record x @ Wᵀ as an op. Then add the bias to that Tensor with `+`, which has its own rule.
     """
+    check_shape("the weight", weight, "out", "in")
+    check_shape("x, a batch with one example in each row,", x, "N", weight.shape[1])
     y = record(
         "linear",
         x.array @ weight.array.T,
         (x, lambda grad: grad @ weight.array),
         (weight, lambda grad: grad.T @ x.array),
     )
-    return y if bias is None else y + bias
+    return y if bias is None else y + bias.reshape(weight.shape[0])  # one for each output
 
 
 def tanh(x: Tensor) -> Tensor:
@@ -112,6 +115,8 @@ def cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
     That divides the top and the bottom of p by the same number. And p can round to 0, whose ln is
     -∞, so compute ln p by the formula above, and p from that.
     """
+    check_shape("the logits", logits, "N", "classes")
+    check_shape("the labels, one class number for each example,", labels, logits.shape[0])
     xp = logits.xp
     batch, classes = logits.shape
     t = one_hot(labels, classes).array

@@ -1,18 +1,46 @@
 """8. Third fix: give the signal and the gradient a way around.
 
 With ReLUs and Kaiming's weights, the sizes hold but the examples collapse. With BatchNorm too, the
-examples stay apart but the gradient explodes. Both failures build up because everything has to pass
-through every layer.
+examples stay apart but the gradient explodes. Either way, a deep network does worse than a shallow
+one, even on the very examples that it is trained on. This is called *degradation*.
 
-So cut the network into *blocks* of a few layers, and call those layers the block's *branch*, F. A
-plain block replaces its input with F(x). A residual block keeps its input, by a *skip* around the
-branch, and adds F(x) as a correction:
+That is strange, because good weights for the deep network exist. Take the trained shallow network,
+and add layers that pass their input on unchanged: that is, layers that compute the *identity*. The
+result is deep, and exactly as good. So depth does not limit what a network can express. Training
+just does not find those weights.
 
-    plain       y = F(x)            ∂x = F's rule(∂y)
-    residual    y = x + α·F(x)      ∂x = ∂y + α·F's rule(∂y)
+It does not find them because the identity is hard to learn. Weights start at random, and every one
+of them would have to reach a particular value, in step with those of the next layer. An output of 0
+is easy: it is enough that the last layer's weights are small, whatever the other layers do.
 
-The lone x and the lone ∂y are the point. Whatever the branches do, x is one term of the sum that
-reaches the last block, and ∂y is one term of the gradient that reaches the first.
+So let us build a network in which an output of 0 means "change nothing". Cut it into *blocks* of a
+few layers, and call those layers the block's *branch*, F. A plain block replaces its input with
+F(x). A *residual* block keeps its input, by a *skip* around the branch, and adds F(x) as a
+correction, times a number α:
+
+    plain       y = F(x)            to do no harm, it must learn F(x) = x
+    residual    y = x + α·F(x)      to do no harm, it needs only F(x) = 0
+
+What the skip does for the gradient
+-----------------------------------
+
+The derivatives of all entries of y by all entries of x form a matrix, the *Jacobian* ∂y/∂x. The
+rule of a block multiplies the gradient by it. The skip's is the identity matrix I. With α = 1:
+
+    plain       ∂y/∂x = ∂F/∂x
+    residual    ∂y/∂x = I + ∂F/∂x
+
+Call the ∂F/∂x of the B blocks J₁, J₂, … On its way back, the gradient is multiplied by
+
+    plain       J₁·J₂·J₃·…
+    residual    (I + J₁)·(I + J₂)·… = I + (J₁ + J₂ + …) + (J₁·J₂ + …) + …
+
+(Here · is the matrix product.) In the plain network, a single small J makes the whole product
+small. In the residual one, the lone I takes the gradient to the first block unchanged, however
+small the Js are. So the gradient no longer vanishes.
+
+How strong a branch may be
+--------------------------
 
 But the branches must be weak, or they drown what the skip carries. A branch ends in random weights
 of mean 0, so the cross term x·F(x) averages to 0, and E[y²] = E[x²] + α²·E[F(x)²]. If F keeps the
@@ -21,9 +49,12 @@ With α = 1, B blocks make that 2ᴮ: an explosion. There are three ways to keep
 
     a small scale        α = 1/√B gives (1 + 1/B)ᴮ, which stays below e = 2.718…
     a norm in F          E[F(x)²] stays near 1 as x grows, so block k adds only 1/k of what is
-                         there, and E[y²] grows only to about B. The gradient grows faster, but as a
-                         power of B
+                         there, and E[y²] grows only to about B
     F = 0 at the start   every block begins as y = x: see zero_last_layer_ and fixup_
+
+With LayerNorm in F, the gradient's mean square grows as the signal's does: about 20 times in 20
+blocks, if the first x has size 1. With BatchNorm it grows about 200 times, because of the factor
+1.21 in normalize.py. Both are far from 2²⁰, which is a million, and both train well.
 
 Weak branches cure collapse too. E[y·y′] adds up as E[y²] does. So if F keeps the size of its input,
 the cosine after a block is a weighted mean of the skip's and the branch's:
@@ -34,10 +65,24 @@ With α² = 1/B, a block moves ρ only about 1/B of the way that a plain block w
 together then do no more harm than one plain block, however large B is. With LayerNorm in F, 1/k
 takes the place of α², and the harm grows very slowly with B. With BatchNorm, each branch's ρ is 1/π
 whatever goes in, so ρ stays near that.
+
+Where the norm goes
+-------------------
+
+A norm N can stand at the start of the branch, as it did above, or after the sum:
+
+    pre-norm     y = x + F(N(x))      ∂y/∂x = I + …
+    post-norm    y = N(x + F(x))      ∂y/∂x = N's Jacobian·(I + …)
+
+In pre-norm nothing stands on the skip, so the lone I survives. In post-norm it does not. There the
+sum has a mean square of 2, so N divides it by √2, the skip included. After 20 blocks, a thousandth
+of the first x is left. The sizes look fine, as N keeps them at 1. But every branch is as strong as
+its skip, so the examples collapse again. That is why very deep networks mostly use pre-norm.
 """
 
 from .initializers import kaiming_normal_
 from .layers import Conv2d, Linear, Module
+from .slips import check_shape
 from .tensor import Tensor
 
 
@@ -66,16 +111,18 @@ class Residual(Module):
     def forward(self, x: Tensor) -> Tensor:
         """y = skip + scale·branch(x). The skip is x, or shortcut(x) if there is a shortcut."""
         skip = x if self.shortcut is None else self.shortcut(x)
-        return skip + self.scale * self.branch(x)
+        correction = self.branch(x)
+        check_shape("the branch's output, to be added to the skip,", correction, *skip.shape)
+        return skip + self.scale * correction
 
 
 def branch_layers(model: Module) -> list[list[Linear | Conv2d]]:
     """For each residual block of the model, the Linear and Conv2d layers of its branch."""
     branches = [block.branch for block in model.modules() if isinstance(block, Residual)]
-    return [
-        [layer for layer in branch.modules() if isinstance(layer, Linear | Conv2d)]
-        for branch in branches
-    ]
+    found = [[m for m in each.modules() if isinstance(m, Linear | Conv2d)] for each in branches]
+    if not found or not all(found):
+        raise ValueError("the model needs Residual blocks, each with weights in its branch")
+    return found
 
 
 def zero_last_layer_(model: Module) -> None:

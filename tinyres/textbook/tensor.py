@@ -34,6 +34,8 @@ from typing import Any
 
 import numpy as np
 
+from .slips import NotAnArray, check_unchanged
+
 Array = Any  # a NumPy array, or a CuPy array on a GPU
 Shape = tuple[int, ...]
 Rule = Callable[[Array], Array]
@@ -41,7 +43,7 @@ Rule = Callable[[Array], Array]
 clock = itertools.count()  # next(clock) gives 0, 1, 2, …
 
 
-class Tensor:
+class Tensor(NotAnArray):
     """An array of floats that remembers how it was computed.
 
     Its *edges* lead back to the inputs of the op that made it. Its `xp` is the module that does
@@ -59,6 +61,7 @@ class Tensor:
         self.birth = next(clock)  # a newer tensor has a higher number
         self.op = "leaf"  # the op that made it. Data and weights come from none: they are leaves
         self.edges: list[tuple[Tensor, Rule]] = []  # that op's inputs, each with its rule
+        self.leaves_then: list[tuple[Tensor, bytes]] = []  # only for check_unchanged
 
     def __add__(self, other: Tensor | float) -> Tensor:
         """y = a + b. A change in either reaches y as it is, so ∂a = ∂y and ∂b = ∂y.
@@ -85,8 +88,7 @@ class Tensor:
 
     def sum(self) -> Tensor:
         """y = Σ x. Every entry counts once, so every entry gets ∂y."""
-        ones = self.xp.ones_like(self.array)
-        return record("sum", self.array.sum(), (self, lambda grad: grad * ones))
+        return record("sum", self.array.sum(), (self, lambda grad: grad * self.xp.ones(self.shape)))
 
     def mean(self) -> Tensor:
         return self.sum() * (1 / self.array.size)
@@ -99,7 +101,7 @@ class Tensor:
     def permute(self, *order: int) -> Tensor:
         """The same axes in another order. The rule puts the old order back."""
         y = self.array.transpose(order)
-        undo = [order.index(axis) for axis in range(len(order))]  # where each old axis went
+        undo = np.argsort(np.mod(order, len(order))).tolist()  # where each old axis went
         return record("permute", y, (self, lambda grad: grad.transpose(undo)))
 
     def backward(self, gradient: Array = 1.0) -> None:
@@ -107,6 +109,7 @@ class Tensor:
         gradient = self.xp.asarray(gradient)
         if gradient.shape != self.shape:
             raise ValueError(f"backward needs one number, or a gradient of shape {self.shape}")
+        check_unchanged(newest_first(self))
         backpropagate(self, gradient)
 
     # Skip the rest of this class on a first reading: it is for 2 + x, 2 - x, 2 * x and print(x).
@@ -134,6 +137,7 @@ def record(op: str, value: Array, *edges: tuple[Tensor, Rule]) -> Tensor:
     y = Tensor(value)
     y.op = op
     y.edges = list(edges)
+    y.leaves_then = [(x, x.array.tobytes()) for x, _ in edges if x.op == "leaf"]
     return y
 
 
@@ -148,6 +152,8 @@ def sum_to_shape(grad: Array, shape: Shape) -> Array:
     array([8., 8., 8.])
     >>> sum_to_shape(np.ones((8, 3)), (1, 3))
     array([[8., 8., 8.]])
+
+    Beware of unwanted repeats: outputs of shape (8, 1) minus targets of shape (8,) make (8, 8).
     """
     while grad.ndim > len(shape):
         grad = grad.sum(axis=0)
