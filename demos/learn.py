@@ -1,27 +1,74 @@
 """Can you build it yourself, and then say what a network will do?
 
-The first call writes the textbook into DIR, with the key functions left blank, and clinic.py, with
-networks to predict, diagnose and repair on the engine that you build. Every later call grades your
-answers and says what to do next. Your files are never overwritten: to start one afresh, delete it.
+The first call writes the textbook into DIR, with the key functions left blank. It adds clinic.py,
+with networks to predict, diagnose and repair on the engine that you build. Every later call grades
+your answers and says what to do next. Your files are never overwritten: to start one afresh, delete
+it.
 """
 
 import argparse
+import textwrap
 from pathlib import Path
-from typing import Any
 
 from tinyres.demos import cli
-from tinyres.demos.shell import learn_views, options
+from tinyres.demos.shell import options, report
+from tinyres.demos.shell.report import Code, Heading, Parts, Table
+from tinyres.learn import grade, hand_out
 
 
-def course(folder: Path, seed: int | None) -> dict[str, Any]:
-    """Write the files that the folder lacks, and grade what is there."""
-    from tinyres.learn import grade, hand_out  # Hypothesis is slow to import, and --help needs none
+def explain(result: dict) -> Parts:
+    folder, exercises = Path(result["folder"]), result["exercises"]
+    left = [each for each in exercises if not each["passed"]]
+    if result["written"]:
+        yield f"\nNew in {folder}: {', '.join(result['written'])}."
+    rows = [
+        (str(number), each["name"], status(each), f"{each['file']}:{each['line']}")
+        for number, each in enumerate(exercises, start=1)
+    ]
+    title = f"{len(exercises) - len(left)} of {len(exercises)} exercises pass."
+    yield Table(title, ["", "exercise", "state", "where"], rows, "rlll")
+    if not left:
+        yield "\nYou have built it all. To watch it work, go to the folder above yours and run:"
+        yield Code(f'python -m "{folder.resolve().name}"')
+        return
+    yield "\nYou can skip an exercise: the grader uses the textbook's function in its place."
+    yield "Only the questions in clinic.py run on your own engine, and may have to wait for it."
 
-    written = hand_out(folder, seed or 0)
-    return {"folder": str(folder), "written": written, "exercises": grade(folder, seed)}
+    # A file that cannot be run fails all of its exercises with one problem, which is shown once.
+    wrong = [each for each in left if status(each) in ("FAILS", "cannot run")]
+    for each in {(each["file"], each["line"], each["problem"]): each for each in wrong}.values():
+        yield Heading(f"To fix: {each['name' if each['file_runs'] else 'file']}")
+        yield from details(each, folder, each["problem"])
+    for each in [each for each in left if status(each) == "to do"][:1]:
+        yield Heading(f"Next: {each['name']}")
+        task = f"Read the file down to there, write {each['function']}, and run this command again."
+        yield from details(each, folder, task)
 
 
-# The command line
+def status(exercise: dict) -> str:
+    if not exercise["file_runs"]:
+        return "cannot run"
+    if exercise["waits"]:
+        return "waits"
+    return "passes" if exercise["passed"] else "to do" if exercise["blank"] else "FAILS"
+
+
+def details(exercise: dict, folder: Path, sentence: str) -> Parts:
+    yield Code(f"{folder / exercise['file']}:{exercise['line']}")  # for an editor to open
+    yield sentence
+    yield from (labelled(name, exercise[name]) for name in ("expected", "got") if name in exercise)
+    if "input" in exercise:
+        yield "This is the simplest input that shows it:"
+        yield from (labelled(name, value) for name, value in exercise["input"].items())
+    if exercise.get("printed"):
+        yield from ("That run printed:", Code(exercise["printed"]))
+    if exercise["file_runs"] and ("printed" in exercise or exercise["blank"]):  # or it never ran
+        yield f"Hint: {exercise['hint']}"
+
+
+def labelled(label: str, text: str) -> Code:
+    """An array's rows stay under one another."""
+    return Code(f"{label:16} {textwrap.indent(text, ' ' * 17).lstrip()}")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,11 +77,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seed", type=options.integer(0), help=meaning)
 
 
-def run(args: argparse.Namespace) -> dict[str, Any]:
-    return course(args.folder.expanduser(), args.seed if args.seed_was_given else None)
+def run(args: argparse.Namespace) -> dict:
+    folder, seed = args.folder.expanduser(), args.seed if args.seed_was_given else None
+    written = hand_out(folder, seed or 0)
+    return {"folder": str(folder), "written": written, "exercises": grade(folder, seed)}
 
 
-show = learn_views.show
+show, _ = report.of(__doc__, explain)
 
 if __name__ == "__main__":
     cli.run_this_file()

@@ -92,7 +92,7 @@ def verdict(tmp_path):
             for each in [*sys.modules]:
                 if each.split(".")[0] in ("course", "far"):
                     del sys.modules[each]
-        return report | {"hint": grading.hint(report)}
+        return grading.with_hint(NAMED[name], report)
 
     return run
 
@@ -197,13 +197,25 @@ WRONG = [
     ("broadcasting", "if length == 1:", "if False:", "keepdims"),
     ("chain rule", "grad * b.array", "b.array", "multiplies `grad`"),
     ("linear", "grad @ weight.array", "grad @ weight.array.T", "shapes"),
-    ("linear", "y + bias", "y + bias.array", "as a Tensor"),
-    ("sigmoid", "(1 + x.xp.tanh(x.array / 2)) / 2", "1 / (1 + x.xp.exp(-x.array))", "overflows"),
+    ("linear", "bias.reshape(weight.shape[0])", "bias.array", "as a Tensor"),
+    ("sigmoid", "(1 + x.xp.tanh(x.array / 2)) / 2", "x.xp.exp(x.array) / (1 + x.xp.exp(x.array))",
+     "overflows"),
     ("sigmoid", "grad * y * (1 - y)", "y.__imul__(1 - y) * grad if y.ndim else grad * y * (1 - y)",
      "new array"),
     ("sigmoid", "x.xp.tanh(x.array / 2)", "x.xp.tanh(x * 0.5)", "not an array"),
     ("ReLU", "x.xp.maximum(x.array, 0)", "x.xp.maximum(x.array, 0, out=x.array)", "its input"),
     ("ReLU", "grad * (x.array > 0)", "x.xp.multiply(grad, x.array > 0, out=grad)", "new array"),
+    ("ReLU", "(x.array > 0)", "x.array.clip(0, 1)", "that mask"),
+    ("ReLU", "(x.array > 0)", "(x.array >= 1)", "that mask"),
+    ("ReLU", "(x.array > 0)", "(x.array > 0.01)", "that mask"),
+    ("ReLU", "(x.array > 0)", "(x.array > 0) * (grad > 0)", "that mask"),
+    ("ReLU", "(x.array > 0)", "y / x.array", "that mask"),
+    ("ReLU", "x.xp.maximum(x.array, 0)", "x.array.clip(0).round()", "entry by entry"),
+    ("broadcasting", "grad.sum(axis=0)", "grad.sum(axis=0, dtype=int)", "add up"),
+    ("im2col", "kh, kw))", "kh, kw), int)", "array of zeros"),
+    ("normal draw", "0, std, weight.shape", "0, std, weight.shape[1:]", "each entry"),
+    ("backward walk", "grads[x] = grads.get(x, 0) + share",
+     "grads[x] = __import__('operator').iadd(grads[x], share) if x in grads else share", "a += b"),
     ("cross-entropy", "(p - t) / batch", "(p - t)", "divides by N"),
     ("cross-entropy", "(p - t) / batch", "(t - p) / batch", "p - t"),
     ("cross-entropy", "(p - t) / batch", "p.__isub__(t) / batch", "new array"),
@@ -233,20 +245,12 @@ WRONG = [
     ("uniform draw", "uniform(-bound, bound,", "uniform(0, bound,", "-bound"),
     ("gradient descent", "self.momentum * self.velocity[weight] + ", "", "next step"),
     ("residual block", "return skip +", "return Tensor(skip.array) +", "Add Tensors"),
-    ("residual block", "skip + self.scale * self", "self.scale * skip + self.scale * self",
-     "leave the skip"),
+    ("residual block", "skip + self.scale *", "self.scale * skip + self.scale *", "leave the skip"),
     ("Fixup's scale", "2 * layers_per_branch - 2", "layers_per_branch", "2m - 2"),
 ]  # fmt: skip
-QUICK = ("n/(n - 1)", "overflows")
 
 
-@pytest.mark.parametrize(
-    ("name", "right", "wrong", "hint"),
-    [
-        pytest.param(*row, id=row[0], marks=[pytest.mark.long] * (row[3] not in QUICK))
-        for row in WRONG
-    ],
-)
+@pytest.mark.parametrize(("name", "right", "wrong", "hint"), WRONG, ids=[row[0] for row in WRONG])
 def test_a_usual_wrong_answer_gets_a_hint_that_fits(name, right, wrong, hint, solved, verdict):
     edit(solved / NAMED[name].file, right, wrong)
     report = verdict(name)
@@ -265,8 +269,7 @@ def test_a_walk_along_every_path_is_rejected(answer):
     assert int(report["got"]) > int(report["expected"])
 
 
-@pytest.mark.long
-def test_a_failure_shows_the_smallest_input_every_time(solved, verdict):
+def test_a_failure_shows_the_simplest_input_every_time(solved, verdict):
     edit(solved / "tensor.py", "grads.get(x, 0) + share", "share")
     report = verdict("backward walk")
     assert report["input"]["program"].endswith("])\ny = a + a")
@@ -294,6 +297,20 @@ DIFFERENT = {
 @pytest.mark.parametrize("name", DIFFERENT)
 def test_a_right_answer_passes_however_it_is_written_and_whatever_is_still_blank(name, answer):
     assert answer(name, DIFFERENT[name])["passed"]
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "np.where(a >= 0, 1 / (1 + np.exp(-a)), np.exp(a) / (1 + np.exp(a)))",
+        "1 / (1 + np.exp(-a))",
+        "1 / (1 + np.exp(-a.clip(-50, 50)))",
+    ],
+)
+def test_an_overflow_that_leaves_the_value_right_is_no_mistake(value, answer):
+    code = f"import numpy as np\na = x.array\ny = {value}\n"
+    code += "return record('s', y, (x, lambda g: g * y * (1 - y)))"
+    assert answer("sigmoid", code)["passed"]
 
 
 def test_their_own_helpers_and_imports_work(blank, answer):
@@ -330,9 +347,9 @@ def test_an_accident_is_a_short_message_with_their_line(code, problem, blank, an
         ("return x.array", "returned an array"),
         ("return relu(x)", "RecursionError"),
         ("return record('r', x.array, (x, lambda grad: None))", "rule for an input"),
-        ("return record('r', x.array, (x.array, lambda grad: grad))", "each input as a Tensor"),
+        ("return record('r', x.array, (x.array, lambda grad: grad))", "no attribute 'op'"),
         ("return record('r', x.array, (x, x.array))", "each rule as a function"),
-        ("return x.reshape(-1)", "Wrong: the result"),
+        ("return x.reshape(-1)", "Your result is wrong"),
     ],
 )
 def test_a_result_of_the_wrong_kind_is_named(code, problem, answer):
@@ -417,7 +434,7 @@ def test_code_that_never_comes_back_is_stopped_and_the_rest_is_graded(tmp_path, 
         if "\n" not in code and "_exit" not in code:
             assert report["line"] == line_of(folder / report["file"], code)
     assert reports["linear"]["printed"].count("again") > 10 and reports["fans"]["passed"]
-    assert "normalize.py cannot be run. It was still running" in reports["LayerNorm"]["problem"]
+    assert "cannot be run. Your code was still running" in reports["LayerNorm"]["problem"]
     assert reports["LayerNorm"]["line"] == line_of(folder / "normalize.py", "while True")
     assert psutil.Process().children() == children
 
@@ -446,14 +463,15 @@ def test_the_watch_on_memory_counts_a_process_s_children(tmp_path, monkeypatch):
 
 @pytest.mark.long
 def test_a_folder_from_before_the_second_part_gains_it(solved, verdict):
-    for name in ("clinic.py", "collapse.py"):
+    for name in ("clinic.py", "collapse.py", "slips.py"):
         (solved / name).unlink()
     tensor = (solved / "tensor.py").read_text("utf-8")
     tensor = re.sub(r"    def __(neg|rsub)__.*?\n\n", "", tensor, flags=re.DOTALL)
-    tensor = tensor.replace("-as_tensor(other, self.xp)", "other * -1")
+    tensor = tensor.replace("-as_tensor(other, self.xp)", "other * -1").replace("(NotAnArray)", "")
+    tensor = re.sub(r".*(slips|check_unchanged|leaves_then).*\n", "", tensor)
     (solved / "tensor.py").write_text(tensor, encoding="utf-8")
     before = contents(solved)
-    assert hand_out(solved) == ["clinic.py", "collapse.py"]
+    assert hand_out(solved) == ["clinic.py", "collapse.py", "slips.py"]
     assert before.items() < contents(solved).items()
     fill(solved, "repair the weights", solutions(0)["repair the weights"])
     assert verdict("repair the weights")["passed"] and verdict("chain rule")["passed"]
@@ -526,16 +544,22 @@ def test_the_measurements_are_enough_to_tell_the_networks_apart(tmp_path, verdic
 
 CASE = case_of(0)
 FACTOR = CASE.width * CASE.variance
+VARIANCE = 2 / (48 * (CASE.slope**2 + CASE.leak**2))
 NOT_YET = [
     ("predict the gradient", f"return {(FACTOR / 2) ** CASE.layers}", "root of the mean square"),
     ("predict the gradient", f"return {FACTOR ** (CASE.layers / 2)}", "Each ReLU also"),
     ("predict the gradient", "return 'tiny'", "where a number"),
     ("predict the cosine", "return 1", "only α²"),
     ("predict the cosine", "return float('nan')", "where a number"),
-    ("diagnose four networks", f"return {CASE.kinds[::-1]}", f'A is not "{CASE.kinds[-1]}"'),
+    (
+        "diagnose four networks",
+        f"return {CASE.kinds[::-1]}",
+        f'A is not "{CASE.kinds[-1]}"',
+    ),
     ("diagnose four networks", f"return {[*CASE.kinds, 'more']}", "a list of four"),
     ("diagnose one layer", f"return {CASE.odd_layer}, {1 / CASE.odd_factor}", "only sound one"),
-    ("repair the weights", "pass", "The weights are too"),
+    ("repair the weights", "pass", "make up for that"),
+    ("repair the weights", f"weight.array[...] = {VARIANCE**0.5}", "must also be random"),
     ("repair the depth", blocks(CASE, "plain(2, W)"), "No variance cures"),
     ("repair the depth", blocks(CASE, "Residual(plain(2, W))"), "too strong"),
     ("repair the depth", blocks(CASE, "Residual(plain(2, W), scale=0)"), "able to learn"),
@@ -556,13 +580,40 @@ def test_a_wrong_answer_to_the_second_part_is_explained(name, code, words, solve
     [
         ("Residual(plain(2, W))", "fixup_(model)"),
         ("Residual(Sequential(BatchNorm(W), plain(2, W)))",),
+        ("Residual(Sequential(LayerNorm(W), plain(2, W)))",),
+        ("Residual(Sequential(BatchNorm(W), plain(1, W), BatchNorm(W), plain(1, W)))",),
     ],
 )
 def test_the_other_cures_for_depth_pass(how, solved, answer):
     assert answer("repair the depth", blocks(CASE, *how))["passed"]
 
 
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(
+    ("variance", "words"),
+    [
+        ("1 / (a * a + b * b) / 48", "with a 2 in it"),
+        ("2 / a**2 / 48", "both slopes"),
+        ("4 / (a + b) ** 2 / 48", "both slopes"),
+        ("(2 / (a * a + b * b) / 48) ** 0.5", "not σ"),
+    ],
+)
+def test_a_wrong_variance_fails_on_any_seed(variance, words, seed, tmp_path, verdict):
+    hand_out(folder := tmp_path / "course", seed)
+    code = f"a, b = {case_of(seed).slope}, {case_of(seed).leak}\ndraw_normal_(weight, {variance})"
+    fill(solve_first_part(folder), "repair the weights", code)
+    report = verdict("repair the weights")
+    assert not report["passed"] and words in report["hint"]
+
+
+@pytest.mark.long
+def test_a_clinic_of_the_first_edition_keeps_its_questions(solved, verdict):
+    edit(solved / "clinic.py", "EDITION = 2\n", "")
+    fill(solved, "repair the weights", "draw_normal_(weight, 2 / (48 * (1.86**2 + 0.42**2)))")
+    assert verdict("repair the weights")["passed"]
+
+
 @pytest.mark.long
 def test_a_changed_helper_does_not_change_the_questions(solved, answer):
     edit(solved / "clinic.py", "    model.eval()\n", "    return 1.0\n")
-    assert not answer("repair the weights", "pass")["passed"]
+    assert not answer("repair the weights", f"weight.array[...] = {VARIANCE**0.5}")["passed"]

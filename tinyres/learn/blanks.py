@@ -4,7 +4,7 @@ import ast
 from pathlib import Path
 from string import Template
 
-from .cases import case_of
+from .cases import EDITION, case_of
 from .exercises import EXERCISES
 from .workbook import TEXTBOOK, definitions, original
 
@@ -12,8 +12,8 @@ from .workbook import TEXTBOOK, definitions, original
 def blanked(file: str, seed: int) -> str:
     """One file of the course. An exercise keeps its signature and its docstring."""
     source = Template(original(file)).substitute(vars(case_of(seed)))
-    source = source.replace("SEED = 0", f"SEED = {seed}").replace("  # noqa: F401", "")
-    lines = source.splitlines()
+    source = source.replace("SEED = 0\nEDITION = 1", f"SEED = {seed}\nEDITION = {EDITION}")
+    lines = source.replace("  # noqa: F401", "").splitlines()
     functions = definitions(ast.parse(source))
     for number, exercise in reversed(list(enumerate(EXERCISES, start=1))):  # the last lines first
         if exercise.file == file:
@@ -33,13 +33,9 @@ def hand_out(folder: str | Path, seed: int = 0) -> list[str]:
     if folder.exists() and not folder.is_dir():
         raise NotADirectoryError(f"{folder} is a file: the course needs a folder")
     folder.mkdir(parents=True, exist_ok=True)
-    written = []
-    for name in sorted(["clinic.py", *(path.name for path in TEXTBOOK.glob("*.py"))]):
-        text = blanked(name, seed)
-        try:
-            with open(folder / name, "x", encoding="utf-8") as file:
-                file.write(text)
-        except FileExistsError:
-            continue
-        written.append(name)
-    return written
+    names = sorted(["clinic.py", *(path.name for path in TEXTBOOK.glob("*.py"))])
+    missing = [name for name in names if not (folder / name).exists()]
+    for name in missing:
+        with open(folder / name, "x", encoding="utf-8") as file:
+            file.write(blanked(name, seed))
+    return missing

@@ -1,42 +1,29 @@
 """Check each answer, and describe what is wrong. This is the process that runs the student's code.
 
-In the first part an answer is tried against the textbook's, and the report has the smallest input
+In the first part an answer is tried against the textbook's, and the report has the simplest input
 on which they differ. In the second part it goes to its judge in cases.py.
 """
 
 import copy
 import inspect
 import os
-import random
-import re
 import sys
 import traceback
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import hypothesis
 import numpy as np
-from hypothesis.configuration import set_hypothesis_home_dir
-from hypothesis.errors import Flaky, NoSuchExample
 
 from .. import textbook
 from ..textbook import normalize, residual  # noqa: F401  (these load all that is tried)
 from .cases import case_of
 from .exercises import EXERCISES, Exercise
+from .inputs import all_of, shown
 from .supervision import Journal, Report, place_in
 from .trials import Mistake, Observed, described
 from .workbook import FILES, Workbook, home_of
-
-SEARCH = hypothesis.settings(
-    max_examples=60,
-    database=None,
-    deadline=None,
-    phases=[hypothesis.Phase.generate, hypothesis.Phase.shrink],
-    verbosity=hypothesis.Verbosity.quiet,
-)
 
 
 class Waiting(BaseException):
@@ -47,7 +34,7 @@ class Checker:
     """Writes a report on each exercise into the journal, unless an earlier process has."""
 
     def __init__(self, folder: Path, journal: Journal, seed: int | None) -> None:
-        self.journal, self.workbook = journal, Workbook(folder)
+        self.folder, self.journal, self.workbook = folder, journal, Workbook(folder)
         self.errors = journal.entries()  # for a file: why it cannot be run, or {}
         for file in FILES:
             self.workbook.add(file)
@@ -55,68 +42,49 @@ class Checker:
                 with journal.running(file, {"line": 1}, patience=3):  # its imports may be slow
                     self.errors[file] = self.attempt("", self.workbook.run_theirs, file)
                 journal.write(file, self.errors[file])
-        self.seed = self.workbook.package.clinic.SEED
-        if seed not in (None, self.seed) and not self.errors["clinic.py"]:
-            problem = f"Its questions are those of seed {self.seed}. Move it away to get {seed}'s."
-            self.errors["clinic.py"] = {"problem": problem, "line": 1}
+        if seed not in (None, own := self.workbook.package.clinic.SEED):
+            problem = f"Its questions are those of seed {own}. Move it away to get {seed}'s."
+            self.errors["clinic.py"] = self.errors["clinic.py"] or {"problem": problem, "line": 1}
 
     def report(self, exercise: Exercise) -> Report:
         file, function = exercise.file, exercise.function
         answer = self.workbook.theirs[file].get(function)
         code = getattr(inspect.unwrap(answer) if callable(answer) else None, "__code__", None)
-        report = {
-            "name": exercise.name,
-            "passed": False,
-            "blank": False,
-            "waits": False,
-            "file_runs": not self.errors[file],
-            "function": function,
-            "file": file,
-            "line": code.co_firstlineno if code and Path(code.co_filename).name == file else 1,
-        }
+        line = code.co_firstlineno if code and Path(code.co_filename).name == file else 1
+        report: Report = {"name": exercise.name, "function": function, "file": file, "line": line}
+        report |= {"passed": False, "blank": False, "waits": False, "file_runs": True}
         if error := self.errors[file]:
             problem = f"{file} cannot be run. {error['problem']}"
-            return report | error | {"problem": problem, "blank": False}
+            return report | error | {"problem": problem, "blank": False, "file_runs": False}
         if answer is None:
             advice = "Check its name and indentation, or move the file away to get a blank one."
             return report | {"problem": f"{file} has no {function}. {advice}"}
-        check = self.judged if exercise.inputs is None else self.smallest_failure
-        failure = check(exercise, report)
-        return report | failure | {"passed": not failure}
+        check = self.judged if exercise.inputs is None else self.simplest_failure
+        if failure := check(exercise, report):
+            return report | failure | {"printed": self.journal.printed()}
+        return report | {"passed": True}
 
-    def smallest_failure(self, exercise: Exercise, report: Report) -> Report:
-        """Hypothesis looks for a failing input, and then for ever smaller ones. {} if none."""
-        failure: Report = {}
+    def simplest_failure(self, exercise: Exercise, report: Report) -> Report:
+        """The first input on which the answer differs from the textbook's. {} if there is none."""
 
         def observe(book: Any, arguments: dict[str, Any]) -> Observed:
             function = getattr(*home_of(getattr(book, Path(exercise.file).stem), exercise.function))
             return exercise.trial(book, function, **copy.deepcopy(arguments))
 
-        def compare(expected: Observed, arguments: dict[str, Any]) -> Report:
-            with np.errstate(over="raise"):
-                got = observe(self.workbook.package, arguments)
+        def compare(arguments: dict[str, Any]) -> Report:
+            expected, got = observe(textbook, arguments), observe(self.workbook.package, arguments)
             return first_difference(expected, got, exercise.tolerance)
-
-        def fails(arguments: dict[str, Any]) -> bool:
-            nonlocal failure
-            if failure.get("blank"):
-                return True
-            expected = observe(textbook, arguments)
-            given = {"input": {name: shown(value) for name, value in arguments.items()}}
-            with self.journal.running(exercise.name, report | given):
-                found = self.attempt(exercise.function, compare, expected, arguments)
-            if found:
-                failure = found if found.get("blank") else found | given
-                failure["printed"] = self.journal.printed()
-            return bool(found)
 
         others = {each.function for each in EXERCISES} - {exercise.function}
         theirs = self.workbook.theirs[exercise.file]
         alone = {name: function for name, function in theirs.items() if name not in others}
-        # An answer that fails only sometimes, and so is Flaky, has still failed.
-        with self.workbook.using({exercise.file: alone}), suppress(NoSuchExample, Flaky):
-            hypothesis.find(exercise.inputs, fails, settings=SEARCH, random=random.Random(0))
-        return failure
+        with self.workbook.using({exercise.file: alone}):
+            for number, arguments in enumerate(all_of(exercise.inputs)):
+                given = {"input": number}  # to write each one out would take longer than to try it
+                with self.journal.running(exercise.name, report | given):
+                    if found := self.attempt(exercise.function, compare, arguments):
+                        return found if "blank" in found else found | given
+        return {}
 
     def judged(self, exercise: Exercise, report: Report) -> Report:
         """The second part runs on all of the student's functions, and waits for those that fail."""
@@ -125,31 +93,27 @@ class Checker:
         for each in EXERCISES:
             if each.inputs is not None and not reports[each.name]["passed"]:
                 engine[each.file][each.function] = partial(wait_for, each.name)
-        answer, lab = engine[exercise.file][exercise.function], self.workbook.lab()
-
-        def judge() -> None:
-            case = case_of(self.seed)
-            lab.generator.bit_generator.state = np.random.PCG64(case.noise_seed).state
-            exercise.trial(lab, answer, case)
-
+        answer, clinic = engine[exercise.file][exercise.function], self.workbook.package.clinic
+        lab = self.workbook.untouched("_lab", "clinic.py")  # they may have changed its helpers
+        case = case_of(clinic.SEED, clinic.EDITION)
+        lab.generator.bit_generator.state = np.random.PCG64(case.noise_seed).state
         with self.workbook.using(engine), self.journal.running(exercise.name, report, patience=6):
-            failure = self.attempt(exercise.function, judge)
+            failure = self.attempt(exercise.function, exercise.trial, lab, answer, case)
         if failure.get("waits"):  # it may not have got as far as the blank
             lines, first = inspect.getsourcelines(answer)
             if "raise NotImplementedError" in lines[-1]:
                 failure |= {"blank": True, "line": first + len(lines) - 1}
-        return failure and failure | {"printed": self.journal.printed()}
+        return failure
 
     def attempt(self, function: str, action: Callable, *arguments: Any) -> Report:
         """What the action finds wrong, or what it raised, and where in the student's files."""
         try:
             return action(*arguments) or {}
         except Waiting as error:
-            return {"problem": f'It runs on your engine, and needs "{error}".', "waits": True}
+            return {"problem": f'This runs on your engine, and needs "{error}".', "waits": True}
         except BaseException as error:  # sys.exit() too
             stack = "".join(reversed(traceback.format_exception(error, chain=False)))
-            folder = self.workbook.folder
-            return explained(error, folder) | place_in(stack, folder, function)
+            return explained(error, self.folder) | place_in(stack, self.folder, function)
 
 
 def wait_for(name: str, *arguments: Any, **options: Any) -> None:
@@ -160,7 +124,8 @@ def first_difference(expected: Observed, got: Observed, tolerance: float) -> Rep
     for what, right in expected.items():
         if right is not None and (how := difference(right, got[what], tolerance)):
             texts = {"expected": shown(right), "got": shown(got[what])}
-            return {"problem": f"Wrong: {what}{how}", **texts}
+            note = " The ∂y that it was given is 0.5, -1.5, 2.5 and so on." * what.startswith("∂")
+            return {"problem": f"Your {what} is wrong{how}{note}", **texts}
     return {}
 
 
@@ -183,23 +148,12 @@ def difference(right: Any, theirs: Any, tolerance: float) -> str:
     return "." if np.isfinite(theirs).all() else ". It is not finite."
 
 
-def shown(value: Any) -> str:
-    if isinstance(value, np.ndarray | np.generic):
-        text = np.array2string(
-            np.asarray(value), 60, precision=6, suppress_small=True, threshold=100
-        )
-        one_line = " ".join(text.split())
-        text = one_line if len(one_line) <= 36 else re.sub(r"\n+", "\n", text)
-        return f"{text}   shape {value.shape}" if value.ndim > 1 else text
-    return value if isinstance(value, str) else repr(value)
-
-
 def explained(error: BaseException, folder: Path) -> Report:
     """What went wrong, in a line or two."""
     if isinstance(error, NotImplementedError):
         return {"problem": "This line stands where code is missing.", "blank": True}
     if isinstance(error, SystemExit):
-        return {"problem": "It calls exit() here."}
+        return {"problem": "Your code calls exit() here."}
     if isinstance(error, Mistake):
         return {"problem": str(error)}
     message = error.msg if isinstance(error, SyntaxError) else str(error)
@@ -208,8 +162,7 @@ def explained(error: BaseException, folder: Path) -> Report:
 
 
 def main(folder: str, scratch: str, seconds: str, seed: str) -> None:
-    set_hypothesis_home_dir(scratch)  # it would leave its caches in the working directory
-    np.seterr(all="ignore")
+    np.seterr(all="ignore")  # only values count: np.where may overflow in the branch that it drops
     journal = Journal(Path(scratch), float(seconds))
     done = journal.entries()
     checker = Checker(Path(folder), journal, int(seed) if seed else None)

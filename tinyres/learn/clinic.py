@@ -11,12 +11,14 @@ from collections.abc import Callable
 from ..textbook.collapse import cosine_after_relu, mean_cosine  # noqa: F401
 from ..textbook.initializers import draw_normal_, generator
 from ..textbook.layers import SGD, Linear, Module, Sequential
-from ..textbook.normalize import BatchNorm  # noqa: F401
+from ..textbook.normalize import BatchNorm, LayerNorm  # noqa: F401
 from ..textbook.ops import cross_entropy, relu, sigmoid  # noqa: F401
 from ..textbook.residual import Residual, fixup_  # noqa: F401
 from ..textbook.tensor import Array, Tensor
 
-SEED = 0  # the questions were drawn with this, and the grader draws the same ones: leave it
+# The questions were drawn with these, and the grader draws the same ones. Leave them as they are.
+SEED = 0
+EDITION = 1
 
 
 def plain(
@@ -56,8 +58,9 @@ def accuracy(body: Module, width: int) -> float:
         return Tensor(x), Tensor(x[:, 0] * x[:, 1] > 0)
 
     model = Sequential(Linear(2, width), body, Linear(width, 2))
-    optimizer = SGD(model.parameters(), lr=0.01, momentum=0.8)
-    for _ in range(100):
+    optimizer = SGD(model.parameters(), momentum=0.8)
+    for step in range(130):
+        optimizer.lr = 0.01 if step < 100 else 0.001  # so that running averages can catch up
         x, labels = examples(32)
         optimizer.zero_grad()
         cross_entropy(model(x), labels).backward()
@@ -113,12 +116,12 @@ def diagnose_layer() -> tuple[int, float]:
 
 
 def repair_weights(weight: Tensor) -> None:
-    """With Kaiming's weights, plain(layers=10, width=48, activation=f) does not train. Its f is
+    """Kaiming's weights have the wrong size for plain(layers=10, width=48, activation=f), where
 
         f(x) = $slope·x where x > 0, and $leak·x elsewhere
 
-    Write the initializer that f needs. The grader calls it on the weight of each of those layers,
-    and the network's `accuracy` must then reach 80%.
+    Write the initializer that f needs. The grader calls it on the weight of each of those layers.
+    A layer must then keep the mean square to within 5%, and the `accuracy` must reach 80%.
     """
     raise NotImplementedError
 
@@ -127,6 +130,7 @@ def repair_depth() -> Module:
     """plain(layers=$deep, width=$narrow) has gradients of the right size, but it collapses.
 
     Return a network with as many Linear layers, of that width, that does not. Its mean cosine at
-    the start must be below 0.9, and its `accuracy` must reach 80%. There is more than one way.
+    the start must be below 0.9, and its `accuracy` must reach 80%. One run can be unlucky, so the
+    grader calls this up to three times. There is more than one way.
     """
     raise NotImplementedError

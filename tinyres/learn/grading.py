@@ -6,8 +6,11 @@ import tomllib
 from pathlib import Path
 
 from . import supervision
-from .exercises import EXERCISES
+from .exercises import EXERCISES, Exercise
+from .inputs import all_of, shown
 from .supervision import Journal, Report
+
+HINTS = tomllib.loads(Path(__file__).with_name("hints.toml").read_text(encoding="utf-8"))
 
 
 def grade(folder: str | Path, seed: int | None = None) -> list[Report]:
@@ -24,15 +27,16 @@ def grade(folder: str | Path, seed: int | None = None) -> list[Report]:
         arguments = map(str, [folder, scratch, journal.seconds, "" if seed is None else seed])
         supervision.supervise(["-m", "tinyres.learn.checking", *arguments], journal, folder)
         entries = journal.entries()
-    return [entries[each.name] | {"hint": hint(entries[each.name])} for each in EXERCISES]
+    return [with_hint(each, entries[each.name]) for each in EXERCISES]
 
 
-def hint(report: Report) -> str:
-    """The first hint that fits the mistake, or else the one that says how to begin."""
-    hints = tomllib.loads(Path(__file__).with_name("hints.toml").read_text(encoding="utf-8"))
-    own = hints[report["name"]]
+def with_hint(exercise: Exercise, report: Report) -> Report:
+    """Write out the input that failed. Add the first hint that fits, or else how to begin."""
+    if "input" in report:
+        arguments = list(all_of(exercise.inputs))[report["input"]]
+        report["input"] = {name: shown(value) for name, value in arguments.items()}
     inputs = [f"{name}={value}" for name, value in report.get("input", {}).items()]
-    mistake = " ".join([report.get("problem", ""), *inputs])
-    begin = own.pop("begin")
-    candidates = [] if report["blank"] else [*hints["any exercise"].items(), *own.items()]
-    return next((text for fits, text in candidates if re.search(fits, mistake, re.DOTALL)), begin)
+    mistake, own = " ".join([report.get("problem", ""), *inputs]), HINTS[exercise.name]
+    candidates = [] if report["blank"] else [*HINTS["any exercise"].items(), *own.items()]
+    fitting = (text for fits, text in candidates if re.search(fits, mistake, re.DOTALL))
+    return report | {"hint": next(fitting, own["begin"])}

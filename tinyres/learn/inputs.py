@@ -1,177 +1,158 @@
-"""What the exercises are tried on: small whole numbers, which a student can follow by hand.
+"""What the exercises of the first part are tried on. Each yields dicts of arguments.
 
-Each is a Hypothesis strategy for a dict of arguments, in order. Choices shrink towards the first.
+The plainest come first: `product` counts through its first choices last. So if an option is set in
+the first input that fails, the mistake has to do with that option. The hints rely on this.
 """
 
 import math
+import re
+from collections.abc import Callable, Iterator, Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
-from hypothesis import strategies as st
-from hypothesis.extra.numpy import array_shapes, broadcastable_shapes
 
-Arguments = dict[str, Any]
+from ..textbook.conv import im2col
 
-sizes = st.integers(1, 3)
-numbers = st.sampled_from([1, 2, 3, -1, -2, -3])  # no 0: it hides mistakes, and is ReLU's kink
-scales = st.sampled_from([1, 1000])  # e¹⁰⁰⁰ overflows
+Inputs = Iterator[dict[str, Any]]
+
+NO_YES = (False, True)
+EPS = (1e-5, 0.25)
 
 
-def counting(*shape: int, start: int = 1) -> np.ndarray:
+def all_of(inputs: Callable[[], Inputs]) -> Inputs:
+    """First whole numbers, which a student can follow by hand. Then fractions, which hide less."""
+    yield from inputs()
+    random = np.random.default_rng(0)
+    for arguments in inputs():
+        floats = {name: x for name, x in arguments.items() if getattr(x, "dtype", "") == "float64"}
+        small = {name: x * random.integers(1, 40, x.shape) / 100 for name, x in floats.items()}
+        if small:
+            yield arguments | {name: np.array(x) for name, x in small.items()}
+
+
+def shown(value: Any) -> str:
+    if not isinstance(value, np.ndarray | np.generic):
+        return str(value)
+    text = np.array2string(np.asarray(value), 56, precision=6, suppress_small=True, threshold=100)
+    one_line = " ".join(text.split())
+    text = one_line if len(one_line) <= 36 else re.sub(r"\n+", "\n", text)
+    return f"{text}   shape {value.shape}" if value.ndim > 1 else text
+
+
+def every(**choices: Sequence) -> Callable[[], Inputs]:
+    """For arguments that need no preparing: each combination of their choices."""
+    return lambda: (dict(zip(choices, each, strict=True)) for each in product(*choices.values()))
+
+
+def counting(*shape: int, start: float = 1) -> np.ndarray:
     """1, 2, 3, … in that shape, so that one can see where each entry went."""
-    return np.arange(start, start + math.prod(shape), dtype=float).reshape(shape)
+    return (start + np.arange(math.prod(shape), dtype=float)).reshape(shape)
 
 
-def array(draw: st.DrawFn, *shape: int) -> np.ndarray:
-    size = math.prod(shape)
-    return np.array(draw(st.lists(numbers, min_size=size, max_size=size)), float).reshape(shape)
+def signed(*shape: int, start: float = 2) -> np.ndarray:
+    """2, -3, 4, … in that shape. A 0, a 1 or equal entries would hide mistakes."""
+    return np.array(counting(*shape, start=start) * (-1) ** counting(*shape, start=0))
 
 
-def distinct(draw: st.DrawFn, *shape: int) -> np.ndarray:
-    """1, 4, 9, … in any order. A norm turns equal entries into 0, whatever its mistake."""
-    squares = [n * n for n in range(1, math.prod(shape) + 1)]
-    return np.array(draw(st.permutations(squares)), float).reshape(shape)
+ARRAYS = [signed(), signed(2, 1), signed(2, 3)]
+# e¹⁰⁰⁰ overflows, and 0 is the ReLU's kink.
+one_array = every(x=[np.array(k * x) for k in (1, -1, 0.25, 1000, 0.001, 0) for x in ARRAYS])
+factors = every(a=ARRAYS, b=[signed(start=3), signed(2, 1, start=3), signed(3, start=3), 2])
+
+WEIGHTS = [(2, 3), (5, 1), (2, 3, 3, 3), (3, 2, 2, 5)]
+weight_shape = every(weight_shape=WEIGHTS)
+kaiming = every(weight_shape=WEIGHTS, a=(0, 0.5, 3), mode=("fan_in", "fan_out"))
+variance = every(weight_shape=[(200, 250), (20, 25, 10, 10)], variance=(4, 0.25))
+depth = every(blocks=(2, 1, 7, 100), layers_per_branch=(2, 3, 5))
 
 
-def shapes(fewest_axes: int, most_axes: int) -> st.SearchStrategy:
-    return array_shapes(min_dims=fewest_axes, max_dims=most_axes, max_side=3)
+def broadcast() -> Inputs:
+    shapes = [(), (2,), (1,), (3, 3), (1, 3), (3, 1), (1, 1), (2, 1, 3), (1, 2, 1)]
+    for shape, front, repeats in product(shapes, [(), (2,), (1,), (3, 2)], (1, 3)):
+        stretched = [repeats if length == 1 else length for length in shape]
+        yield {"grad": counting(*front, *stretched), "shape": shape}
 
 
-@st.composite
-def one_array(draw: st.DrawFn) -> Arguments:
-    return {"x": np.array(draw(scales) * array(draw, *draw(shapes(0, 2))))}
+PROGRAMS = [  # they use some tensors twice, broadcast others, and go deeper than recursion does
+    "y = a + a",
+    "y = a * b",
+    "c = a * a\ny = c * c",
+    "c = a * b\nd = c * b\ny = c + d",
+    "c = a * b\nd = c * b\ny = d + c",
+    "c = b * b\nd = a * b\ne = c + d\ny = e + c",
+    "y = a\nfor _ in range(3): y = y + y * b",
+    "y = a\nfor _ in range(1100): y = y + a",
+]
+START = "a = Tensor(2)\nb = Tensor([1, -1.5])\n"
+program = every(backward_calls=(1, 2), program=[START + lines for lines in PROGRAMS])
 
 
-@st.composite
-def factors(draw: st.DrawFn) -> Arguments:
-    shape = draw(shapes(0, 2))
-    return {"a": array(draw, *shape), "b": array(draw, *draw(st.sampled_from([shape, ()])))}
+def linear() -> Inputs:
+    for has_bias, batch, inputs, outputs in product(NO_YES, (1, 2, 3), (1, 2), (1, 2, 3)):
+        bias = signed(outputs) if has_bias else None
+        yield {"x": signed(batch, inputs), "weight": signed(outputs, inputs, start=3), "bias": bias}
 
 
-@st.composite
-def broadcast(draw: st.DrawFn) -> Arguments:
-    shape = draw(shapes(0, 3))
-    other = draw(broadcastable_shapes(shape, max_dims=4, max_side=3))
-    return {"grad": counting(*np.broadcast_shapes(shape, other)), "shape": shape}
+def classification() -> Inputs:
+    for scale, batch, classes, first in product((1, 1000), (1, 2, 3), (2, 3), (0, 1)):
+        labels = (first + np.arange(batch)) % classes
+        yield {"logits": scale * signed(batch, classes), "labels": labels}
 
 
-@st.composite
-def program(draw: st.DrawFn) -> Arguments:
-    """A few lines that use some tensors twice and broadcast others, or a very deep chain."""
-    lines = ["a = Tensor(2)", "b = Tensor([1, 3])"]
-    kind = draw(st.integers(0, 9))
-    if kind == 9:
-        lines += ["y = a", "for _ in range(1100): y = y + a"]
-    elif kind > 5:  # two paths through each block
-        lines += ["y = a", "for _ in range(3): y = y + y * b"]
-    else:
-        known = ["a", "b"]
-        for name in [*"cde"[: draw(st.integers(0, 3))], "y"]:
-            left, right = draw(st.sampled_from(known)), draw(st.sampled_from(known))
-            lines.append(f"{name} = {left} {draw(st.sampled_from('+*'))} {right}")
-            known = [*known, name]
-    return {"program": "\n".join(lines), "backward_calls": draw(st.integers(1, 2))}
+def windows() -> Inputs:
+    kernels, spare = [(2, 2), (1, 1), (2, 3)], [(0, 0), (1, 2), (3, 3)]
+    choices = product([(1, 1), (2, 3)], (1, 2, 3), (0, 1, 2), kernels, spare)
+    for batch_and_channels, stride, padding, kernel, more in choices:
+        pixels = [max(1, side - 2 * padding) + n for side, n in zip(kernel, more, strict=True)]
+        images = counting(*batch_and_channels, *pixels)
+        yield {"images": images, "kernel": kernel, "stride": stride, "padding": padding}
 
 
-@st.composite
-def linear(draw: st.DrawFn) -> Arguments:
-    batch, inputs, outputs = draw(sizes), draw(sizes), draw(sizes)
-    bias = array(draw, outputs) if draw(st.booleans()) else None
-    return {"x": array(draw, batch, inputs), "weight": array(draw, outputs, inputs), "bias": bias}
+def patch_gradients() -> Inputs:
+    for images, kernel, stride, padding in map(dict.values, windows()):
+        grad = counting(*im2col(images, kernel, stride, padding).shape)
+        yield {"grad": grad, "shape": images.shape, "stride": stride, "padding": padding}
 
 
-@st.composite
-def classification(draw: st.DrawFn) -> Arguments:
-    batch, classes = draw(sizes), draw(st.integers(2, 3))
-    labels = [draw(st.integers(0, classes - 1)) for _ in range(batch)]
-    return {"logits": draw(scales) * array(draw, batch, classes), "labels": np.array(labels)}
+def convolution() -> Inputs:
+    for bias, each in product((None, signed(2)), list(windows())[::4]):  # im2col had them all
+        x, kernel, stride, padding = each.values()
+        weight = signed(2, x.shape[1], *kernel)
+        yield {"x": x, "weight": weight, "bias": bias, "stride": stride, "padding": padding}
 
 
-@st.composite
-def windows(draw: st.DrawFn) -> Arguments:
-    kernel, padding = (draw(sizes), draw(sizes)), draw(st.integers(0, 2))
-    pixels = [max(1, side - 2 * padding) + draw(st.integers(0, 3)) for side in kernel]
-    images = counting(draw(st.integers(1, 2)), draw(st.integers(1, 2)), *pixels)
-    return {"images": images, "kernel": kernel, "stride": draw(sizes), "padding": padding}
-
-
-@st.composite
-def patch_gradients(draw: st.DrawFn) -> Arguments:
-    images, kernel, stride, padding = draw(windows()).values()
-    batch, channels, *pixels = images.shape
-    places = [1 + (n + 2 * padding - k) // stride for n, k in zip(pixels, kernel, strict=True)]
-    grad = counting(batch, *places, channels, *kernel)
-    return {"grad": grad, "shape": images.shape, "stride": stride, "padding": padding}
-
-
-@st.composite
-def convolution(draw: st.DrawFn) -> Arguments:
-    x, kernel, stride, padding = draw(windows()).values()
-    weight = counting(draw(sizes), x.shape[1], *kernel)
-    bias = counting(len(weight)) if draw(st.booleans()) else None
-    return {"x": x, "weight": weight, "bias": bias, "stride": stride, "padding": padding}
-
-
-def weight_shape(**options: st.SearchStrategy) -> st.SearchStrategy:
-    return st.builds(dict, weight_shape=shapes(2, 2) | shapes(4, 4), **options)
-
-
-kaiming = weight_shape(a=st.sampled_from([0, 0.5, 2]), mode=st.sampled_from(["fan_in", "fan_out"]))
-variance = st.fixed_dictionaries({"variance": st.sampled_from([4, 1, 0.25])})
-depth: Any = st.builds(dict, blocks=st.integers(1, 100), layers_per_branch=st.integers(2, 5))
-
-
-@st.composite
-def descent(draw: st.DrawFn) -> Arguments:
+def descent() -> Inputs:
     """Two weights, and for each step a gradient of each."""
-    return {
-        "weights": array(draw, 2),
-        "gradients": array(draw, draw(sizes), 2),
-        "lr": draw(st.sampled_from([0.1, 0.5])),
-        "momentum": draw(st.sampled_from([0, 0.5, 0.9])),
-    }
+    for momentum, steps, lr in product((0, 0.5, 0.9), (1, 2, 3), (0.1, 0.5)):
+        gradients = signed(steps, 2, start=3)
+        yield {"weights": signed(2), "gradients": gradients, "lr": lr, "momentum": momentum}
 
 
-eps = st.sampled_from([1e-5, 0.25])
+def standardization() -> Inputs:
+    axes = {(3,): (0,), (3, 2): (0,), (2, 3): (-1,), (2, 2, 2): (0, 2)}  # by shape
+    for eps, (shape, over) in product(EPS, axes.items()):
+        yield {"x": signed(*shape), "over": over, "eps": eps}
 
 
-@st.composite
-def standardization(draw: st.DrawFn) -> Arguments:
-    axes = {(2,): (0,), (3,): (0,), (3, 2): (0,), (2, 3): (-1,), (2, 2, 2): (0, 2)}  # by shape
-    shape, over = draw(st.sampled_from(list(axes.items())))
-    return {"x": distinct(draw, *shape), "over": over, "eps": draw(eps)}
+def layer_norm() -> Inputs:
+    for eps, shape, batch in product(EPS, [(3,), (2, 2)], [(1,), (2,), (2, 2)]):
+        learned = {"weight": signed(*shape), "bias": signed(*shape, start=3)}
+        yield {"x": signed(*batch, *shape), "normalized_shape": shape, **learned, "eps": eps}
 
 
-@st.composite
-def layer_norm(draw: st.DrawFn) -> Arguments:
-    shape = draw(st.sampled_from([(2,), (3,), (2, 2)]))
-    x = distinct(draw, *draw(st.sampled_from([(1,), (2,), (2, 2)])), *shape)
-    learned = {"weight": array(draw, *shape), "bias": array(draw, *shape)}
-    return {"x": x, "normalized_shape": shape, **learned, "eps": draw(eps)}
+def batch_norm() -> Inputs:
+    choices = product(EPS, (0.1, 0.25), [(), (1, 2), (2, 2)], (True, False), (1, 2))
+    for eps, momentum, pixels, training, channels in choices:
+        running = {"running_mean": signed(channels), "running_var": counting(channels, start=4)}
+        learned = {"weight": signed(channels, start=3), "bias": signed(channels, start=5)}
+        options = {"training": training, "momentum": momentum, "eps": eps}
+        yield {"x": signed(3, channels, *pixels), **running, **learned, **options}
 
 
-@st.composite
-def batch_norm(draw: st.DrawFn) -> Arguments:
-    channels, pixels = draw(st.integers(1, 2)), draw(st.sampled_from([(), (1, 2), (2, 2)]))
-    return {
-        "x": distinct(draw, draw(st.integers(2, 3)), channels, *pixels),
-        "running_mean": array(draw, channels),
-        "running_var": abs(array(draw, channels)),
-        "weight": array(draw, channels),
-        "bias": array(draw, channels),
-        "training": draw(st.sampled_from([True, False])),
-        "momentum": draw(st.sampled_from([0.1, 0.25])),
-        "eps": draw(eps),
-    }
-
-
-@st.composite
-def block(draw: st.DrawFn) -> Arguments:
-    """The branch is a Linear layer, and so is the shortcut if there is one."""
-    width = draw(st.integers(1, 2))
-    return {
-        "x": array(draw, draw(st.integers(1, 2)), width),
-        "branch_weight": array(draw, width, width),
-        "shortcut_weight": array(draw, width, width) if draw(st.booleans()) else None,
-        "scale": draw(st.sampled_from([1.0, 0.5])),
-    }
+def block() -> Inputs:
+    """The branch is a linear map, and so is the shortcut if there is one."""
+    for scale, has_shortcut, n in product((1.0, 0.5), NO_YES, (1, 2)):
+        shortcut = signed(n, n, start=5) if has_shortcut else None
+        weights = {"branch_weight": signed(n, n, start=3), "shortcut_weight": shortcut}
+        yield {"x": signed(n, n), **weights, "scale": scale}

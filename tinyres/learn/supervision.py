@@ -79,9 +79,9 @@ def supervise(arguments: list[str], journal: Journal, folder: Path) -> None:
         del report["running"]
         stack = journal.stack.read_text("ascii", errors="replace")
         if stack.startswith("Timeout"):
-            problem = "It was still running here when its time ran out. Is this an endless loop?"
+            problem = "Your code was still running here when time ran out. Is it an endless loop?"
             report |= place_in(stack, folder, report.get("function", ""))
-        problem = problem or "It ended Python."
+        problem = problem or "Your code ended Python."
         journal.write(name, report | {"problem": problem, "printed": journal.printed()})
 
 
@@ -104,14 +104,16 @@ def run(arguments: list[str], journal: Journal) -> str:
                 family[1:] = family[0].children(recursive=True)
                 memory = sum(each.memory_info().rss for each in family)
                 if memory + journal.output.stat().st_size > MOST_BYTES:
-                    return f"It took over {MOST_BYTES / 1e9:g} GB of memory. Is a loop endless?"
+                    return (
+                        f"Your code took over {MOST_BYTES / 1e9:g} GB of memory: an endless loop?"
+                    )
             time.sleep(0.05)
     finally:
         for each in family:
             with suppress(psutil.Error):
                 each.kill()
         process.wait()
-    return f"It ended Python, with status {process.returncode}." if process.returncode else ""
+    return f"Your code ended Python, with status {process.returncode}." * bool(process.returncode)
 
 
 def place_in(stack: str, folder: Path, function: str) -> Report:

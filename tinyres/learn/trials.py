@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .inputs import counting
+from .inputs import signed
 
 Book = Any  # a package with the textbook's modules
 Observed = dict[str, Any]
@@ -27,10 +27,8 @@ def described(value: object) -> str:
 
 
 def as_tensors(book: Book, arguments: dict[str, Any]) -> dict[str, Any]:
-    return {
-        name: book.tensor.Tensor(value) if isinstance(value, np.ndarray) else value
-        for name, value in arguments.items()
-    }
+    arrays = {name: x for name, x in arguments.items() if isinstance(x, np.ndarray)}
+    return arguments | {name: book.tensor.Tensor(x) for name, x in arrays.items()}
 
 
 def checked(x: Any, rule: Callable) -> Callable:
@@ -42,10 +40,8 @@ def checked(x: Any, rule: Callable) -> Callable:
         given = np.array(grad)
         share = rule(given)
         if not isinstance(share, np.ndarray | np.generic) or not fits(x.shape, share.shape):
-            raise Mistake(
-                f"A rule for an input of shape {x.shape} returned {described(share)}, "
-                "where an array of the input's shape is needed."
-            )
+            needed = f"A rule for an input of shape {x.shape} must return an array of that shape"
+            raise Mistake(f"{needed}. Yours returned {described(share)}.")
         if not np.array_equal(given, grad, equal_nan=True):
             raise Mistake("A rule changed the `grad` array that it was given.")
         share = np.array(share)
@@ -66,21 +62,15 @@ def fits(shape: tuple[int, ...], broadcast: tuple[int, ...]) -> bool:
 def both_passes(book: Book, y: Any, arguments: dict[str, Any]) -> Observed:
     """An op's value, its gradients, and whether it left its inputs alone."""
     if not isinstance(y, book.tensor.Tensor):
-        raise Mistake(f"It returned {described(y)}, where a Tensor is needed.")
-    for x, _ in y.edges:
-        if not isinstance(x, book.tensor.Tensor):
-            raise Mistake(f"record needs each input as a Tensor, and got {described(x)}.")
+        raise Mistake(f"Your code returned {described(y)}, where a Tensor is needed.")
     for each in book.tensor.newest_first(y):
         each.edges = [(x, checked(x, rule)) for x, rule in each.edges]
-    y.backward(counting(*y.shape, start=2))  # not all ones, which would hide a rule that ignores it
-    inputs = {name: x for name, x in arguments.items() if isinstance(x, book.tensor.Tensor)}
-    return {
-        "the result y": y.array,
-        **{f"{name} after the call": x.array for name, x in inputs.items()},
-        **{
-            f"∂{name} (with ∂y filled with 2, 3, 4 and so on)": x.grad for name, x in inputs.items()
-        },
-    }
+    y.backward(signed(*y.shape, start=0.5))  # all ones would hide a rule that ignores ∂y
+    seen = {"result": y.array}
+    for name, x in arguments.items():
+        if isinstance(x, book.tensor.Tensor):
+            seen |= {f"{name} after the call": x.array, f"∂{name}": x.grad}
+    return dict(sorted(seen.items(), key=lambda item: "∂" in item[0]))  # the gradients last
 
 
 def op(book: Book, function: Callable, **arguments: Any) -> Observed:
@@ -89,36 +79,36 @@ def op(book: Book, function: Callable, **arguments: Any) -> Observed:
     return both_passes(book, function(*arguments.values()), arguments)
 
 
+def kinked(book: Book, function: Callable, x: np.ndarray) -> Observed:
+    """At x = 0 any slope will do, but not a NaN."""
+    seen = op(book, function, x=x)
+    return seen | {"∂x": seen["∂x"] * (x != 0)}
+
+
 def plain(book: Book, function: Callable, **arguments: Any) -> Observed:
     """For a function on arrays and numbers."""
     result = function(*arguments.values())
-    return {"the result": result, **{f"{name} after the call": x for name, x in arguments.items()}}
+    return {"result": result, **{f"{name} after the call": x for name, x in arguments.items()}}
 
 
 def of_weight(book: Book, function: Callable, weight_shape: tuple, **options: Any) -> Observed:
-    return {"the result": function(book.tensor.Tensor(np.zeros(weight_shape)), *options.values())}
+    return {"result": function(book.tensor.Tensor(np.zeros(weight_shape)), *options.values())}
 
 
-def drawn(book: Book, function: Callable, variance: float) -> Observed:
-    weight, second = (book.tensor.Tensor(np.zeros((200, 250))) for _ in range(2))
+def drawn(book: Book, function: Callable, weight_shape: tuple, variance: float) -> Observed:
+    weight, second = (book.tensor.Tensor(np.zeros(weight_shape)) for _ in range(2))
     function(weight, variance)
     function(second, variance)
-    if np.any(second.array) and np.array_equal(second.array, weight.array):
-        raise Mistake("Two calls gave the same numbers, so all layers would start alike.")
-    within_std = np.mean(abs(weight.array) < variance**0.5)  # 68% if normal, 58% if uniform
+    numbers = np.append(weight.array, second.array)
+    if numbers.any() and len(np.unique(numbers)) < 0.9 * len(numbers):
+        raise Mistake("Your code gives the same numbers again, so weights would start alike.")
+    within_std = np.mean(abs(numbers) < variance**0.5)  # 68% if normal, 58% if uniform
     return {
-        "the weight's shape": np.shape(weight.array),
-        "the weights' mean, roughly": np.mean(weight.array).round(2),
-        "the weights' variance, roughly": np.var(weight.array).round(2),
-        "the percentage of them within ±σ, roughly": (100 * within_std).round(),
+        "weight's shape": np.shape(weight.array),
+        "weights' mean": np.mean(numbers).round(2),
+        "weights' variance": np.var(numbers).round(2),
+        "percentage of weights within ±σ": (100 * within_std).round(),
     }
-
-
-def multiplication(book: Book, _: Callable, a: np.ndarray, b: np.ndarray) -> Observed:
-    factors = as_tensors(book, {"a": a, "b": b})
-    observed = both_passes(book, factors["a"] * factors["b"], factors)
-    by_number = both_passes(book, book.tensor.Tensor(a) * 2, {})
-    return observed | {"a * 2, with a plain 2": by_number["the result y"]}
 
 
 def walk(book: Book, _: Callable, program: str, backward_calls: int) -> Observed:
@@ -136,45 +126,38 @@ def walk(book: Book, _: Callable, program: str, backward_calls: int) -> Observed
     for _call in range(backward_calls):
         names["y"].backward(grad)
     if (grad != 1).any():
-        raise Mistake("It changed the `gradient` array that it was given.")
+        raise Mistake("Your code changed the `gradient` array that it was given.")
     grads = {f"{name}.grad": x.grad for name, x in names.items() if name != "_"}
-    return grads | {"the number of rule calls": len(calls)}
+    return grads | {"number of rule calls": len(calls)}
 
 
-def descent(
-    book: Book, step: Callable, weights: Any, gradients: Any, lr: float, momentum: float
-) -> Observed:
+def descent(book: Book, step: Callable, weights: Any, gradients: Any, **options: float) -> Observed:
     params = [book.layers.Parameter([weight]) for weight in weights]
-    optimizer = book.layers.SGD(params, lr, momentum)
-    observed = {}
+    optimizer, seen = book.layers.SGD(params, **options), {}
     for number, grads in enumerate(gradients, start=1):
         for weight, grad in zip(params, grads, strict=True):
             weight.grad = np.array([grad])
         step(optimizer)
-        observed[f"the weights after step {number}"] = np.ravel([w.array for w in params])
-        observed[f"their .grad after step {number}"] = np.ravel([w.grad for w in params])
-    return observed
+        seen[f"weight vector after step {number}"] = np.ravel([w.array for w in params])
+        seen[f".grad after step {number}"] = np.ravel([w.grad for w in params])
+    return seen
 
 
 def standardization(book: Book, function: Callable, **arguments: Any) -> Observed:
     arguments = as_tensors(book, arguments)
     result = function(*arguments.values())
     if not isinstance(result, tuple | list) or len(result) != 3:
-        raise Mistake(f"It returned {described(result)}, where (y, mean, variance) is needed.")
+        raise Mistake(f"Your code returned {described(result)}, and not (y, mean, variance).")
     y, mean, variance = result
-    return {"the mean": mean, "the variance": variance, **both_passes(book, y, arguments)}
+    return {"mean": mean, "variance": variance, **both_passes(book, y, arguments)}
 
 
-def block(
-    book: Book, _: Callable, x: Any, branch_weight: Any, shortcut_weight: Any, scale: float
-) -> Observed:
-    tensors = as_tensors(book, {"x": x})
+def block(book: Book, forward: Callable, scale: float, **arrays: Any) -> Observed:
+    tensors = as_tensors(book, arrays)
 
-    def layer(name: str, weight: np.ndarray) -> Any:
-        linear = book.layers.Linear(*weight.shape)
-        linear.weight = tensors[name] = book.layers.Parameter(weight)
-        return linear
+    def layer(weight: Any) -> Any:
+        linear = partial(book.ops.linear, weight=weight)
+        return None if weight is None else book.layers.Sequential(linear)
 
-    branch = layer("branch_weight", branch_weight)
-    shortcut = None if shortcut_weight is None else layer("shortcut_weight", shortcut_weight)
-    return both_passes(book, book.residual.Residual(branch, shortcut, scale)(tensors["x"]), tensors)
+    layers = layer(tensors["branch_weight"]), layer(tensors["shortcut_weight"])
+    return both_passes(book, forward(book.residual.Residual(*layers, scale), tensors["x"]), tensors)

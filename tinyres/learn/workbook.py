@@ -20,7 +20,7 @@ from ..data import read_source
 TEXTBOOK = Path(__file__).resolve().parents[1] / "textbook"
 # In reading order: each imports only those before it.
 CHAPTERS = ["tensor", "ops", "conv", "initializers", "layers", "collapse", "normalize", "residual"]
-FILES = [f"{name}.py" for name in [*CHAPTERS, "clinic"]]
+FILES = [f"{name}.py" for name in ["slips", *CHAPTERS, "clinic"]]
 
 Functions = dict[str, dict[str, Any]]  # by file, and then by a name such as "relu" or "SGD.step"
 
@@ -31,15 +31,12 @@ def original(file: str) -> str:
     return path.read_text(encoding="utf-8").replace("from ..textbook.", "from .")
 
 
-def definitions(tree: ast.Module) -> dict[str, ast.FunctionDef]:
+def definitions(tree: ast.Module | ast.ClassDef, prefix: str = "") -> dict[str, ast.FunctionDef]:
     """A file's functions and methods."""
-    found = {}
+    found = {prefix + node.name: node for node in tree.body if isinstance(node, ast.FunctionDef)}
     for node in tree.body:
-        if isinstance(node, ast.FunctionDef):
-            found[node.name] = node
-        elif isinstance(node, ast.ClassDef):
-            methods = [each for each in node.body if isinstance(each, ast.FunctionDef)]
-            found |= {f"{node.name}.{method.name}": method for method in methods}
+        if isinstance(node, ast.ClassDef):
+            found |= definitions(node, f"{node.name}.")
     return found
 
 
@@ -78,7 +75,7 @@ class Workbook:
 
     def add(self, file: str) -> None:
         """Make the file's module from the textbook's version."""
-        module = self._module(Path(file).stem, file)
+        module = self.untouched(Path(file).stem, file)
         self.given[file] = {name: getattr(*home_of(module, name)) for name in FUNCTIONS[file]}
         self.theirs[file] = {}
 
@@ -97,18 +94,11 @@ class Workbook:
             vars(module).update(before)
             raise
 
-    def lab(self) -> ModuleType:
-        """clinic.py as it was handed out, since a student may well have changed its helpers."""
-        return self._module("_lab", "clinic.py")
-
     @contextmanager
     def using(self, functions: Functions) -> Iterator[None]:
         """Within this block these replace the textbook's, in every file that has imported them."""
-        swap = {
-            id(self.given[file][name]): function
-            for file in functions
-            for name, function in functions[file].items()
-        }
+        pairs = [(self.given[file], functions[file]) for file in functions]
+        swap = {id(given[name]): theirs[name] for given, theirs in pairs for name in theirs}
         modules = [each for each in vars(self.package).values() if isinstance(each, ModuleType)]
         classes = [each for module in modules for each in vars(module).values()]
         with ExitStack() as swaps:
@@ -118,7 +108,8 @@ class Workbook:
                         swaps.enter_context(patch.object(home, name, swap[id(value)]))
             yield
 
-    def _module(self, name: str, file: str) -> ModuleType:
+    def untouched(self, name: str, file: str) -> ModuleType:
+        """The textbook's version of a file, as a module of this package."""
         module = ModuleType(f"{self.package.__name__}.{name}")
         module.__package__, module.__file__ = self.package.__name__, str(self.folder / file)
         sys.modules[module.__name__] = module
