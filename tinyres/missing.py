@@ -25,12 +25,12 @@ ADVICE = {
     "LazyBatchNorm1d LazyBatchNorm2d SyncBatchNorm": "use nn.BatchNorm1d or nn.BatchNorm2d",
     "register_backward_hook": "use register_full_backward_hook",
 }
+_BY_NAME = {name: advice for names, advice in ADVICE.items() for name in names.split()}
 
 
 def advice_for(place: str, name: str) -> str | None:
     """For a name in a module that is itself missing, such as hub.load, it is that module's."""
-    path = {*place.split("."), name}
-    return next((text for names, text in ADVICE.items() if path & {*names.split()}), None)
+    return _BY_NAME.get(name) or _BY_NAME.get(place.rpartition(".")[2])
 
 
 def refuse_with_advice(module: str) -> Callable[[str], NoReturn]:

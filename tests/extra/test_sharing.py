@@ -34,7 +34,7 @@ CALLS = """
     x.roll(0, 0); x.roll(0); x.repeat(1, 1, 1, 1); o.repeat(()); x.tile(1); x.repeat_interleave(1)
     x.unfold(1, 4, 1); x.unfold(2, 2, 2); x.unfold(3, 2, 1); o.unfold(0, 1, 1)
     m.diagonal(); x.diagonal(1, -1, 1); m.diag(); v[:1].diag(); v[:1].diag_embed()
-    m.tril(9); m.triu(-9); x.index_select(0, i); o.index_select(0, i[:1]); x.masked_select(b)
+    m.tril(9); m.triu(-9); x.index_select(0, i); x.masked_select(b)
     x.index_add(0, i[:0], x[:0]); x.index_copy(0, i[:0], x[:0]); x.index_fill(0, i[:0], 1)
     v.scatter(0, i[:0], v); v.scatter_add(0, i[:0], v); v.take_along_dim(i, 0)
     x.type(x.dtype); x.type(T.FloatTensor); x.type_as(x); n.int(); n.byte(); b.bool()

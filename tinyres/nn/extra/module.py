@@ -1,70 +1,24 @@
 """Module methods that PyTorch programs expect, and that are composed of the others."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Iterator, MutableMapping
+from collections.abc import Iterator, MutableMapping
 from typing import TYPE_CHECKING, Any
 
-from ...core.dtypes import DType
 from ...core.tensor import Tensor
 from ...missing import advice_for
 from ..parameter import Parameter
 from .backward_hooks import register_full_backward_hook
 from .pickled import restore
 
-Module = Any  # the class is built on this file
-
-
-def get_attribute(module: Module, name: str) -> Any:
-    """In PyTorch, `__getattr__` is what finds parameters, so subclasses call it for them."""
-    if name in vars(module):
-        return vars(module)[name]
-    if isinstance(getattr(type(module), name, None), property):
-        return object.__getattribute__(module, name)  # raises the property's own error again
-    message = f"{type(module).__name__!r} object has no attribute {name!r}"
-    advice = advice_for("tinyres.nn.Module", name)
-    raise AttributeError(f"{message}: {advice}" if advice else message, name=name, obj=module)
-
-
-def get_submodule(module: Module, target: str) -> Any:
-    return _found_at(module, target, "modules") if target else module
-
-
-def get_parameter(module: Module, target: str) -> Tensor:
-    return _found_at(module, target, "parameters")
-
-
-def get_buffer(module: Module, target: str) -> Tensor:
-    return _found_at(module, target, "buffers")
-
-
-def _found_at(module: Module, target: str, kind: str) -> Any:
-    path, _, name = target.rpartition(".")
-    found = getattr(get_submodule(module, path), f"_{kind}").get(name)
-    if found is None:
-        raise AttributeError(f"{target} is not one of the model's {kind}")
-    return found
-
-
-def as_type(module: Module, dst_type: DType) -> Module:
-    return module.to(Tensor(0.0).type(dst_type))
-
-
-class View:
-    """A property that a subclass may shadow with an attribute of its own."""
-
-    def __init__(self, make: Callable[[Any], Registry]) -> None:
-        self._make = make
-
-    def __get__(self, module: Module | None, cls: type) -> Any:
-        return self if module is None else self._make(module)
-
 
 class Registry(MutableMapping[str, Any]):
-    """PyTorch's `_modules` or `_parameters`: a live view of the attributes of one kind."""
+    """PyTorch's `_modules` or `_parameters`: a live view of a module's attributes of one kind."""
 
-    def __init__(self, module: Module, kind: type) -> None:
-        self._module, self._kind = module, kind
+    def __init__(self, kind: type | None, module: Any = None) -> None:
+        self._kind, self._module = kind, module  # a kind of None stands for modules
+
+    def __get__(self, module: Any, cls: type) -> "Registry":
+        """Like a property, but a subclass may shadow it with an attribute of its own."""
+        return self if module is None else Registry(self._kind or PyTorchMethods, module)
 
     def __getitem__(self, name: str) -> Any:
         if not self._module._holds(name, self._kind):
@@ -91,10 +45,36 @@ class Registry(MutableMapping[str, Any]):
 class PyTorchMethods:
     """The base class of nn.Module."""
 
-    get_submodule, get_parameter, get_buffer = get_submodule, get_parameter, get_buffer
     register_full_backward_hook, __setstate__ = register_full_backward_hook, restore
-    _modules = View(lambda self: Registry(self, PyTorchMethods))
-    _parameters = View(lambda self: Registry(self, Parameter))
-    _buffers = View(lambda self: Registry(self, Tensor))
+    _modules, _parameters, _buffers = Registry(None), Registry(Parameter), Registry(Tensor)
+
+    def get_submodule(self, target: str) -> Any:
+        return self._found_at(target, "modules") if target else self
+
+    def get_parameter(self, target: str) -> Tensor:
+        return self._found_at(target, "parameters")
+
+    def get_buffer(self, target: str) -> Tensor:
+        return self._found_at(target, "buffers")
+
+    def _found_at(self, target: str, kind: str) -> Any:
+        path, _, name = target.rpartition(".")
+        found = getattr(self.get_submodule(path), f"_{kind}").get(name)
+        if found is None:
+            raise AttributeError(f"{target} is not one of the model's {kind}")
+        return found
+
     if not TYPE_CHECKING:  # or any misspelt attribute would pass a type checker
-        __getattr__, type = get_attribute, as_type
+
+        def __getattr__(self, name: str) -> Any:
+            """In PyTorch this is what finds parameters, so subclasses call it for them."""
+            if name in vars(self):
+                return vars(self)[name]
+            if isinstance(getattr(type(self), name, None), property):
+                return object.__getattribute__(self, name)  # raises the property's own error again
+            message = f"{type(self).__name__!r} object has no attribute {name!r}"
+            advice = advice_for("tinyres.nn.Module", name)
+            raise AttributeError(f"{message}: {advice}" if advice else message, name=name, obj=self)
+
+        def type(self, dst_type: Any) -> Any:
+            return self.to(Tensor(0.0).type(dst_type))

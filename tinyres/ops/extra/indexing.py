@@ -1,28 +1,20 @@
 """PyTorch's named ways to index and to sort, composed of picking and putting."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ...core import axes
 from ...core.axes import Key, along, check_indices, one_axis
+from ...core.hints import Tensor
 from .. import indexing
 from ..extremes import Extremes
 from ..operands import Operand, as_operand
 
-if TYPE_CHECKING:
-    from ...core.tensor import Tensor
-
 
 def index_select(x: Tensor, dim: int, index: Tensor) -> Tensor:
-    if x.ndim == 0:
-        return index_select(x[None], dim, index).reshape(())
     return indexing.index(x, _slices(x, dim, index))
 
 
 def index_add(x: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: float = 1) -> Tensor:
-    if x.ndim == 0:
-        return index_add(x[None], dim, index, source.flatten(), alpha=alpha)[0]
     return x + indexing.scatter(x.shape, [(_slices(x, dim, index), alpha * source)])
 
 
@@ -31,8 +23,6 @@ def index_fill(x: Tensor, dim: int, index: Tensor, value: Operand) -> Tensor:
 
 
 def index_copy(x: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
-    if x.ndim == 0:
-        return index_copy(x[None], dim, index, source)[0]
     return indexing.put(x, _slices(x, dim, index), source)
 
 
@@ -45,14 +35,10 @@ def _slices(x: Tensor, dim: int, index: Tensor) -> Key:
 
 def scatter(x: Tensor, dim: int, index: Tensor, src: Any = None, *, value: Any = None) -> Tensor:
     """The reverse of gather. For dim = 1: result[i, index[i, j]] = src[i, j]."""
-    if x.ndim == 0:
-        return scatter(x[None], dim, index.flatten(), src, value=value)[0]
     return indexing.put(x, *_scattered(x, dim, index, value if src is None else src))
 
 
 def scatter_add(x: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
-    if x.ndim == 0:
-        return scatter_add(x[None], dim, index.flatten(), src)[0]
     return x + indexing.scatter(x.shape, [_scattered(x, dim, index, src)])
 
 

@@ -1,21 +1,17 @@
 """Tensor methods that PyTorch or Python expects, and that do no mathematics of their own."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
 from ...core.axes import unpack
 from ...core.dtypes import DType, data_or_shape, float32, to_array
+from ...core.hints import Tensor
 from ...core.hooks import HookHandle
 from ...core.memory.layout import forget_source, strides_of
 from ...core.random import generator as stream
 from ..operands import Operand, is_tensor
-
-if TYPE_CHECKING:
-    from ...core.tensor import Tensor
 
 
 def cuda(x: Tensor, device: Any = None, non_blocking: bool = False) -> Tensor:

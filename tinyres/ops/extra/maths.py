@@ -1,23 +1,17 @@
 """PyTorch's further mathematics, composed of the ops."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ...core import axes
 from ...core.axes import Dims, along
+from ...core.hints import Tensor
 from .. import arithmetic, special
 from ..activations import normal_cdf
 from ..indexing import scatter
 from ..operands import Operand, floating, operands
-
-if TYPE_CHECKING:
-    from ...core.tensor import Tensor
-
 
 # Arithmetic
 

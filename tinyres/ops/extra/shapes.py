@@ -1,10 +1,8 @@
 """PyTorch's further ways to rearrange a tensor, composed of views and indexing."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -12,12 +10,10 @@ from ...core import axes
 from ...core.axes import Shape, along, one_axis
 from ...core.backend import Array, module_of
 from ...core.facts import op
+from ...core.hints import Tensor
 from ..indexing import index, scatter
 from ..operands import is_tensor
 from ..shapes import record_view
-
-if TYPE_CHECKING:
-    from ...core.tensor import Tensor
 
 Ints = int | Sequence[int]
 
