@@ -3,16 +3,16 @@
 import math
 from argparse import Namespace
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from tinyres import optim
 from tinyres.diagnostics import Monitor, training_state
 
-from . import own_model, terminal, training
+from . import own_model, terminal
 from .report import Chart, Heading, Parts, Table
-from .training import Recipe, Record, Training
+from .training import Data, Recipe, Record, Training, optimizer_for
 
 MEASURED = ("activation_rms", "gradient_rms", "weight_gradient_rms", "cosine")
 
@@ -22,33 +22,33 @@ def moments(steps: int) -> set[int]:
     return {round(step) for step in np.geomspace(1, steps, 5)}
 
 
-def of_ours(run: Training, batch: Any, steps: int) -> Record:
-    monitor = Monitor(run.model, moments(steps), batch)
-    while run.steps < steps and not run.diverged:
-        run.step()
-        if not run.diverged:
-            monitor.record()
-    return _record(monitor, run.optimizer, run.recipe.lr, run.losses, math.log(run.data.classes))
+def follow(
+    own: Any, x: Any, y: Any, steps: int, recipe: Recipe, data: Data, args: Namespace
+) -> Record:
+    """Train a built-in network, or a function's. A script has run already."""
+    watch = partial(Monitor, own.model, moments(steps), (x, y, own.loss))
+    if not own.program:
+        ours, monitor = Training(own.model, data, recipe, args.seed), watch()
+        while ours.steps < steps and not ours.diverged:
+            ours.step()
+            if not ours.diverged:
+                monitor.record()
+        return _record(monitor, ours.optimizer, recipe.lr, ours.losses, math.log(data.classes))
 
-
-def of_theirs(own: Any, batch: Any, steps: int, recipe: Recipe, args: Namespace) -> Record:
-    """A script has run already. A function's model trains with its own optimizer, or the flags'."""
     optimizer = own.optimizer
     if not own.run and (args.optimizer or not optimizer):
-        optimizer = training.optimizer_for(own.model, recipe)
+        optimizer = optimizer_for(own.model, recipe)
     for group in optimizer.param_groups if args.lr else ():
         group["lr"] = recipe.lr
     run = own.run or own_model.trained(own, steps, moments(steps), optimizer)
     with run.at_start():
-        monitor = Monitor(own.model, moments(steps), batch)
+        monitor = watch()
         for _ in run.again():
             monitor.record()
     return _record(monitor, optimizer, max(run.rates, default=0.0), run.losses, None)
 
 
-def _record(
-    monitor: Monitor, optimizer: optim.Optimizer, lr: float, losses: list[float], guess: Any
-) -> Record:
+def _record(monitor: Monitor, optimizer: Any, lr: float, losses: list[float], guess: Any) -> Record:
     """For each measured step, the loss on the fixed batch, and lists over the hidden layers."""
     state, sentence = training_state(losses, guess)
     record: Record = {"optimizer": type(optimizer).__name__, "lr": lr, "state": state}
@@ -80,10 +80,3 @@ def explain(runs: Mapping[str, Record | None]) -> Parts:
     if trained:
         losses = {name: [dict(enumerate(run["batch_losses"], 1))] for name, run in trained.items()}
         yield Chart("During training", "step", "loss on each step's batch", losses)
-        ends = {
-            name: [
-                {n + 1: g for n, g in enumerate(run["gradient_rms"][-1]) if not run["in_branch"][n]}
-            ]
-            for name, run in trained.items()
-        }
-        yield Chart("After the last measured step", "layer", "size of the gradient", ends)

@@ -7,6 +7,7 @@ from tinyres.diagnostics import Flow, plot_flows
 
 from . import flow_training, histograms, network_flags, terminal
 from .lab import Found
+from .networks import Network
 from .report import Code, Heading, Parts, Sheet, Table
 from .training import Record
 
@@ -15,7 +16,7 @@ LABELS, COLUMN = 10, 17  # the least widths of a table's first column, and of a 
 
 def explain(result: Record) -> Parts:
     runs: list[Found] = result["networks"]
-    nets = {each.more["model"]: each for each in runs}  # its runs share their start
+    nets = {each.model: each for each in runs}  # its runs share their start
     flows = {name: net.flow for name, net in nets.items()}
     yield _about(list(nets.values()))
     yield Sheet(partial(plot_flows, flows if len(nets) > 1 else {"": runs[0].flow}))
@@ -36,12 +37,13 @@ def explain(result: Record) -> Parts:
 
 def _about(nets: list[Found]) -> str:
     more = nets[0].more
-    what = ", ".join(net.more["model"] for net in nets)
+    what = ", ".join(net.model for net in nets)
     if more["network"]:
         what = network_flags.in_common([net.more["network"] for net in nets]) or "these networks"
     seeds = f" and {more['seeds']} seeds" * (more["seeds"] > 1)
     text = f"Measured on a batch of {more['batch']} ({more['data']}){seeds}: {what}."
-    text += " Built by tinyres.models." * any(n.more["built_by"] == "tinyres.models" for n in nets)
+    built = [Network(**net.more["network"]) for net in nets if net.more["network"]]
+    text += " Built by tinyres.models." * (not all(net.is_usual_mlp for net in built))
     return text + " The file imports torch, and tinyres stood in for it." * more["stood_in"]
 
 
@@ -81,10 +83,9 @@ def _side_by_side(flows: dict[str, Flow]) -> Parts:
 
 
 def _in_detail(flow: Flow) -> Parts:
-    headings, rows, caption = flow.table()
+    headings, rows, _, notes = flow.table()
     yield Table("Layer by layer", headings, rows, "r" * len(headings))
-    yield caption.splitlines()[0]
-    yield "The cosine is that between two inputs' activations: at 1, they look the same."
+    yield notes
     if flow.equation:
         yield f"\nEach kind of step multiplies the gradient by a factor: {flow.equation}."
     if (band := flow.trunk[0].gradient_band) and any(band):

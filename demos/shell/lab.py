@@ -3,6 +3,7 @@
 import warnings
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
@@ -12,20 +13,13 @@ from tinyres import nn
 from tinyres.diagnostics import Flow, batch_size, measure_flow, over_seeds, sample_batch
 from tinyres.nn import functional as F
 
-from . import (
-    experiments,
-    flow_training,
-    histograms,
-    network_flags,
-    options,
-    own_model,
-    parallel,
-    training,
-)
+from . import experiments, flow_training, histograms, network_flags, options, own_model, parallel
 from .network_flags import as_flags, fewest_settings
-from .networks import Network, Settings, describe
+from .networks import Builder, Network, Settings, describe
 from .pretrained import resnet18
-from .training import Data, Recipe, Record
+from .training import Data, Recipe, Record, add_flags, load, recipes
+
+Source = Builder | str  # draws a model, or names a person's file
 
 BATCHES = {"mlp": 256, "conv": 32, "resnet": 64, "transformer": 64}
 USUAL = Recipe(optimizer="sgd", lr=0.01)
@@ -36,11 +30,12 @@ class Found:
     """What is known of one network. `more` holds the rest of its JSON."""
 
     name: str
+    model: str  # the name without the optimizer and the rate
     flow: Flow
     more: Record
 
     def as_dict(self) -> Record:
-        record = {"name": self.name} | self.flow.as_dict() | self.more
+        record = {"name": self.name, "model": self.model} | self.flow.as_dict() | self.more
         for row, binned in zip(record["layers"], record.pop("histograms", ()), strict=False):
             row |= binned
         return record
@@ -58,78 +53,59 @@ def add_arguments(parser: ArgumentParser, size: Settings) -> None:
     add("--batch", type=options.integer(2), metavar="N", help=help)
     add("--histograms", action="store_true", help="also show how each layer's values are spread")
     options.add_count(parser, "--steps", 0, "also train that long, and follow the gradient", 0)
-    training.add_flags(parser, f"{USUAL.label}, for --steps")
+    add_flags(parser, f"{USUAL.label}, for --steps")
     options.add_data(parser)
     options.add_seeds(parser)
 
 
 def run(args: Namespace, mlp: Callable[..., nn.Module], lesson: Mapping[str, Settings]) -> Record:
-    """Each network with each optimizer and rate. Flags that give only a size get the `lesson`."""
+    """Each network with each optimizer and rate."""
     _check(args)
-    data = training.load(args.data, args.device)
-    nets = {} if args.files or args.model else network_flags.chosen(args)
-    if len(nets) == 1 and args.network.keys() <= network_flags.SIZE:
-        (net,) = nets.values()
-        size = {name: getattr(net, name) for name in network_flags.SIZE}
-        nets = (
-            {k: describe(**size, **v) for k, v in lesson.items()} if net.block == "plain" else nets
-        )
+    data = load(args.data, args.device)
+    nets = {} if args.files or args.model else _networks(args, lesson)
     usual_batch = min((BATCHES[net.arch] for net in nets.values()), default=8 if args.model else 64)
     args.batch = args.batch or usual_batch
     x, y = sample_batch(data.x_train, data.y_train, args.batch)
-    builders = {name: net.builder(x, data.classes, mlp=mlp) for name, net in nets.items()}
+    sources: Mapping[str, Source] = {file: file for file in args.files}
+    sources = sources or {name: net.builder(x, data.classes, mlp=mlp) for name, net in nets.items()}
     if args.model:
-        builders, x = resnet18(args.weights, x, y)
+        sources, x = resnet18(args.weights, x, y)
         data = replace(data, x_train=x, y_train=y)
-    is_alone = len(builders or args.files) == 1
-    args.histograms |= is_alone and args.json and not args.steps
-    args.theory = bool(is_alone or args.json or args.plot)  # a table of several does not show it
+    args.in_detail = len(sources) == 1 or args.json  # a table of several shows less
+    args.histograms |= len(sources) == 1 and args.json and not args.steps
 
-    def measured(build: Callable[[], nn.Module], theory: bool, trained: bool = False) -> Flow:
+    runs = product(sources.items(), recipes(args, USUAL))
+    jobs = [partial(_examine, *named, recipe, data, args) for named, recipe in runs]
+    if not nets:  # a script shows a progress bar of its own
+        return {"networks": [job() for job in jobs]}
+    floats = max(net.floats(x.shape) for net in nets.values())
+    found = parallel.run(jobs, "measuring", floats, here=not args.steps)
+    known = {nets[each.model]: each.flow for each in found}  # one's fix is often the next network
+
+    def measure(net: Network) -> Flow:
         flows = []
-        for seed in options.seeds(args):
+        for seed in options.seeds(args) if net not in known else ():
             tinyres.manual_seed(seed)
-            flows.append(measure_flow(build(), x, y, predict=theory, advise=False, trained=trained))
-        return over_seeds(flows)
+            model = net.builder(x, data.classes, mlp=mlp)()
+            flows.append(measure_flow(model, x, y, predict=False, advise=False))
+        return known.get(net) or known.setdefault(net, over_seeds(flows))
 
-    known: dict[Network, Flow] = {}  # one network's fix is often the next network
-
-    def flow_of(net: Network) -> Flow:
-        if net not in known:
-            build = net.builder(x, data.classes, mlp=mlp)
-            known[net] = measured(build, args.theory and net in nets.values())
-        return known[net]
-
-    def built_in(name: str, recipe: Recipe) -> Found:
-        net, build = nets.get(name), builders[name]
-        flow = flow_of(net) if net else measured(build, args.theory, trained=name == "trained")
-        more = {"data": args.data, "batch": len(x), "seeds": args.seeds, "stood_in": False}
-        more |= {"network": net and net.settings(), "try_flags": ""}
-        more["built_by"] = "tinyres.models" if not (net and net.is_usual_mlp) else "the demo"
-        if net and (is_alone or args.json or not flow.healthy):
-            more |= _advice(net, *experiments.suggest(net, flow, flow_of), args)
-        if args.histograms or args.steps:  # those of the first seed
-            tinyres.manual_seed(args.seed)
-            model = build()
-        if args.histograms:
-            more["histograms"] = histograms.of(model, x, y, F.cross_entropy)
-        if args.steps:
-            run = training.Training(model, data, recipe, args.seed)
-            more["training"] = flow_training.of_ours(run, (x, y, F.cross_entropy), args.steps)
-        return Found(name, flow, more)
-
-    examine = partial(_theirs, data=data, args=args) if args.files else built_in
-    recipes = training.recipes(args, USUAL)
-    jobs = [partial(examine, *each) for each in product(builders or args.files, recipes)]
-    floats = max((net.floats(x.shape) for net in nets.values()), default=0)
-    # A person's file shows a progress bar of its own, and only training pays for new processes.
-    found = [job() for job in jobs] if args.files else None
-    found = found or parallel.run(jobs, "measuring", floats, here=not (args.steps and nets))
     for each in found:
-        each.more["model"] = each.name
-        if len(recipes) > 1:
-            each.name += " ({optimizer} {lr:.10g})".format(**each.more["training"])
+        net = nets[each.model]
+        each.more["network"] = net.settings()
+        if args.in_detail or not each.flow.healthy:
+            each.more |= _advice(net, *experiments.suggest(net, each.flow, measure), args)
     return {"networks": found}
+
+
+def _networks(args: Namespace, lesson: Mapping[str, Settings]) -> dict[str, Network]:
+    """Flags that give only a size get the lesson's networks, at that size."""
+    nets = network_flags.chosen(args)
+    first, *others = nets.values()
+    if others or args.network.keys() - network_flags.SIZE or first.block != "plain":
+        return nets
+    sized = partial(describe, arch=first.arch, depth=first.depth, width=first.width)
+    return {name: sized(**settings) for name, settings in lesson.items()}
 
 
 def _check(args: Namespace) -> None:
@@ -157,28 +133,38 @@ def _advice(net: Network, words: str, changes: Settings, args: Namespace) -> Rec
     return {"try": f"{words}: tinyres flow {as_flags(flags)}", "try_flags": as_flags(changes)}
 
 
-def _theirs(file: str, recipe: Recipe, data: Data, args: Namespace) -> Found:
+def _examine(name: str, source: Source, recipe: Recipe, data: Data, args: Namespace) -> Found:
     """Measure with each seed. Histograms and training are those of the first."""
-    flows, more = [], Record(network=None, built_by=file, try_flags="")
-    steps = args.steps or own_model.STEPS
+    flows, more = [], Record(network=None, try_flags="")
+    steps, is_theirs = args.steps or own_model.STEPS, isinstance(source, str)
+    theory, trained = bool(args.in_detail or args.plot), None if is_theirs else name == "trained"
+    measure = partial(measure_flow, predict=theory, advise=is_theirs, trained=trained)
     for seed in options.seeds(args):
         tinyres.manual_seed(seed)
-        keep = flow_training.moments(steps)
-        with own_model.opened(file, data, args.their_flags, steps, keep, args.batch) as own:
-            batch = *sample_batch(own.x, own.y, args.batch, model=own.model), own.loss
-            flows.append(measure_flow(own.model, *batch, predict=args.theory))
+        with _opened(source, steps, data, args) as own:
+            x, y = sample_batch(own.x, own.y, args.batch, model=own.model if is_theirs else None)
+            flows.append(measure(own.model, x, y, own.loss))
             if seed != args.seed:
                 continue
-            more |= {
-                "stood_in": own.program.stood_in,
-                "data": own.data,
-                "batch": batch_size(batch[0]),
-            }
+            more |= {"data": own.data, "batch": batch_size(x)}
+            more["stood_in"] = is_theirs and own.program.stood_in
             if args.histograms:
-                more["histograms"] = histograms.of(own.model, *batch)
+                more["histograms"] = histograms.of(own.model, x, y, own.loss)
             if own.run or args.steps:
-                more["training"] = flow_training.of_theirs(own, batch, steps, recipe, args)
-        if own.program.seeded and args.seeds > 1:
-            warnings.warn(f"{file} sets its own seed, so --seeds runs it once", stacklevel=1)
+                more["training"] = flow_training.follow(own, x, y, steps, recipe, data, args)
+        for note in own.program.notes if is_theirs else ():
+            warnings.warn(note, stacklevel=1)
+        if is_theirs and own.program.seeded and args.seeds > 1:
+            warnings.warn(f"{name} sets its own seed, so --seeds runs it once", stacklevel=1)
             break
-    return Found(file, over_seeds(flows), more | {"seeds": len(flows)})
+    suffix = " ({optimizer} {lr:.10g})" * (len(recipes(args, USUAL)) > 1)
+    whole_name = name + suffix.format(**more.get("training", {}))
+    return Found(whole_name, name, over_seeds(flows), more | {"seeds": len(flows)})
+
+
+def _opened(source: Source, steps: int, data: Data, args: Namespace) -> AbstractContextManager:
+    if isinstance(source, str):
+        keep = flow_training.moments(steps)
+        return own_model.opened(source, data, args.their_flags, steps, keep, args.batch)
+    x, y = data.x_train, data.y_train
+    return nullcontext(own_model.OwnModel(source(), x, y, None, F.cross_entropy, None, args.data))

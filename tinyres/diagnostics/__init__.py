@@ -1,4 +1,5 @@
 """Looking inside a network. All of it returns plain data and leaves the model as it was."""
+# ruff: noqa: F401  # these imports are the public names
 
 from .cures import is_better
 from .doctor import Finding, Report, diagnose
@@ -24,38 +25,3 @@ from .running import (
 from .spectra import singular_values, top_hessian_eigenvalue
 from .steps import geometric_mean
 from .watch import Run, watch
-
-__all__ = [
-    "Finding",
-    "Flow",
-    "Layer",
-    "Monitor",
-    "Report",
-    "Run",
-    "band",
-    "batch_size",
-    "call_model",
-    "diagnose",
-    "distributions",
-    "first_tensor",
-    "geometric_mean",
-    "gradient_paths",
-    "is_better",
-    "map_tensors",
-    "measure_flow",
-    "on_device",
-    "over_seeds",
-    "plot_flows",
-    "predict",
-    "probe",
-    "sample_batch",
-    "singular_values",
-    "tensors_in",
-    "to_dot",
-    "to_mermaid",
-    "top_hessian_eigenvalue",
-    "trace",
-    "training_state",
-    "untouched",
-    "watch",
-]

@@ -1,14 +1,14 @@
 """Results as short tables, in a terminal and in a notebook. Names are the user's text."""
 
 import html
-import textwrap
 from collections.abc import Iterable, Sequence
+from textwrap import dedent, fill
 from typing import Any, TypeVar
 
 import numpy as np
 
 Item = TypeVar("Item")
-Table = tuple[list[str], list[list[Any]], str]  # headings, rows and caption
+Table = tuple[list[str], list[list[Any]], str, str]  # headings, rows, caption and notes
 
 MOST_ROWS = 12
 
@@ -20,25 +20,31 @@ class Shown:
         raise NotImplementedError
 
     def __repr__(self) -> str:
-        headings, rows, caption = self.table()
+        headings, rows, caption, notes = self.table()
         lines = [[text(cell) for cell in row] for row in (headings, *rows)]
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-        grid = ("  ".join(map(str.rjust, line, widths)) for line in lines)
-        return "\n".join([*grid, *(textwrap.fill(line, 80) for line in caption.splitlines())])
+        grid = ["  ".join(map(str.rjust, line, widths)) for line in lines]
+        above, below = ([fill(line, 80) for line in each.splitlines()] for each in (caption, notes))
+        return "\n".join([*above, *grid, *below])
 
     def _repr_html_(self) -> str:
         return html_table(*self.table())
 
 
-def html_table(headings: Iterable[str], rows: Iterable[Iterable[Any]], caption: str = "") -> str:
-    def line(tag: str, cells: Iterable[Any]) -> str:
-        return "<tr>" + "".join(f"<{tag}>{html.escape(text(c))}</{tag}>" for c in cells) + "</tr>"
+def html_table(
+    headings: Iterable, rows: Iterable[Iterable], caption: str = "", notes: str = ""
+) -> str:
+    """The caption stands above it, and may end in indented lines of code."""
 
+    def tagged(tag: str, cells: Iterable[Any]) -> str:
+        return "".join(f"<{tag}>{html.escape(text(cell))}</{tag}>" for cell in cells)
+
+    words, *code = caption.split("\n    ", 1)
+    above = tagged("p", words.splitlines()) + tagged("pre", (dedent(f"    {c}") for c in code))
+    lines = [tagged("th", headings), *(tagged("td", row) for row in rows)]
+    table = "<table>" + "".join(f"<tr>{line}</tr>\n" for line in lines) + "</table>"
     # The classes keep Jupyter from reading a$b$ as a formula.
-    lines = ['<div class="tex2jax_ignore mathjax_ignore">']
-    lines += [f'<p style="white-space: pre-wrap">{html.escape(caption)}</p>', "<table>"]
-    lines += [line("th", headings), *(line("td", row) for row in rows)]
-    return "\n".join([*lines, "</table></div>"])
+    return f'<div class="tex2jax_ignore mathjax_ignore">{above}{table}{tagged("p", [notes])}</div>'
 
 
 def text(value: Any) -> str:

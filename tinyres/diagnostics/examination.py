@@ -1,6 +1,6 @@
 """`measure_flow`: the measurement, the theory, the verdict and the advice, for one network."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from statistics import fmean
@@ -10,6 +10,7 @@ import numpy as np
 
 from .. import nn
 from ..ops.losses import cross_entropy
+from . import prediction
 from .cures import better_weights
 from .display import some
 from .factors import Factor, grouped
@@ -19,7 +20,6 @@ from .interpreter.weights import is_stretched
 from .judge import judged
 from .layers import Layer, Layers
 from .measure import measuring, unjudged, with_statuses
-from .prediction import band, predict_from
 from .reasons import explained
 from .recording import Recording
 from .rows import Runs, rows_of
@@ -55,9 +55,13 @@ def measure_flow(
             raise ValueError("the model has one weight layer, so there is no way back to follow")
         flow = unjudged(run, rows)
         flow = replace(flow, trained=_is_trained(run, y) if trained is None else trained)
-        if predict and not flow.trained:
-            flow = replace(flow, layers=[*_with_theory(flow.layers, rows, run, x, loss)])
-    del run, rows  # the trials need their memory
+        # The theory knows the gradient that cross-entropy starts with. Another loss's is measured.
+        start = None if loss is cross_entropy else run.gradient(first_tensor(run.output))
+        is_behind = _behind_the_output(run, rows)
+    del run, rows  # the theory and the trials need their memory
+    if predict and not flow.trained:
+        theory = prediction.predict(model, x, start)
+        flow = replace(flow, layers=[*map(_beside, flow.layers, theory, is_behind)])
     flow = over_seeds([flow])
     is_stuck = flow.dead or flow.saturated  # other weights cannot cure a mere collapse
     if advise and not flow.trained and (is_stuck or not flow.gradient_is_sound):
@@ -85,32 +89,26 @@ def _is_trained(run: Recording, y: Any) -> bool:
     return sum(map(is_stretched, matrices)) > len(matrices) / 2
 
 
-def _with_theory(
-    layers: list[Layer], rows: dict[Layer, Runs], run: Recording, x: Any, loss: Loss
-) -> Iterator[Layer]:
-    """Each layer beside its prediction. That drops the run's arrays, so measure first."""
-    output = first_tensor(run.output)
-    # The theory knows the gradient that cross-entropy starts with. Another loss's is measured.
-    start = None if loss is cross_entropy else run.gradient(output)
-    del run.gradients  # or they would lie beside the prediction's large arrays
-    behind = {run.made_by.get(output)}  # the steps whose whole gradient comes through the output
+def _behind_the_output(run: Recording, rows: dict[Layer, Runs]) -> list[bool]:
+    """For each row, whether its whole gradient comes through the model's first output."""
+    behind = {run.made_by.get(first_tensor(run.output))}
     for step, following in run.meeting.items():  # the last step comes first
         if following in behind:
             behind.add(step)
-    ends = [runs[0][1] for runs in rows.values()]
-    for layer, end, theory in zip(layers, ends, predict_from(run, x, start), strict=False):
-        if end not in behind:
-            reason = theory.reason or "the loss reads some layers by more than the first output"
-            theory = replace(theory, gradient_rms=None, gradient_scatter=None, reason=reason)
-        yield replace(
-            layer,
-            predicted_activation_rms=theory.activation_rms,
-            predicted_gradient_rms=theory.gradient_rms,
-            predicted_cosine=theory.cosine,
-            activation_scatter=theory.activation_scatter,
-            gradient_scatter=theory.gradient_scatter,
-            reason=theory.reason,
-        )
+    return [runs[0][1] in behind for runs in rows.values()]
+
+
+def _beside(layer: Layer, theory: Layer, is_behind: bool) -> Layer:
+    reason = None if is_behind else "the loss reads some layers by more than the first output"
+    return replace(
+        layer,
+        predicted_activation_rms=theory.activation_rms,
+        predicted_gradient_rms=theory.gradient_rms if is_behind else None,
+        predicted_cosine=theory.cosine,
+        activation_scatter=theory.activation_scatter,
+        gradient_scatter=theory.gradient_scatter if is_behind else None,
+        reason=theory.reason or reason,
+    )
 
 
 def over_seeds(flows: Sequence[Flow]) -> Flow:
@@ -146,5 +144,5 @@ def _typical_layer(same: Sequence[Layer]) -> Layer:
     row["reason"] = next((layer.reason for layer in same if layer.reason), None)
     for kind in ("activation", "gradient"):
         size, scatter = row[f"predicted_{kind}_rms"], row[f"{kind}_scatter"]
-        row[f"{kind}_band"] = None if size is None else band(size, scatter, len(same))
+        row[f"{kind}_band"] = None if size is None else prediction.band(size, scatter, len(same))
     return Layer(**row)

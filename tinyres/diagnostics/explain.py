@@ -36,7 +36,7 @@ class Trace(Shown, list[TraceStep]):
             return float(x.item()) if x.size == 1 else f"shape {x.shape}"
 
         rows = [[step.name, brief(step.gradient), step.rule * bool(step.shares)] for step in self]
-        return ["tensor", "its gradient g", "what it sends back"], some(rows), ""
+        return ["tensor", "its gradient g", "what it sends back"], some(rows), "", ""
 
 
 def trace(

@@ -5,7 +5,7 @@ measure.py gathers the numbers, judge.py gives the verdicts, and reasons.py puts
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 from .display import Shown, Table, some
 from .factors import Factor, product, strain
@@ -43,8 +43,6 @@ class Stretch:
 @dataclass(frozen=True, repr=False)
 class Flow(Shown):
     """What `measure_flow` found, and what follows from it."""
-
-    HOLDS_WITHIN: ClassVar[int] = 100  # a change by less than this is no obstacle by itself
 
     # What was measured.
     layers: list[Layer]  # the hidden ones, from the input to the output
@@ -96,9 +94,9 @@ class Flow(Shown):
             row.layer for row in (*some(self.trunk, 7), self.saturated_at, self.dead_at) if row
         }
         shown |= {self.worst.layer, self.worst.start_layer} if self.worst else set()
-        headings, rows, notes = Layers(row for row in self.layers if row.layer in shown).table()
+        headings, rows, _, notes = Layers(row for row in self.layers if row.layer in shown).table()
         story = f"{self.conclusion} {self.why} {self.expect}"
-        return headings, rows, "\n".join([notes, story, self.advice]).strip()
+        return headings, rows, f"{story}\n{self.advice}".strip(), notes
 
     def plot(self) -> Any:
         """The matplotlib figure of `tinyres flow --plot`. `plot_flows` draws several together."""
@@ -128,11 +126,3 @@ def plot_flows(flows: Mapping[str, Flow], figure: Any = None) -> Any:
 
     named = {f"{name}: " * bool(name) + flow.conclusion: flow.trunk for name, flow in flows.items()}
     return figures.through_depth(named, figure)
-
-
-def __getattr__(name: str) -> Any:  # OLD: until the doctor takes flow_of from measure.py
-    if name != "flow_of":
-        raise AttributeError(name)
-    from .measure import flow_of
-
-    return flow_of

@@ -14,7 +14,7 @@ from .factors import count, grouped, is_in_range, is_residual, strain
 from .flow import Flow, Leg, Stretch
 from .layers import Layer
 
-HOLDS_WITHIN = Flow.HOLDS_WITHIN
+HOLDS_WITHIN = 100  # a change by less than this, over any stretch, is no obstacle by itself
 STEADY = 1.1  # a layer's factor: any more, and 50 layers would not hold
 SATURATED, DEAD = 0.5, 0.9  # shares of a layer. Half of a deep, sound ReLU layer may be dead
 

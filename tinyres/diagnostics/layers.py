@@ -94,7 +94,7 @@ class Layers(Shown, list[Layer]):
         ]
         filled = [[heading, *cells] for heading, cells in columns if set(cells) - {None}]
         headings, *lines = [*map(list, zip(*filled, strict=True))] or [[]]
-        notes = ["Sizes are root mean squares."]
+        notes = ["Sizes are root mean squares. At a cosine of 1, any two inputs look the same."]
         notes += ["A layer in brackets lies inside a branch."] * any(r.in_branch for r in rows)
         notes += [f"No theory: {row.reason}." for row in self if row.reason][:1]
-        return headings, lines, " ".join(notes)
+        return headings, lines, "", " ".join(notes)

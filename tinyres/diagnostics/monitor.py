@@ -94,10 +94,10 @@ class Monitor(Shown):
 
     def table(self) -> Table:
         if not self.steps:
-            return [], [], "Nothing is recorded yet."
+            return [], [], "Nothing is recorded yet.", ""
         rows = [[name, *(each[-1] for each in own.values())] for name, own in self.history.items()]
-        caption = f"At step {self.steps[-1]}. An update ÷ weight near 0.001 is usual."
-        return ["weight", *_TITLES.values()], some(rows), caption
+        notes = "An update ÷ weight near 0.001 is usual."
+        return ["weight", *_TITLES.values()], some(rows), f"At step {self.steps[-1]}:", notes
 
     def plot(self, path: str | os.PathLike[str] | None = None) -> Any:
         """Draw the three quantities over time, dark at the input and light at the output.

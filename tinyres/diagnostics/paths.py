@@ -39,7 +39,7 @@ class GradientPaths(Shown):
         length = self.rms_by_length.index(max(self.rms_by_length))
         caption = "The gradient's size at each block's input. The largest part of it reaches the "
         caption += f"first block by paths that take the branch in {length} of the blocks."
-        return ["block", "through the skip", "through the branch", "whole"], rows, caption
+        return ["block", "through the skip", "through the branch", "whole"], rows, caption, ""
 
 
 def gradient_paths(

@@ -7,12 +7,11 @@ the formulas of theory/. Those read the input's moments, the shapes, and each we
 
 import math
 from dataclasses import replace
-from functools import partial
 from typing import Any, NamedTuple
 
 from .. import nn
 from ..core.tensor import Tensor
-from .interpreter.blank import blank_run, forget_values, may_leak, own_activations
+from .interpreter.blank import blank_run
 from .interpreter.layout import SAMPLE, UNIT, AcrossSamples
 from .interpreter.replay import replay
 from .interpreter.signals import Context, Link, RandomTensor, host
@@ -50,35 +49,20 @@ def predict(model: nn.Module, x: Any, output_gradient: Any = None) -> Layers:
     ['1/2', '1/4', '1/8']
     """
     with untouched(model):
-        return _predictions(model, blank_run(model, x), x, on_device(model, output_gradient))
-
-
-def predict_from(run: Recording, x: Any, top: Tensor | None) -> Layers:
-    """`predict`, for a caller that has finished measuring a run. Its wiring saves a second one."""
-    forget_values(run)
-    return _predictions(run.model, blank_run(run.model, x) if may_leak(run) else run, x, top)
-
-
-def _predictions(model: nn.Module, run: Any, x: Any, top: Tensor | None) -> Layers:
-    if run is None or (top is not None and top.shape != first_tensor(run.output).shape):
-        return _without_numbers(Recording(model, x), top)
-    forget_values(run)
-    first = run.inputs[0].output
-    if not first.ndim or len(first) < 2:
-        return _unknown(run, "it needs a batch of two samples or more")
-    context = partial(Context, own_ops=own_activations(run, x), copies=copies_in(run))
-    predictions, failure = _interpret(context(0), run, top)
-    if isinstance(failure, AcrossSamples):  # tokens before the batch, or one graph's nodes
-        has_tokens = first.ndim > (2 if first.is_floating_point() else 1)
-        predictions, _ = _interpret(context(1 if has_tokens else None), run, top)
-    return predictions
-
-
-def _without_numbers(real: Recording, top: Tensor | None) -> Layers:
-    """A real run names the rows. If the fault was not the blanks', it shows here too."""
-    if top is not None and top.shape != (shape := first_tensor(real.output).shape):
-        raise ValueError(f"output_gradient has shape {top.shape}, the output {shape}")
-    return _unknown(real, "the model's shapes or course depend on its values, as in x[x > 0]")
+        run, top = blank_run(model, x), on_device(model, output_gradient)
+        if run is None or (top is not None and top.shape != first_tensor(run.output).shape):
+            run = Recording(model, x)  # if the fault was not the blanks', it shows here too
+            if top is not None and top.shape != (shape := first_tensor(run.output).shape):
+                raise ValueError(f"output_gradient has shape {top.shape}, the output {shape}")
+            return _unknown(run, "the model's shapes depend on its values, as in x[x > 0]")
+        first, copies = run.inputs[0].output, copies_in(run)
+        if not first.ndim or len(first) < 2:
+            return _unknown(run, "it needs a batch of two samples or more")
+        rows, failure = _interpret(Context(0, copies), run, top)
+        if isinstance(failure, AcrossSamples):  # tokens before the batch, or one graph's nodes
+            has_tokens = first.ndim > (2 if first.is_floating_point() else 1)
+            rows, _ = _interpret(Context(1 if has_tokens else None, copies), run, top)
+        return rows
 
 
 def _unknown(run: Recording, reason: str) -> Layers:

@@ -6,7 +6,7 @@ from statistics import median
 
 from .factors import Factor, count, is_residual, product, strain
 from .flow import Flow
-from .judge import ALIKE
+from .judge import ALIKE, HOLDS_WITHIN
 from .layers import Layer
 
 NOTICEABLE = 3  # a change by less than this over the whole way is not worth a sentence
@@ -28,7 +28,7 @@ STORIES = {  # the conclusion, and what to expect of training
 }
 ADVICE = {
     "initializer": "Redraw the weights, with Kaiming's initializer for ReLU or Xavier's for tanh.",
-    "activation": "Use an activation that does not saturate, such as nn.ReLU().",
+    "activation": "Use an activation whose slope reaches 1, such as nn.ReLU().",
     "leaky": "Start the biases at 0, or use nn.LeakyReLU(), which has a slope everywhere.",
     "skips": "Add skip connections with small branches: x + f(x) / blocks**0.5.",
     "small-branches": "Scale the branches down: x + f(x) / blocks**0.5.",
@@ -103,7 +103,7 @@ def _obstacle(flow: Flow, factors: list[Factor]) -> tuple[str, str | None] | Non
     """The reason and the remedy, if one thing stands in the way, whatever the depth."""
     if not any(layer.weight_rms for layer in flow.layers):
         return "All weights are 0, so every layer multiplies the gradient by 0.", "initializer"
-    if flow.verdict == "explodes" and strain(factors) < flow.HOLDS_WITHIN:
+    if flow.verdict == "explodes" and strain(factors) < HOLDS_WITHIN:
         return "It turns into inf or NaN all at once, without growing first.", "finite"
     if layer := flow.dead_at:
         share = f"In {layer.label}, {layer.dead_share:.0%} of the units"

@@ -13,7 +13,7 @@ from .steps import Step
 Runs = list[tuple[Step, Step]]  # each time that a layer ran: its own step, and what it handed on
 
 
-def rows_of(run: Recording, old: object = None) -> dict[Layer, Runs]:
+def rows_of(run: Recording) -> dict[Layer, Runs]:
     """Each row, with no size filled in yet. Its first run is the one on the main path, if any is.
 
     A layer that runs side by side with itself, as in a loop over the samples, is one row. One that
@@ -41,10 +41,6 @@ def rows_of(run: Recording, old: object = None) -> dict[Layer, Runs]:
         measured = [each for each in runs if each[1].output.shape == end.output.shape]
         in_branch, values = end not in unavoidable, len(measured) * end.output.numel()
         rows[Layer(number, name, str(step.parameter), in_branch, len(runs), values)] = measured
-    if old:  # OLD: until the doctor reads Flow.output
-        from types import SimpleNamespace as Old
-
-        return [Old(name=r.name, layer=each[0][0], runs=each) for r, each in rows.items()]  # type: ignore
     return rows
 
 

@@ -26,7 +26,6 @@ def stuck_shares(run: Recording, runs: Runs) -> tuple[float, float]:
 
     Values that a rectifier has switched off do not count towards the first, either way.
     """
-    runs = getattr(runs, "runs", runs)  # OLD
     (layer, end), saturated, dead = runs[0], 0.0, 0.0
 
     def units_with(mask: Array) -> np.ndarray:  # for each unit, whether it holds for any sample

@@ -5,11 +5,10 @@ user has written: x·σ(x) no less than nn.SiLU.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from ...autograd.custom import record
 from ...autograd.gradients import pull_back
 from ...core.tensor import Tensor, constant
 from ..steps import Step
@@ -77,34 +76,3 @@ class Curve:
             if isinstance(arg, Curve) and arg not in known:
                 known[arg] = arg._value(known)
         return self.op(*(arg if isinstance(arg, Tensor) else known[arg] for arg in self.args))
-
-
-class Interpolant(NamedTuple):
-    """An op that a user made with `record` cannot be run again, so it is known by its samples."""
-
-    h: np.ndarray
-    f: np.ndarray
-    slope: np.ndarray
-
-    def __call__(self, x: Tensor) -> Tensor:
-        f, slope = (np.interp(x.array, self.h, y, np.nan, np.nan) for y in (self.f, self.slope))
-        return record("interpolant", f, (x, lambda grad: grad * constant(slope)))
-
-
-def trial_values(x: Tensor) -> np.ndarray:
-    """From -10⁴ to 10⁴, closest near 0. Each is there twice or more, in no order."""
-    values = np.sinh(np.linspace(-14.5, 14.5, min(x.numel() // 2, 4000))) / 100
-    return np.random.default_rng(0).permutation(np.resize(values, x.numel())).reshape(x.shape)
-
-
-def interpolant_of(step: Step) -> Interpolant | None:
-    """Of a step that was given `trial_values`. None unless equal inputs gave equal results."""
-    x, y = step.source.output, step.output
-    if x.numel() < 256 or not (x.requires_grad and y.requires_grad):
-        return None
-    (slope,) = pull_back([y], [x], [constant(y.xp.ones_like(y.array))])
-    h, first, back = np.unique(host(x).ravel(), return_index=True, return_inverse=True)
-    results = np.array([host(y).ravel(), host(slope).ravel()], dtype=np.float64)
-    if not np.allclose(results[:, first][:, back], results, atol=0, rtol=1e-4, equal_nan=True):
-        return None
-    return Interpolant(h.astype(np.float64), *results[:, first])

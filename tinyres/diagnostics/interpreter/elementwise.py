@@ -15,7 +15,7 @@ from ..theory.activations import activation
 from ..theory.moments import NoTheory
 from .curves import Curve, affine_form, as_tensor, function_of, rerun
 from .layout import POSITION, Layout, axis_of
-from .moves import combined, in_layout, paired, rearranged
+from .moves import combined, in_layout, paired
 from .signals import Context, RandomTensor, Signal, first_input, no_rule
 
 
@@ -55,7 +55,7 @@ def elementwise(context: Context, step: Step, values: Sequence[Any]) -> RandomTe
     plain = [
         _simplest(x) if isinstance(x, np.ndarray) else in_layout(context, x, layout) for x in plain
     ]
-    y = _activation(context, step, plain) or _arithmetic(context, step, plain)
+    y = _activation(step, plain) or _arithmetic(context, step, plain)
     if statistics and step.op in ("mul", "div"):
         return y._replace(signals=[normalized(each, statistics[0].span) for each in y.signals])
     return y
@@ -84,12 +84,6 @@ def dropout(context: Context, step: Step, values: Sequence[Any]) -> RandomTensor
     return x.each(lambda each: linear.dropout(each, p, len(x.kinds)))
 
 
-def own_op(context: Context, step: Step, values: Sequence[Any]) -> RandomTensor:
-    """A user's activation. An autograd.Function records its output flattened."""
-    y: Any = _activation(context, step, [first_input(step, values)])
-    return rearranged(context, [y], lambda ids: ids.reshape(step.output.shape))
-
-
 def _common_layout(step: Step, tensors: list[RandomTensor]) -> Layout:
     """Where they disagree about an axis, the one with more units decides: a Mixer's trunk."""
     layouts = [x.layout for x in sorted(tensors, key=lambda x: -len(x.kinds))]
@@ -106,24 +100,23 @@ def _simplest(values: np.ndarray) -> np.ndarray:
     return np.asarray(first) if (values == first).all() else values
 
 
-def _activation(context: Context, step: Step, values: list[Any]) -> RandomTensor | None:
+def _activation(step: Step, values: list[Any]) -> RandomTensor | None:
     """If all inputs are numbers or functions of one signal, so is the output."""
     tensors = [value for value in values if isinstance(value, RandomTensor)]
-    own = context.own_ops.get(step.index)
     if any(np.ndim(value) for value in values if isinstance(value, np.ndarray)):
         return None
     sets, kinds = paired(tensors)
     bases = [{x if x.curve is None else x.base for x in signals} for signals in sets]
     if any(len(each) > 1 for each in bases) or len({x.origins for x in tensors}) > 1:
         return None
-    may_be_affine = len(tensors) == 1 and step.output.requires_grad and not own
+    may_be_affine = len(tensors) == 1 and step.output.requires_grad
     form = affine_form(step, values) if may_be_affine else None  # which needs no integral
     factor, shift = (each.item() for each in form) if form else (np.nan, np.nan)
 
     def extended(signals: list[Signal], base: Signal) -> Signal:
         curves = iter(signal.curve for signal in signals)
         args = [as_tensor(x) if isinstance(x, np.ndarray) else next(curves) for x in values]
-        curve = Curve(own or function_of(step), args)
+        curve = Curve(function_of(step), args)
         if not step.output.requires_grad:
             curve = Curve(Tensor.detach, [curve])
         if shift == 0 and signals[0].mixing is not None:

@@ -81,8 +81,6 @@ def _rule_for(context: Context, step: Step, values: list[Any]) -> Rule | None:
         return attention.between
     if op == "dropout":
         return elementwise.dropout
-    if context.own_ops.get(step.index):
-        return elementwise.own_op
     if op.is_elementwise or (op == "reshape" and isinstance(values[0], elementwise.Statistic)):
         return elementwise.elementwise
     if op.kind == "reduction" and (op.is_linear or op == "max"):

@@ -101,7 +101,6 @@ class Context:
     """What the rules share."""
 
     sample_axis: int | None  # of the inputs. None if they are one sample
-    own_ops: dict[int, Any]  # the curves of a user's own ops, by step
     copies: dict[Step, Any]  # of the layers whose weights are used again
     tape: list[Link] = field(default_factory=list)
     pairs: int = 0
