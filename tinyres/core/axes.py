@@ -138,6 +138,7 @@ def integers_first(key: Key) -> list[Key]:
     return [tuple(integers), rest]
 
 
+@functools.lru_cache(1024)
 def stretched(small: Shape, large: Shape) -> Shape:
     """The axes of `large` that broadcasting from `small` adds or stretches."""
     added = len(large) - len(small)

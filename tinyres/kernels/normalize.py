@@ -1,7 +1,8 @@
 """Arithmetic between a large array and a few numbers that are broadcast over it."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import math
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -11,19 +12,24 @@ from .gpu.launch import evaluate
 from .sums import total, total_of_products
 
 
-@contextmanager
-def small_buffers() -> Iterator[None]:
-    """Makes `images * per_channel` twice as fast, with the same result.
+def small_buffers(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Makes `images * per_channel` twice as fast inside the function, with the same result.
 
     NumPy copies a broadcast value into a buffer if it repeats fewer times than the buffer is long.
     With a short buffer, it reads the value where it lies.
     """
-    with np.errstate():  # puts the buffer's size back afterwards
-        np.setbufsize(512)
-        yield
+
+    def call(x: Any, *others: Any) -> Any:
+        if math.prod(x.shape) < 2**17:  # too small to repay the switch
+            return function(x, *others)
+        with np.errstate():  # puts the buffer's size back afterwards
+            np.setbufsize(512)
+            return function(x, *others)
+
+    return call
 
 
-@small_buffers()
+@small_buffers
 def standardized(x: Array, over: Shape, eps: float) -> tuple[Array, Array, Array, Array]:
     """(x - μ)/σ, μ, the variance, and σ = √(variance + ε). The means are over the given axes."""
     if is_on_gpu(x):
@@ -37,7 +43,7 @@ def standardized(x: Array, over: Shape, eps: float) -> tuple[Array, Array, Array
     return y, mean, variance, std
 
 
-@small_buffers()
+@small_buffers
 def scaled_and_shifted(x: Array, scale: Array, shift: Array | None) -> Array:
     """x·scale + shift"""
     if shift is not None and is_on_gpu(x):
@@ -48,8 +54,9 @@ def scaled_and_shifted(x: Array, scale: Array, shift: Array | None) -> Array:
     return y
 
 
-def blend(old: Array, new: Array, share: float) -> Array:
-    """(1 - share)·old + share·new"""
+def blend(old: Array, new: Array, share: float) -> None:
+    """old ← (1 - share)·old + share·new"""
     if is_on_gpu(old):
-        return evaluate("(1 - share) * old + share * now", old=old, now=new, share=float(share))
-    return (1 - share) * old + share * new
+        old[...] = evaluate("(1 - share) * old + share * now", old=old, now=new, share=float(share))
+    else:
+        old[...] = (1 - share) * old + share * new

@@ -11,8 +11,8 @@ from ..core.axes import Shape
 from ..core.backend import Array
 from ..core.facts import op
 from ..core.graph import by_product, record
-from ..core.modes import no_grad
-from ..core.tensor import Tensor, constant
+from ..core.memory import count_write
+from ..core.tensor import Tensor
 from ..kernels.arrays import terms
 from ..kernels.normalize import blend, scaled_and_shifted, small_buffers, standardized
 from . import reductions
@@ -41,7 +41,7 @@ def standardize(x: Tensor, over: Shape, eps: float) -> tuple[Tensor, Array, Arra
     def average(t: Tensor) -> Tensor:
         return reductions.mean(t, over, keepdim=True)
 
-    @small_buffers()  # only for speed
+    @small_buffers  # only for speed
     def rule(grad: Tensor, y: Tensor) -> Tensor:
         std = by_product(y, sigma, lambda grad: grad * y / n)
         return (grad - average(grad) - y * average(grad * y)) / std
@@ -53,7 +53,7 @@ def standardize(x: Tensor, over: Shape, eps: float) -> tuple[Tensor, Array, Arra
 def scale_shift(x: Tensor, scale: Tensor, shift: Tensor | None = None) -> Tensor:
     """x·scale + shift, where scale and shift are broadcast over x."""
     value = scaled_and_shifted(x.array, scale.array, None if shift is None else shift.array)
-    over = axes.stretched(scale.shape, x.shape)
+    over = axes.stretched(scale.array.shape, x.array.shape)
     return record(
         scale_shift,
         value,
@@ -64,11 +64,11 @@ def scale_shift(x: Tensor, scale: Tensor, shift: Tensor | None = None) -> Tensor
 
 
 def affine(y: Tensor, weight: Tensor | None, bias: Tensor | None, shape: Shape) -> Tensor:
-    if weight is None:
-        return y if bias is None else y + bias.reshape(shape)
-    if bias is None:
-        return y * weight.reshape(shape)
-    return scale_shift(y, weight.reshape(shape), bias.reshape(shape))
+    """y·γ + β, with both in that shape. Either may be missing."""
+    gamma, beta = (t if t is None or t.shape == shape else t.reshape(shape) for t in (weight, bias))
+    if gamma is None:
+        return y if beta is None else y + beta
+    return y * gamma if beta is None else scale_shift(y, gamma, beta)
 
 
 def check_features(op: str, x: Tensor, shape: Shape, *per_feature: Tensor | None) -> None:
@@ -87,7 +87,7 @@ def check_features(op: str, x: Tensor, shape: Shape, *per_feature: Tensor | None
 
 def per_channel(x: Tensor) -> Shape:
     """The shape in which one number per channel broadcasts against (N, C, …)."""
-    return (1, x.shape[1], *[1] * (x.ndim - 2))
+    return (x.shape[1], *[1] * (x.ndim - 2))
 
 
 def batch_norm(
@@ -124,13 +124,11 @@ def batch_norm(
             "use a larger batch, or call model.eval() first"
         )
     y, mean, variance = standardize(x, over, eps)
-    with no_grad():
-        for running, latest in (
-            (running_mean, mean),
-            (running_var, variance * (count / (count - 1))),
-        ):
-            if running is not None:
-                running.copy_(constant(blend(running.array, latest.ravel(), momentum)))
+    unbiased = variance * (count / (count - 1))
+    for running, latest in (running_mean, mean), (running_var, unbiased):
+        if running is not None:
+            blend(running.array, latest.ravel(), momentum)
+            count_write(running)
     return affine(y, weight, bias, shape)
 
 

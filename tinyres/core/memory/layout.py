@@ -7,6 +7,7 @@ handed the memory, the numbers are *reordered*: they move to where those strides
 of them moves along.
 """
 
+import functools
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -135,15 +136,17 @@ def claim_usual_order(y: Tensor, follows: Sequence[Tensor]) -> None:
     if y.array.flags.c_contiguous and all(map(is_contiguous, follows)):
         return
     shape = y.array.shape
-    order: Sequence[int] = range(len(shape))
-    for x in follows:
-        if x.array.shape == shape and 0 not in (steps := strides_of(x)):
-            order = _slowest_first(steps)
-            break
+    alike = (steps for x in follows if x.array.shape == shape and 0 not in (steps := strides_of(x)))
+    own(y).strides = _without_gaps(shape, next(alike, ()))
+
+
+@functools.lru_cache(1024)
+def _without_gaps(shape: Shape, like: Shape) -> Shape:
+    """Strides for that shape, in the order of those others."""
     strides, step = [0] * len(shape), 1
-    for axis in reversed(order):
+    for axis in reversed(_slowest_first(like) or range(len(shape))):
         strides[axis], step = step, step * shape[axis]
-    own(y).strides = tuple(strides)
+    return tuple(strides)
 
 
 def follow(view: Tensor, x: Tensor, move: Move) -> None:
