@@ -62,9 +62,7 @@ def test_its_last_stage_compares_cupy_with_numpy(cuda, tmp_path):
     start = (
         f"import sys; sys.path.append({str(ROOT)!r}); import tests.emulated_gpu as it; it.start()"
     )
-    needed = [
-        cell.source.partition("\nby_scale")[0] for cell in code if "\ndef " in f"\n{cell.source}"
-    ]
+    needed = [cell.source for cell in code if "\ndef " in f"\n{cell.source}"]
     sources = [start * emulated_gpu.is_running(), code[1].source, *needed, "compare(16)"]
     notebook.cells = [nbformat.v4.new_code_cell(source) for source in sources]
     run(notebook, tmp_path)
