@@ -210,7 +210,8 @@ def test_their_own_links(project, request, run):
     (project / "circle").symlink_to(".")
     request.getfixturevalue("results")
     run(f"""{START}
-Path('latest.pt').write_text('new'); assert read('runs/best.pt') == read('circle/latest.pt') == 'new'
+Path('latest.pt').write_text('new')
+assert read('runs/best.pt') == read('circle/latest.pt') == 'new'
 Path('far/best.pt').write_text('new'); os.remove('far/old/log.txt')
 Path('broken').write_text('new')
 os.symlink({str(project / "losses.csv")!r}, 'own'); Path('own').write_text('new')

@@ -89,6 +89,27 @@ def test_a_pool_of_processes_works_and_is_guarded(write, in_a_process, project, 
     assert old.read_text() == "old" and os.listdir() == ["train.py"]
 
 
+@pytest.mark.long
+@pytest.mark.parametrize(
+    "start",
+    [
+        "pool = spawn.Pool(1); pool.map(abs, [1])",
+        "pool = ProcessPoolExecutor(1, spawn); pool.submit(time.sleep, 1000)",
+        "spawn.Process(target=time.sleep, args=[1000]).start()",
+    ],
+)
+def test_processes_that_it_leaves_running_do_not_keep_python_waiting(write, in_a_process, start):
+    text = "import multiprocessing, time\nfrom concurrent.futures import ProcessPoolExecutor\n"
+    text += f"{STEP}spawn = multiprocessing.get_context('spawn')\nif __name__ == '__main__':\n"
+    done = in_a_process(write(f"{text} {start}\n while True: step()"))
+    assert (done.returncode, done.stdout, done.stderr) == (0, "report\n", "")
+
+
+def test_an_error_in_a_thread_is_one_line(run, capsys):
+    run("from threading import Thread\n(it := Thread(target=lambda: 1 / 0)).start(), it.join()")
+    assert capsys.readouterr().err == "train.py, line 2: ZeroDivisionError: division by zero\n"
+
+
 @pytest.mark.skipif(os.name != "posix", reason="needs sh")
 def test_what_its_programs_print_goes_to_stderr(run, capfd):
     run("import os\nos.system('echo hello')")
@@ -134,7 +155,7 @@ def test_shell_lines_are_skipped_and_counted(write):
     with scripts.opened(write(cells)) as program:
         program.run()
     assert (program.module.seen, program.module.files) == (["work.ipynb"], [])
-    assert len(program.skipped) == 7 and program.notes[0].startswith("7 shell lines were skipped")
+    assert len(program.skipped) == 6 and program.notes[0].startswith("6 shell lines were skipped")
 
 
 @pytest.mark.parametrize(

@@ -74,4 +74,5 @@ def exiting() -> Iterator[None]:
             yield
         finally:
             for process in set(multiprocessing.active_children()) - others:
-                process.terminate()
+                if not process.daemon:  # Python would wait for it
+                    process.terminate()

@@ -18,30 +18,35 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlparse
 
+from ..files import write_atomically
 from .twin import Twin
 
-CACHES = "~/.cache ~/Library/Caches ~/.matplotlib ~/.cupy ~/.keras ~/AppData/Local/tinyres"
+CACHES = ".cache .cupy .matplotlib Library/Caches AppData/Local/matplotlib AppData/Local/tinyres"
 CACHE_VARIABLES = re.compile(r".*CACHE.*|HF_HOME|TORCH_HOME|MPLCONFIGDIR|TINYRES_DATA")
+WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 STREAMS = ("/dev/std", "/dev/fd/", "/proc/")
 SYSTEM = ("/usr/", "/lib", "/etc/", "/sys/", sys.prefix, sys.base_prefix)  # programs read these
 WORDS = re.compile(r"""(?<=")[^"]+(?=")|(?<=')[^']+(?=')|[^\s"'=,;<>|&()]+""")
 
 
 class Guard:
+    is_over = False  # whether the run has ended
     has_fetched = False  # whether the script has used the web
 
     def __init__(self, twin: Twin, refuse: Callable[[Path], None]) -> None:
         self.twin, self.refuse = twin, refuse
         self.made: dict[Path, bool] = {}  # outside the twin. With each: whether we remove it
-        self.is_over = False
 
     def hear(self, event: str, *args: Any) -> None:
         match event, args:
-            case "open", (path, _, flags) if not (flags & os.O_EXCL and os.path.lexists(path)):
-                self.write(path, keep_content=not flags & os.O_TRUNC)
-            case ("os.chmod" | "os.chown" | "os.utime" | "os.truncate", (path, *_)):
+            case _, (int(), *_):  # a file that is open already
+                pass
+            case "open", (path, _, flags) if flags & WRITING:
+                if not (flags & os.O_EXCL and os.path.lexists(path)):  # that fails by itself
+                    self.write(path, keep_content=not flags & os.O_TRUNC)
+            case "os.chmod" | "os.chown" | "os.utime" | "os.truncate", (path, *_):
                 self.write(path)
-            case ("_winapi.CopyFile2", (_, path, *_)):
+            case "_winapi.CopyFile2", (_, path, *_):
                 self.write(path)
             case "os.mkdir", (path, _, folder) if not os.path.lexists(_full(path, folder)):
                 self.change(path, folder)
@@ -62,7 +67,7 @@ class Guard:
             case "sqlite3.connect", (name,) if "mode=ro" not in (name := os.fsdecode(name)):
                 self.hand_over(unquote(urlparse(name).path) if name[:5] == "file:" else name)
             case "subprocess.Popen", (_, command, folder, _):
-                self.start(command, folder or "")
+                self.start(command, os.fsdecode(folder or ""))
             case "os.system", (command,):
                 self.start(command, "")
             case ("tempfile.mkstemp" | "tempfile.mkdtemp", (path,)):  # who made it removes it
@@ -88,7 +93,7 @@ class Guard:
 
     def write(self, path: Any, keep_content: bool = True) -> None:
         """Before the content changes. If the name is a link, that of its target does."""
-        if os.path.exists(path) and not os.path.isfile(path) or str(path).startswith(STREAMS):
+        if (os.path.exists(path) and not os.path.isfile(path)) or str(path).startswith(STREAMS):
             return
         place = self.twin.reach(_full(path))
         if self.twin.holds(place) or not place.is_symlink():
@@ -101,10 +106,8 @@ class Guard:
         if self.twin.holds(place := self.twin.reach(_full(path))):
             self.twin.open_up(place)
             self.twin.detach(place)
-        elif os.path.isdir(place):
-            self.change(place)
         else:
-            self.write(place)
+            self.change(place) if os.path.isdir(place) else self.write(place)
 
     def start(self, command: Any, folder: Any) -> None:
         """A program may change any file that its command names."""
@@ -112,7 +115,7 @@ class Guard:
         for word in dict.fromkeys(parts + WORDS.findall(" ".join(parts))):
             pattern = os.path.join(folder, os.path.expanduser(os.path.expandvars(word)))
             if word.strip("/\\") and not (pattern.startswith(SYSTEM) or shutil.which(word)):
-                for path in glob.glob(pattern) if "\0" not in pattern else ():
+                for path in glob.glob(pattern):
                     self.hand_over(path)
 
     def keep(self, download: Path) -> None:
@@ -121,16 +124,14 @@ class Guard:
         self.made[real] = False
         if not real.exists():
             real.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(download, unfinished := real.with_name(f"{real.name}.part"))
-            unfinished.replace(real)
+            write_atomically(real, download.read_bytes())
 
     def is_cache(self, real: Path) -> bool:
         """Libraries keep these in order themselves. A folder that holds the script is none."""
         named = [value for name, value in os.environ.items() if CACHE_VARIABLES.fullmatch(name)]
-        return "__pycache__" in real.parts or any(
-            real.is_relative_to(cache) and not self.twin.folders[-1].is_relative_to(cache)
-            for cache in (Path(name).expanduser().resolve() for name in CACHES.split() + named)
-        )
+        caches = {(Path.home() / name).resolve() for name in CACHES.split() + named if name}
+        caches -= {above for folder in self.twin.folders for above in (folder, *folder.parents)}
+        return "__pycache__" in real.parts or not caches.isdisjoint([real, *real.parents])
 
     def close(self) -> None:
         """Remove what it made. If it used the web, what is in other folders may be a data set."""
@@ -138,7 +139,7 @@ class Guard:
         for path in sorted(self.made, reverse=True):  # a folder comes after its files
             if self.made.pop(path) and (self.twin.covers(path) or not self.has_fetched):
                 with suppress(OSError):  # it is gone, or holds a file that is not the script's
-                    os.rmdir(path) if os.path.isdir(path) else os.remove(path)
+                    path.rmdir() if path.is_dir() and not path.is_symlink() else path.unlink()
         shutil.rmtree(self.twin.base, ignore_errors=True)
 
 

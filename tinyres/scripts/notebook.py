@@ -2,24 +2,21 @@
 
 import ast
 import asyncio
-import atexit
 import json
-from pathlib import Path
-from types import ModuleType
 from typing import Any
 from unittest.mock import patch
 
 from IPython.core.interactiveshell import InteractiveShell
-from IPython.core.magics.script import ScriptMagics
 from IPython.utils.text import SList
 from traitlets.config import Config
+
+FOR_THE_EDITOR = "matplotlib", "load_ext", "reload_ext", "autoreload", "debug", "pinfo", "pinfo2"
 
 
 class Shell(InteractiveShell):
     """IPython, with no window and no system shell. An error ends the run, as in "Run all"."""
 
     place = cell = ""  # the name and the text of the cell that is running
-    skipped: list[str]
 
     def run_cell(self, raw_cell: str, *args: Any, **options: Any) -> Any:
         """Magics such as %%capture call it too, for the rest of their cell."""
@@ -33,17 +30,16 @@ class Shell(InteractiveShell):
         if magic_name == "time":  # IPython's would lose the cell's name and its line numbers
             return self.run_cell(cell)
         magic = self.find_cell_magic(magic_name)
-        if magic is None or magic.__module__ == ScriptMagics.__module__:  # %%bash, and its like
+        if magic is None or magic.__module__.endswith("magics.script"):  # %%bash, and its like
             return self.system(cell)
         return super().run_cell_magic(magic_name, line, cell)
 
     def run_line_magic(self, magic_name: str, line: str, _stack_depth: int = 1) -> Any:
-        """Extensions serve the editor, as autoreload and tensorboard do, and may be missing."""
-        if magic_name in ("load_ext", "reload_ext") or self.find_line_magic(magic_name) is None:
+        if magic_name in FOR_THE_EDITOR:
+            return None
+        if self.find_line_magic(magic_name) is None:
             return self.system(line)
-        if magic_name not in ("matplotlib", "debug"):  # there is nobody to look at them
-            return super().run_line_magic(magic_name, line, _stack_depth + 1)
-        return None
+        return super().run_line_magic(magic_name, line, _stack_depth + 1)
 
     def getoutput(self, cmd: str, *args: Any, **options: Any) -> SList:
         self.system(cmd)
@@ -56,21 +52,17 @@ class Shell(InteractiveShell):
         raise  # the error that a magic has just caught
 
 
-def run_notebook(
-    text: str, path: Path, module: ModuleType, settings: Path, skipped: list[str]
-) -> None:
-    """IPython keeps its files in `settings`. The lines that do not run are added to `skipped`."""
+def run_notebook(text: str, program: Any) -> None:
     try:
-        cells = [
-            "".join(c["source"]) for c in json.loads(text)["cells"] if c["cell_type"] == "code"
-        ]
+        cells = [cell for cell in json.loads(text)["cells"] if cell["cell_type"] == "code"]
+        sources = ["".join(cell["source"]) for cell in cells]
     except (ValueError, LookupError, TypeError) as error:
-        raise ValueError(f"{path} is damaged, or no notebook of Jupyter's format 4") from error
-    config = Config({"HistoryManager": {"enabled": False}})
-    with patch.object(atexit, "register"):  # it has nothing to save
-        shell = Shell(str(settings), user_module=module, config=config, display_page=True)
+        raise ValueError(f"{program.path} is damaged, or no notebook of format 4") from error
+    config = Config(HistoryManager={"enabled": False}, OSMagics={"cd_force_quiet": True})
+    with patch("atexit.register"):  # it has nothing to save
+        shell = Shell(str(program.twin.base), None, program.module, config=config)
     with asyncio.Runner() as runner, patch.object(InteractiveShell, "_instance", shell):
-        shell.skipped, shell.loop = skipped, runner.get_loop()
-        for number, shell.cell in enumerate(cells, 1):
-            shell.place = f"{path}, cell {number}"
+        shell.skipped, shell.loop = program.skipped, runner.get_loop()
+        for number, shell.cell in enumerate(sources, 1):
+            shell.place = f"{program.path}, cell {number}"
             shell.run_cell(shell.cell)

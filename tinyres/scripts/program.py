@@ -1,15 +1,15 @@
 """Run a person's file as Python or Jupyter would, but in a twin of its folder."""
 
-import contextlib
 import functools
 import math
 import os
 import re
 import sys
-import tempfile
+import threading
 import traceback
 import warnings
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, chdir, contextmanager, redirect_stdout, suppress
 from importlib.machinery import ModuleSpec
 from importlib.util import module_from_spec
 from multiprocessing import spawn
@@ -22,9 +22,9 @@ from ..data import read_source
 from ..nn import Module
 from .ending import Stopper, exiting
 from .guard import Guard
-from .listening import MARK, is_theirs, listening, their_frames
+from .listening import is_theirs, listening, their_frames
 from .stand_in import standing_in, weights_within
-from .twin import Twin
+from .twin import MARK, Twin
 
 PACKAGE = "their_folder"  # the file runs as a module of this package, so `from . import x` works
 RULE = "Under tinyres, a script may change only files in its own folder, by a relative path."
@@ -42,9 +42,7 @@ class Program:
     importer: Any
     refusal = ""  # why the guard has stopped it
 
-    def __init__(
-        self, path: Path, name: str, flags: Sequence[str], twin: Twin, device: str
-    ) -> None:
+    def __init__(self, path: Path, name: str, flags: list[str], twin: Twin, device: str) -> None:
         self.path, self.flags, self.twin, self.device = path, flags, twin, device
         self.guard, self.stopper = Guard(twin, self._refuse), Stopper()
         self.skipped: list[str] = []  # a notebook's shell lines
@@ -78,7 +76,7 @@ class Program:
                 if self.path.suffix == ".ipynb":
                     from .notebook import run_notebook  # IPython is slow to load
 
-                    run_notebook(source, self.path, self.module, self.twin.base, self.skipped)
+                    run_notebook(source, self)
                 else:
                     exec(compile(source, self.path, "exec"), vars(self.module))
         except SystemExit as end:
@@ -98,10 +96,8 @@ class Program:
         message = f"{type(error).__name__}: {error}"
         if isinstance(error, SyntaxError):  # in a file that theirs imports, it may be the encoding
             places += [(error.filename, error.lineno or 1)] if error.filename else []
-            is_encoding = re.search("codec|null bytes|utf-8", error.msg, re.IGNORECASE)
-            message = f"SyntaxError: {error.msg}" + ": save that module as UTF-8" * bool(
-                is_encoding
-            )
+            is_encoding = bool(re.search("codec|null bytes|utf-8", error.msg, re.IGNORECASE))
+            message = f"SyntaxError: {error.msg}" + ": save that module as UTF-8" * is_encoding
         return self.refusal or self.twin.real(_after(places, message).removeprefix("ValueError: "))
 
     def _refuse(self, file: Path) -> NoReturn:
@@ -112,15 +108,14 @@ class Program:
             raise SystemExit(self.refusal)
         raise self.stopper.insist(Refused(self.refusal))
 
-    @contextlib.contextmanager
+    @contextmanager
     def surroundings(self) -> Iterator[None]:
         """What the file finds around it. Afterwards all is as before."""
         import matplotlib
 
-        twin, chdir, show = self.twin, os.chdir, warnings.showwarning
+        twin, go_to, show = self.twin, os.chdir, warnings.showwarning
         folders = [str(twin.of(self.path.parent)), ""]  # "" is the current one, even after %cd
         folders = folders[::-1] if self.path.suffix == ".ipynb" else folders
-        flags = [re.sub("[^=]+$", lambda value: twin.redirected(value[0]), f) for f in self.flags]
         before, preparation = dict(sys.modules), spawn.get_preparation_data
 
         def for_child(name: str) -> dict[str, Any]:
@@ -137,15 +132,16 @@ class Program:
             standing_in(self.device) as self.importer,
             listening(self.guard),
             patch.dict(os.environ, PWD=os.getcwd()),
-            patch.multiple(sys, path=folders + sys.path, argv=[self.module.__file__, *flags]),
+            patch.multiple(sys, path=folders + sys.path, argv=[self.module.__file__, *self.flags]),
             patch.object(sys, "dont_write_bytecode", True),
-            patch.object(os, "chdir", lambda path: chdir(twin.redirected(os.fsdecode(path)))),
+            patch.object(os, "chdir", lambda path: go_to(twin.redirected(os.fsdecode(path)))),
             patch.object(spawn, "get_preparation_data", for_child),
+            patch.object(threading, "excepthook", lambda end: print(self.describe(end.exc_value))),
             patch.object(matplotlib, "use"),
             patch("tinyres.manual_seed", manual_seed),
-            contextlib.redirect_stdout(sys.stderr),
+            redirect_stdout(sys.stderr),
             warnings.catch_warnings(),
-            contextlib.ExitStack() as end,
+            ExitStack() as end,
         ):
             warnings.filterwarnings("ignore", "FigureCanvasAgg is non-interactive")
             warnings.showwarning = lambda text, *rest: show(twin.real(text), *rest)
@@ -156,7 +152,7 @@ class Program:
             yield
 
 
-@contextlib.contextmanager
+@contextmanager
 def opened(
     file: str,
     flags: Sequence[str] = (),
@@ -172,20 +168,14 @@ def opened(
     path, here = Path(file).expanduser().resolve(), Path.cwd().resolve()
     if not path.is_file():
         raise ValueError(f"{file}: no such file")
-    base = Path(tempfile.mkdtemp(prefix=MARK)).resolve()
-    twin = Twin(base, list(dict.fromkeys([here, _top_package(path), path.parent])))
+    twin = Twin(here, _top_package(path), path.parent)
+    flags = [re.sub("[^=]+$", lambda value: twin.redirected(value[0]), flag) for flag in flags]
     program = Program(path, "__main__" if main else "", flags, twin, device)
     try:
         twin.build()
         twin.detach(twin.of(path))  # so that `Path(__file__).resolve()` stays in the twin
-        with (
-            contextlib.chdir(
-                twin.of(path.parent if path.suffix == ".ipynb" else here)
-            ),  # as Jupyter
-            program.surroundings(),
-            weights_within(memory / COPIES),
-            exiting(),
-        ):
+        start = twin.of(path.parent if path.suffix == ".ipynb" else here)  # as Jupyter does
+        with chdir(start), program.surroundings(), weights_within(memory / COPIES), exiting():
             yield program
     except (Exception, SystemExit) as error:
         raise ValueError(" ".join([program.describe(error), *program.notes])) from error
@@ -206,11 +196,11 @@ def load(target: str) -> Any:
 
 def _run_in_child(*settings: Any) -> None:
     """As Python does in a spawned process: run the main file again, for its functions."""
-    program, until_exit = Program(*settings), contextlib.ExitStack()
+    program, until_exit = Program(*settings), ExitStack()
     until_exit.enter_context(program.surroundings())
     vars(program.package)["surroundings"] = until_exit  # dropping it would end them
     sys.modules["__main__"] = program.module
-    with contextlib.suppress(RuntimeError):  # it has come to the line that starts processes
+    with suppress(RuntimeError):  # it has come to the line that starts processes
         program.run()
 
 

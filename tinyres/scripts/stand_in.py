@@ -22,7 +22,6 @@ from ..missing import advice_for
 from ..nn import Parameter
 from . import names
 
-TORCH_VERSION = "2.13.0"
 OWN_MODEL = "copy the model's class into your own file"
 ADVICE = {  # by the start of a name. The first that fits is given
     "torchvision.datasets": "use MNIST, FashionMNIST or CIFAR10, or a TensorDataset of your own",
@@ -66,13 +65,11 @@ class StandIn(ModuleType):
 class Importer:
     """Python asks it first for every module that is imported."""
 
-    was_used = False
-
     def __init__(self) -> None:
-        self.table = names.table()
+        self.table, self.was_used = names.table(), False
 
     def find_spec(self: Any, name: str, *_: Any) -> ModuleSpec | None:
-        return ModuleSpec(name, self, is_package=True) if _is_replaced(name) else None
+        return ModuleSpec(name, self, is_package=True) if name.split(".")[0] in ADVICE else None
 
     def create_module(self, spec: ModuleSpec) -> ModuleType:
         return StandIn(spec.name, self.table)
@@ -82,26 +79,20 @@ class Importer:
 
 
 @contextmanager
-def standing_in(device: str = "cpu") -> Iterator[Importer]:
+def standing_in(device: str) -> Iterator[Importer]:
     """Inside, torch and the libraries built on it are ours, even if the real ones are loaded."""
-    real = {name: sys.modules.pop(name) for name in list(sys.modules) if _is_replaced(name)}
-    with ExitStack() as undo:
-        undo.enter_context(patch.object(backend, "cuda_means_cpu", device == "cpu"))
+    with patch.object(backend, "cuda_means_cpu", device == "cpu"), ExitStack() as undo:
+        undo.callback(sys.modules.update, _unload())
+        undo.callback(_unload)
         sys.meta_path.insert(0, importer := Importer())
         undo.callback(sys.meta_path.remove, importer)
         for owner, added in importer.table.items():
             if isinstance(owner, type):
                 undo.enter_context(patch.multiple(owner, create=True, **added))
-        try:
-            yield importer
-        finally:
-            for name in list(filter(_is_replaced, sys.modules)):
-                del sys.modules[name]
-            sys.modules.update(real)
+        yield importer
 
 
-@contextmanager
-def weights_within(limit: float) -> Iterator[None]:
+def weights_within(limit: float) -> Any:
     """Refuse the Parameter that takes all past that many bytes, before its memory is touched."""
     sizes: dict[int, int] = {}
 
@@ -117,12 +108,11 @@ def weights_within(limit: float) -> Iterator[None]:
                 )
         return result
 
-    with patch.object(mode, "watcher", count):
-        yield
+    return patch.object(mode, "watcher", count)
 
 
-def _is_replaced(name: str) -> bool:
-    return name.partition(".")[0] in ADVICE
+def _unload() -> dict[str, ModuleType]:
+    return {name: sys.modules.pop(name) for name in [*sys.modules] if name.split(".")[0] in ADVICE}
 
 
 def _public_path(path: str) -> str | None:

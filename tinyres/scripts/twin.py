@@ -1,6 +1,6 @@
 """A throwaway twin of a person's folders, in which their script may do as it likes.
 
-The twin of /home/ada/project is TEMP/0/home/ada/project, and everything on the way there has its
+The twin of /home/ada/project is TEMP/…/home/ada/project, and everything on the way there has its
 twin too, so `../data` and `__file__` lead where they should. A twin starts as a link to the real
 thing, which costs nothing, however much data lies there. It becomes a copy before it is changed.
 
@@ -17,16 +17,16 @@ from contextlib import suppress
 from itertools import accumulate
 from pathlib import Path
 
+MARK = ".tinyres-twin-"  # starts a twin's name, and so is in the `__file__` of all their code
 # What is copied at once, for each of their folders. The time limit is for network drives.
 MOST_FILES, MOST_BYTES, MOST_SECONDS = 2000, 256 * 2**20, 3.0
 DATA_SET = 1000  # files in a subfolder, from which on it is left as one link
 
 
 class Twin:
-    def __init__(self, base: Path, folders: list[Path]) -> None:
-        self.base, self.folders = base, folders
-        drives = dict.fromkeys(folder.anchor for folder in folders)
-        self.tops = {drive: base / str(number) for number, drive in enumerate(drives)}
+    def __init__(self, *folders: Path) -> None:
+        self.folders, self.base = list(dict.fromkeys(folders)), _new_folder_near(folders[-1])
+        self.tops = {folder.anchor: self.base / str(n) for n, folder in enumerate(folders)}
 
     def build(self) -> None:
         for folder in self.folders:
@@ -109,10 +109,8 @@ class Twin:
                 return _winapi.CreateJunction(target, name)
             return os.link(target, name)
         with suppress(OSError):  # neither reaches a network drive
-            if self.covers(Path(target)) and os.path.isdir(target):
-                self._linked(Path(target)).rename(name)
-            elif self.covers(Path(target)):
-                shutil.copy2(target, name)
+            if self.covers(real := Path(target)):
+                self._linked(real).rename(name) if real.is_dir() else shutil.copy2(real, name)
         return None
 
     def _copy_what_is_small(self, top: Path) -> None:
@@ -133,6 +131,17 @@ class Twin:
         for folder in folders:  # a script may look for its latest run
             if not self.is_link(folder):
                 os.utime(folder, (time.time(), os.path.getmtime(self.real(folder))))
+
+
+def _new_folder_near(folder: Path) -> Path:
+    """A hard link cannot lead to another drive, so on Windows the twin is best on theirs."""
+    temporary, name = Path(tempfile.gettempdir()).resolve(), MARK + os.urandom(6).hex()
+    with suppress(OSError):
+        if folder.drive != temporary.drive:
+            (base := Path(folder.anchor, name)).mkdir(0o700)
+            return base
+    (base := temporary / name).mkdir(0o700)
+    return base
 
 
 def _is_small(folder: Path) -> bool:

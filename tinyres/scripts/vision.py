@@ -8,6 +8,7 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
+from PIL.Image import fromarray
 
 from ..core import random
 from ..core.creation import as_tensor, from_numpy
@@ -56,7 +57,7 @@ class MNIST(Dataset):
 
     @no_grad()  # so that no one who watches has to note these ops
     def __getitem__(self, index: int) -> tuple[Any, Any]:
-        image, label = _picture(np.asarray(self.data)[index]), int(self.targets[index])
+        image, label = fromarray(np.asarray(self.data)[index]), int(self.targets[index])
         image = self.transform(image) if self.transform else image
         return image, self.target_transform(label) if self.target_transform else label
 
@@ -121,14 +122,14 @@ def resize(image: Any, size: int | Sequence[int], *, antialias: bool | None = Tr
     if not antialias:
         resized = F.interpolate(image[None].double(), (height, width), mode="bilinear")[0]
         return (resized if image.is_floating_point() else resized.round()).to(image)
-    planes = [resize(_picture(plane), (height, width)) for plane in image.cpu().numpy()]
+    planes = [resize(fromarray(plane), (height, width)) for plane in image.cpu().numpy()]
     return from_numpy(np.stack(planes)).to(image)
 
 
 def random_crop(image: Any, size: int | Sequence[int], padding: int | None = None) -> Any:
     if not isinstance(image, Tensor):
         cropped = random_crop(to_image(image), size, padding)
-        return _picture(cropped.permute(1, 2, 0).squeeze(2).numpy())
+        return fromarray(cropped.permute(1, 2, 0).squeeze(2).numpy())
     image = F.pad(image, [padding or 0] * 4)
     height, width = (size, size) if isinstance(size, int) else size
     if height > image.shape[-2] or width > image.shape[-1]:
@@ -140,7 +141,7 @@ def random_crop(image: Any, size: int | Sequence[int], padding: int | None = Non
 def random_flip(image: Any, p: float = 0.5) -> Any:
     if random.generator().random() >= p:
         return image
-    return image.flip(-1) if isinstance(image, Tensor) else _picture(np.asarray(image)[:, ::-1])
+    return image.flip(-1) if isinstance(image, Tensor) else fromarray(np.asarray(image)[:, ::-1])
 
 
 def make_grid(tensor: Tensor, nrow: int = 8, padding: int = 2) -> Tensor:
@@ -150,12 +151,6 @@ def make_grid(tensor: Tensor, nrow: int = 8, padding: int = 2) -> Tensor:
     images = F.pad(images, (0, 0) * 3 + (0, -len(images) % columns))
     rows = images.unflatten(0, (-1, columns)).permute(2, 0, 3, 1, 4)  # (C, rows, H, columns, W)
     return F.pad(rows.flatten(3).flatten(1, 2), (0, padding, 0, padding))
-
-
-def _picture(pixels: np.ndarray) -> Any:
-    from PIL import Image
-
-    return Image.fromarray(pixels)
 
 
 def _transform(function: Callable[..., Any]) -> Callable[..., Transform]:
