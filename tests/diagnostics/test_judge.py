@@ -176,6 +176,10 @@ def test_a_head_of_zeros_will_wake_and_a_cut_will_not():
     assert (flow.verdict, flow.healthy) == ("is zero", False) and "No gradient" in flow.why
 
 
+def test_a_network_of_zeros_does_not_wake_though_a_sigmoid_feeds_its_head():
+    assert not flow_of(mlp(5, activation="sigmoid", init=nn.init.zeros_)).healthy
+
+
 def test_steps_over_padding_that_the_loss_does_not_read_are_no_collapse():
     def read_early(x, rnn, head):
         return head(rnn(tinyres.cat([x, x.new_zeros(32, 20, 4)], 1))[0][:, 2])

@@ -42,6 +42,7 @@ def judged(flow: Flow) -> Flow:
     activation_verdict = _activation_verdict(trunk, collapsed_at is not None)
     # An output layer of zeros, as Fixup's, blocks the gradient only until its own first update.
     wakes = verdict == "is zero" and flow.output.weight_gradient_rms > 0 == flow.output.weight_rms
+    wakes = wakes and any(layer.weight_rms for layer in layers)
     is_sound = holds or (wakes and activation_verdict in ("holds", "collapses"))
     return replace(
         flow,

@@ -18,7 +18,7 @@ STORIES = {  # the conclusion, and what to expect of training
     "is zero": ("No gradient gets through.", "The hidden layers cannot learn."),
     "wakes": (
         "The gradient is zero, but only until the first step.",
-        "After that step, the gradient reaches the other layers.",
+        "After that step it gets through, but its size then cannot be seen yet.",
     ),
     "drifts": ("The gradient {moves} too much.", "No one learning rate will suit all layers."),
     "dead": ("Most units are dead.", "Expect slow learning, or none."),
@@ -60,9 +60,9 @@ def explained(flow: Flow) -> Flow:
     why, remedy = _obstacle(flow, factors) or _depth(flow, factors, layers, is_steady)
     if story == "collapsed":
         why, remedy = f"{why} {_collapse(flow)}", "clear-skip" if is_residual(factors) else "skips"
-    remedy = "initializer" if flow.cure else remedy
     advice = ADVICE.get(remedy or "", "")
     if flow.cure:
+        remedy = "initializer"
         advice = REDRAW.format(name=flow.cure.partition("_")[0].title(), cure=flow.cure)
     elif flow.cure == "" and remedy == "initializer":
         remedy = "skips"
@@ -86,9 +86,9 @@ def _story(flow: Flow) -> str:
         return "wakes" if flow.verdict == "is zero" else "healthy"
     if (flow.dead or flow.saturated) and flow.output.weight_rms:
         return "dead" if flow.dead else "saturated"
-    if flow.verdict != "holds":
-        return flow.verdict if not flow.gradient_is_sound else "collapsed"
-    return "collapsed" if flow.gradient_is_sound else "drifts"
+    if flow.gradient_is_sound:
+        return "collapsed"
+    return "drifts" if flow.verdict == "holds" else flow.verdict
 
 
 def _subject(flow: Flow) -> tuple[list[Factor], list[Layer]]:
@@ -131,11 +131,10 @@ def _depth(
     norm = next((each for each in factors if each.role == "norm"), None)
     unit = "block" if is_residual(factors) else "layer"
     steps = count(factors, "block" if is_residual(factors) else "weights")
-    each = strain(factors) ** (1 / max(steps, 1))
+    each, remedy = strain(factors) ** (1 / max(steps, 1)), "initializer"
 
     if is_residual(factors) and is_steady:
-        why, remedy = "Skip connections carry the input forward, and the gradient back, ", "skips"
-        why += "past every block."
+        why = "Skip connections carry the input forward, and the gradient back, past every block."
         if (cosine := flow.trunk[-1].cosine) and cosine < ALIKE:
             why += f" So different inputs stay different (cosine {cosine:.2f})."
     elif culprit.role == "block" and sign > 0:
@@ -147,18 +146,18 @@ def _depth(
     elif norm and norm.count > steps / 2:
         why, remedy = f"Each {norm.kind} undoes the scale of the weights, whatever it is.", "skips"
         if sign > 0 and not is_steady:
-            why += " It divides by a spread that the activation has narrowed, and that "
-            why += "stretches the gradient."
+            why += " But it divides by a spread that the activation has made too small."
+        elif not is_steady:
+            why += f" No weights can then make up for what each {culprit.kind} takes away."
     elif culprit.role in ("weights", "activation") or (is_steady and steps):
         why = _weights_against_activation(factors, layers, each, is_steady)
-        remedy = "activation" if culprit.role == "activation" and culprit.factor < 0.35 else None
-        remedy = remedy or "initializer"
+        remedy = "activation" if culprit.role == "activation" and culprit.factor < 0.35 else remedy
     else:
-        why, remedy = f"Most of the change comes from the {culprit.kind}.", "initializer"
+        why = f"Most of the change comes from the {culprit.kind}."
 
     is_even = steps > 1 and all(f.count >= steps - 1 for f in factors if f.role != "size")
     if is_even and not is_steady and (flow.signal_factors or len(layers) == len(flow.layers)):
-        why += f" So it {_effect(each)} in every {unit}."
+        why += f" So the gradient {_effect(each)} in every {unit}."
     elif not is_steady:
         why += f" {_whole_change(layers, factors)}"
     if not 1 / NOTICEABLE < product(factors) / strain(factors) < NOTICEABLE:
@@ -188,9 +187,10 @@ def _weights_against_activation(
     weights = "Kaiming's weights" if is_kaiming else "the weights"
     if is_balanced:
         return f"{loss}, and {weights} {'nearly ' * (not is_steady)}make up for that."
-    if size == "small":
-        return f"{loss}, and {weights} are too small to make up for that."
-    return f"{loss}, but {weights} more than make up for that."
+    if is_kaiming and f.kind.endswith("ReLU"):
+        return f"{loss}. {weights} make up for that on average, but small layers stray from it."
+    amount = "are too small to" if size == "small" else "more than"
+    return f"{loss}, and {weights} {amount} make up for that."
 
 
 def _collapse(flow: Flow) -> str:
