@@ -219,6 +219,16 @@ os.link({str(project / "losses.csv")!r}, 'hard'); Path('hard').write_text('new')
 """)
 
 
+def test_h5py_is_heard(project, request, run, kind_of_twin):
+    with pytest.importorskip("h5py").File(file := project / "a.h5", "w") as data:
+        data["x"] = 1
+    request.getfixturevalue("results")
+    for mode in "wa":
+        run(f"from h5py import File\nFile({str(file)!r}).close(), File('a.h5', {mode!r}).close()")
+        with pytest.raises(ValueError, match="could change .*a.h5"):
+            run(f"from h5py import File\nFile({str(file)!r}, {mode!r})")
+
+
 def test_large_data_is_not_copied(run, project, monkeypatch):
     monkeypatch.setattr(twin, "MOST_BYTES", 1000)
     monkeypatch.setattr(twin, "DATA_SET", 5)

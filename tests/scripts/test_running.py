@@ -1,6 +1,5 @@
 """A person's script or notebook runs as it would without us."""
 
-import multiprocessing
 import os
 import sys
 
@@ -65,7 +64,7 @@ def test_load_gives_a_name_of_a_file(write, project):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("method", multiprocessing.get_all_start_methods())
+@pytest.mark.parametrize("method", ["spawn", *(["fork", "forkserver"] * (os.name == "posix"))])
 @pytest.mark.parametrize("guard", ["__name__ == '__main__'", "True"])
 def test_a_pool_of_processes_works_and_is_guarded(write, in_a_process, project, method, guard):
     (old := project.parent / "old.txt").write_text("old")

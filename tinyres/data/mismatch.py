@@ -31,8 +31,8 @@ def differ_in_scale(train: np.ndarray, test: np.ndarray) -> bool:
     Each part's outer tenths are left out, so that a blank image or an outlier decides nothing.
     """
     margin = min(float(part.max()) - float(part.min()) for part in (train, test)) / 4
-    extremes = ([part.min((1, 2, 3)), part.max((1, 2, 3))] for part in (train, test))
-    lows, highs = np.stack([np.quantile(np.double(x), [0.1, 0.9], axis=1) for x in extremes], 1)
+    extremes = (np.array([x.min((1, 2, 3)), x.max((1, 2, 3))], float) for x in (train, test))
+    lows, highs = np.stack([np.quantile(x, [0.1, 0.9], axis=1) for x in extremes], 1)
     return bool((lows.max(0) - highs.min(0) > margin).any())  # each is (part, darkest or brightest)
 
 

@@ -152,7 +152,7 @@ def _about_the_gpu() -> dict[str, Any]:
     """A script that asks for its card's name, but not whether there is one, is told "CPU"."""
     cupy: Any = cuda.is_available() and module_for("cuda")
     no_card = {"name": b"CPU", "totalGlobalMem": 0, "major": 0, "minor": 0}
-    card = cupy.cuda.runtime.getDeviceProperties(0) if cupy else no_card
+    card: Any = cupy.cuda.runtime.getDeviceProperties(0) if cupy else no_card
     about = SimpleNamespace(**card | {"name": card["name"].decode()})
     about.total_memory = about.totalGlobalMem
 

@@ -17,6 +17,7 @@ class Shell(InteractiveShell):
     """IPython, with no window and no system shell. An error ends the run, as in "Run all"."""
 
     place = cell = ""  # the name and the text of the cell that is running
+    skipped: list[str]
 
     def run_cell(self, raw_cell: str, *args: Any, **options: Any) -> Any:
         """Magics such as %%capture call it too, for the rest of their cell."""
@@ -24,7 +25,7 @@ class Shell(InteractiveShell):
         text = "\n" * above + self.transform_cell(raw_cell)
         code = compile(text, self.place, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
         if (coroutine := eval(code, self.user_ns)) is not None:
-            self.loop.run_until_complete(coroutine)
+            self.loop_runner(coroutine)
 
     def run_cell_magic(self, magic_name: str, line: str, cell: str) -> Any:
         if magic_name == "time":  # IPython's would lose the cell's name and its line numbers
@@ -62,7 +63,7 @@ def run_notebook(text: str, program: Any) -> None:
     with patch("atexit.register"):  # it has nothing to save
         shell = Shell(str(program.twin.base), None, program.module, config=config)
     with asyncio.Runner() as runner, patch.object(InteractiveShell, "_instance", shell):
-        shell.skipped, shell.loop = program.skipped, runner.get_loop()
+        shell.skipped, shell.loop_runner = program.skipped, runner.run
         for number, shell.cell in enumerate(sources, 1):
             shell.place = f"{program.path}, cell {number}"
             shell.run_cell(shell.cell)

@@ -116,7 +116,8 @@ class Twin:
     def _copy_what_is_small(self, top: Path) -> None:
         """The newest files go first, because results are newer than the data behind them."""
         deadline, room = time.monotonic() + MOST_SECONDS, MOST_BYTES
-        folders, files = [top], []
+        folders = [top]
+        files: list[str] = []
         for folder in folders:
             has_room = len(files) < MOST_FILES and time.monotonic() < deadline
             if folder == top or (has_room and _is_small(folder)):
