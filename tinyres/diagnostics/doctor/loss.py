@@ -15,7 +15,7 @@ from ..steps import Step, rms
 from .case import FEW, Case, moved
 from .exam import Exam
 from .report import Fault
-from .weights import cure
+from .weights import applies_matrix, cure
 
 OUT_OF_RANGE = 0.05  # the share of the targets' variance that may lie beyond the output's reach
 LARGEST_TARGET = 30.0  # times the output's size, or times 1 if that is more
@@ -139,7 +139,7 @@ def first_loss(exam: Exam) -> Fault:
     Criterion: the output is large, and with the last layer at 0 the loss is far lower.
     """
     run, tail = exam.run, _tail(exam.run)
-    if (last := next((step for step in tail if step.weight is not None), None)) is None:
+    if (last := next(filter(applies_matrix, tail), None)) is None:
         return None
     logits = [step.source for step in tail if _reads_logits(step) and step.source]
     size, limit = (logits[0].size, HIGHEST_START) if logits else (last.size, HIGHEST_START**4)
