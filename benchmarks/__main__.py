@@ -32,7 +32,11 @@ def in_turn(workers: Sequence[Worker], rounds: int) -> list[Burst]:
         worker.run(steps=2)  # warm up
     bursts = [[worker.run(steps=2, seconds=0.3) for worker in workers] for _ in range(rounds)]
     return [
-        Burst(statistics.median(burst.seconds for burst in own), own[-1].peak_megabytes)
+        Burst(
+            statistics.median(burst.seconds for burst in own),
+            statistics.mean(burst.collector for burst in own),
+            own[-1].peak_megabytes,
+        )
         for own in zip(*bursts, strict=True)
     ]
 
@@ -96,6 +100,19 @@ def scaling(args: argparse.Namespace) -> None:
         print(f"{name}: peak {early:.1f} MB after 10 steps, {late:.1f} MB after 1,000")
 
 
+def depth(args: argparse.Namespace) -> None:
+    """A deep graph is many small objects, so Python's garbage collector has a share in the time."""
+    headings = "engine", "1,000 blocks ms", "÷ 100 blocks", "collector", "ratio without it"
+    table = Table(*headings, box=box.SIMPLE)
+    for engine in ("tinyres", "tinyres+torch", "torch"):
+        with Worker(1, engine, "mlp100") as base, Worker(1, engine, "mlp1000") as tenfold:
+            small, large = in_turn([base, tenfold], args.rounds)
+        ratio, rest = large.seconds / small.seconds, (1 - large.collector) / (1 - small.collector)
+        cells = f"{large.seconds * 1e3:.0f}", f"{ratio:.1f}", f"{large.collector:.0%}"
+        table.add_row(engine, *cells, f"{ratio * rest:.1f}")
+    print(table)
+
+
 def imports(args: argparse.Namespace) -> None:
     def start_up(module: str) -> float:
         start = time.perf_counter()
@@ -109,7 +126,7 @@ def imports(args: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (speed, shapes, ops, scaling, imports)}
+    parts = {part.__name__: part for part in (speed, shapes, ops, scaling, depth, imports)}
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("part", nargs="?", choices=parts, help="run only this part")
     parser.add_argument(

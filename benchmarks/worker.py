@@ -1,5 +1,6 @@
 """One engine training one workload, in a process of its own so that its memory can be read."""
 
+import gc
 import importlib
 import math
 import multiprocessing
@@ -21,7 +22,10 @@ from .workloads import ALL
 def training_step(
     engine: str, name: str, device: str = "cpu", batch: int | None = None
 ) -> Callable[[], float]:
-    """Forward, cross-entropy, backward and SGD with momentum, in float32."""
+    """Forward, cross-entropy, backward and SGD with momentum, in float32.
+
+    The engine "tinyres+torch" is tinyres, in a process that has loaded PyTorch too.
+    """
     build, shape = ALL[name]
     shape = (batch or shape[0], *shape[1:])
     rng = np.random.default_rng(0)
@@ -29,7 +33,7 @@ def training_step(
     if engine == "dezero":
         return dezero_models.training_step(name, x, y)
 
-    torch = importlib.import_module(engine)
+    torch, *_ = map(importlib.import_module, engine.split("+"))
     if engine == "torch":
         torch.backends.cudnn.allow_tf32 = False  # true float32 on a GPU too, as in CuPy
     torch.manual_seed(0)
@@ -49,6 +53,7 @@ def training_step(
 
 class Burst(NamedTuple):
     seconds: float  # the median step
+    collector: float  # the share of all steps' time that went to collecting garbage
     peak_megabytes: float  # of the whole process, so far
 
 
@@ -64,7 +69,10 @@ def _peak_megabytes() -> float:
 def _serve(pipe: Connection, *what: Any) -> None:
     step = training_step(*what)
     pipe.send(_peak_megabytes())
+    marks: list[float] = []  # the start and the end of each collection
+    gc.callbacks.append(lambda phase, details: marks.append(time.perf_counter()))
     while request := pipe.recv():
+        marks.clear()
         steps, seconds = request
         times: list[float] = []
         while len(times) < steps or sum(times) < seconds:
@@ -72,7 +80,8 @@ def _serve(pipe: Connection, *what: Any) -> None:
             if not math.isfinite(step()):
                 raise ArithmeticError(f"{what} diverged, so its times would mean nothing")
             times.append(time.perf_counter() - start)
-        pipe.send(Burst(statistics.median(times), _peak_megabytes()))
+        collecting = sum(marks[1::2]) - sum(marks[::2])
+        pipe.send(Burst(statistics.median(times), collecting / sum(times), _peak_megabytes()))
 
 
 class Worker:
