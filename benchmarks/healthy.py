@@ -107,7 +107,7 @@ def main() -> int:
     counts: Counter[tuple[bool, bool]] = Counter()
     for number in range(args.networks):
         settings = draw(args.family, number)
-        is_healthy, does_train = judged(settings, number).healthy, trains(settings, number)
+        is_healthy, does_train = bool(judged(settings, number).healthy), trains(settings, number)
         counts[is_healthy, does_train] += 1
         if is_healthy != does_train:
             print(f"healthy: {is_healthy}, trains: {does_train}, {settings}", flush=True)

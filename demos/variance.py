@@ -17,10 +17,11 @@ import tinyres
 from tinyres import nn
 from tinyres.demos import cli
 from tinyres.demos.shell import network_flags, networks, options, parallel, report, training
+from tinyres.demos.shell.lab import Found
 from tinyres.demos.shell.report import Heading, Parts, Sheet, Table
 from tinyres.diagnostics import Flow, measure_flow, over_seeds, plot_flows
 
-USUAL = {"depth": 31, "width": 128}
+DEPTH, WIDTH = 31, 128
 ACTIVATIONS = ("relu", "tanh", "sigmoid", "linear")
 INITIALIZERS = ("small", "default", "xavier", "orthogonal", "kaiming", "large")
 
@@ -54,9 +55,9 @@ def run(args: argparse.Namespace) -> dict:
         theory = bool(args.json or args.plot)  # the screen does not show it
         return measure_flow(model.to(x.device), x, y, predict=theory, advise=False)
 
-    def pair(activation: str, init: str) -> dict:
+    def pair(activation: str, init: str) -> Found:
         flow = over_seeds([measure(activation, init, seed) for seed in options.seeds(args)])
-        return {"activation": activation, "init": init, "flow": flow}
+        return Found(f"{init}, {activation}", init, flow, {"activation": activation, "init": init})
 
     pairs = dict.fromkeys(itertools.product(args.activation, args.init))
     jobs = [partial(pair, *names) for names in pairs]
@@ -64,8 +65,9 @@ def run(args: argparse.Namespace) -> dict:
 
 
 def explain(result: dict) -> Parts:
-    groups = report.groups(result["networks"], "activation").items()
-    flows = {f: {net["init"]: net["flow"] for net in nets} for f, nets in groups}
+    flows: dict[str, dict[str, Flow]] = {}  # by activation and initializer
+    for net in result["networks"]:
+        flows.setdefault(net.more["activation"], {})[net.more["init"]] = net.flow
     for activation, by_init in flows.items():
         yield from conclude(activation, by_init)
         yield Sheet(partial(draw, activation, by_init))
@@ -81,16 +83,17 @@ def explain(result: dict) -> Parts:
             for init in first
         ]
         yield Table(title, ["initializer", "variance", *flows], rows, "ll" + "r" * len(flows))
-    yield "\nA size is a root mean square, and n is the number of inputs to a unit."
+    yield "\nA size is a root mean square. A layer has n inputs and m outputs."
+    yield "Biases and sigmoids can keep a signal's size up even when no input is left in it."
 
 
 def conclude(activation: str, flows: dict[str, Flow]) -> Parts:
     """The reason is that of the first initializer that suits it, or else of the closest."""
     good = [init for init, flow in flows.items() if suits(flow)]
     closest = min(flows, key=lambda init: abs((flows[init].growth_per_layer or 0) - 1))
-    best, names = (good or [closest])[0], ", ".join(map(spelled, good)) or "none of these"
-    yield Heading(f"With {spelled(activation)}, the signal and the gradient survive with: {names}.")
-    yield f"{'Take' if good else 'The closest is'} {spelled(best)}. {flows[best].why}"
+    best, names = (good or [closest])[0], " or ".join(map(spelled, good)) or "none of these"
+    yield Heading(f"With {spelled(activation)}, {names} keeps the signal and the gradient alive.")
+    yield f"{'Take' if good else 'The closest is'} `--init {best}`. {flows[best].why}"
     if good and flows[best].collapsed:
         yield "That is called collapse. It makes learning slow, and skip connections cure it."
 
@@ -115,12 +118,12 @@ def draw(activation: str, flows: dict[str, Flow], figure: report.plots.Figure) -
     signal, gradient, _ = plot_flows(flows, figure).axes
     signal.set_ylim(1e-4, 1e4)
     gradient.set_ylim(1e-8, 1e2)
-    figure.suptitle(activation, fontweight="bold")
+    figure.suptitle(spelled(activation), fontweight="bold")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    options.add_count(parser, "--depth", USUAL["depth"], "weight layers", 3)
-    options.add_count(parser, "--width", USUAL["width"], "units in a layer")
+    options.add_count(parser, "--depth", DEPTH, "weight layers", 3)
+    options.add_count(parser, "--width", WIDTH, "units in a layer")
     for flag, usual, names in (
         ("--activation", ACTIVATIONS, networks.ACTIVATIONS),
         ("--init", INITIALIZERS, networks.PER_LAYER),

@@ -39,13 +39,9 @@ def of(model: nn.Module, x: Any, y: Any, loss: Any) -> list[dict[str, Any]]:
 def explain(name: str, flow: diagnostics.Flow, binned: list[dict[str, Any]] | None) -> Parts:
     if not binned:
         return
-    picks = spread_over(len(flow.layers), 8)
-    rows = {
-        kind: {index + 1: binned[index][f"{kind}_histogram"] for index in picks} for kind in KINDS
-    }
-    lines = [
-        [n, *(cell for kind in KINDS for cell in _cells(rows[kind][n]))] for n in rows[KINDS[0]]
-    ]
+    numbers = [flow.trunk[index].layer for index in spread_over(len(flow.trunk), 8)]
+    rows = {kind: {n: binned[n - 1][f"{kind}_histogram"] for n in numbers} for kind in KINDS}
+    lines = [[n, *_cells(rows["activation"][n]), *_cells(rows["gradient"][n])] for n in numbers]
     headers = ["layer", "activations", "ends at ±", "gradients", "ends at ±"]
     yield Table(f"How the values are spread, with 0 in the middle: {name}", headers, lines, "rlrlr")
     yield from (partial(_draw, rows[kind], f"{name}: {kind}s") for kind in KINDS)

@@ -204,7 +204,7 @@ def initializer(name: str) -> Callable[[Tensor], object] | None:
 
 def activation(name: str) -> Callable[[], nn.Module]:
     """What makes one. A person's may be a Module's class, a Module, or a function of a tensor."""
-    own = ACTIVATIONS.get(name) or _load(name)
+    own: Any = ACTIVATIONS.get(name) or _load(name)
     if isinstance(own, type):
         return own
     return partial(deepcopy, own) if isinstance(own, nn.Module) else partial(_Apply, own)

@@ -206,7 +206,7 @@ def test_a_person_s_activation_may_be_a_function_a_class_or_a_module(arch, mine,
 def test_a_person_s_initializer_may_fill_or_return(name, mine, demo_json):
     flags = "--depth", 20, "--width", 64, "--activation", "relu", "--init", f"{mine}:{name}"
     (net,), (pair,) = (demo_json(demo, *flags)["networks"] for demo in ("flow", "variance"))
-    for found in (net, pair["flow"]):
+    for found in (net, pair):
         assert found["layers"][1]["fan_in_variance"] == pytest.approx(3, rel=0.1)
     assert net["try_flags"] == "--init kaiming"
 

@@ -7,7 +7,7 @@ from tinyres.demos import cli, variance
 def test_kaiming_is_the_answer_for_relu_and_collapse_is_another_problem(command):
     flags = "--activation", "relu", "--init", "xavier", "kaiming", "large"
     out = " ".join(command("variance", *flags)[1].split())
-    assert "With ReLU, the signal and the gradient survive with: Kaiming." in out
+    assert "With ReLU, Kaiming keeps the signal and the gradient alive." in out
     assert out.index("Kaiming's weights make up") < out.index("another problem") < out.index("slow")
 
 
@@ -18,7 +18,7 @@ def test_kaiming_is_the_answer_for_relu_and_collapse_is_another_problem(command)
 def test_a_signal_that_keeps_its_size_is_not_enough(activation, init, suits, command, demo_json):
     flags = "variance", "--width", 32, "--activation", activation, "--init", init
     (net,) = demo_json(*flags)["networks"]
-    assert net["flow"]["layers"][-1]["activation_rms"] > 0.01
+    assert net["layers"][-1]["activation_rms"] > 0.01
     assert ("none of these" not in command(*flags)[1]) == suits
 
 

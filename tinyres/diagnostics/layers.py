@@ -81,7 +81,7 @@ class Layers(Shown, list[Layer]):
         def percent(share: float | None) -> str | None:
             return f"{share:.0%}" if share and share >= 0.005 else None
 
-        columns = [
+        columns: list[tuple[str, list[Any]]] = [
             ("layer", [f"({row.layer})" if row.in_branch else str(row.layer) for row in rows]),
             ("name", [row.name if any(map(str.isalpha, row.name)) else None for row in rows]),
             ("activation", [size(row, "activation") for row in rows]),

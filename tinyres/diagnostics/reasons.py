@@ -24,7 +24,7 @@ STORIES = {  # the conclusion, and what to expect of training
     "dead": ("Most units are dead.", "Expect slow learning, or none."),
     "saturated": ("The activations saturate.", "Expect slow learning, or none."),
     "collapsed": ("The gradient {moves}, but the inputs collapse.", "Expect slow learning."),
-    "healthy": ("The gradient {moves}.", "Its depth should be no obstacle to training."),
+    "healthy": ("The gradient {moves}.", "Depth should be no obstacle to training it."),
 }
 ADVICE = {
     "initializer": "Redraw the weights, with Kaiming's initializer for ReLU or Xavier's for tanh.",
@@ -157,7 +157,8 @@ def _depth(
 
     is_even = steps > 1 and all(f.count >= steps - 1 for f in factors if f.role != "size")
     if is_even and not is_steady and (flow.signal_factors or len(layers) == len(flow.layers)):
-        why += f" So the gradient {_effect(each)} in every {unit}."
+        link = "The gradient still" if 1 / NEARLY < each < NEARLY else "So the gradient"
+        why += f" {link} {_effect(each)} in every {unit}."
     elif not is_steady:
         why += f" {_whole_change(layers, factors)}"
     if not 1 / NOTICEABLE < product(factors) / strain(factors) < NOTICEABLE:
