@@ -11,8 +11,8 @@ from typing import Any
 
 # Files that have lost a name, or are gone.
 _FORMER_HOMES = """
-    functions ops.combine ops.losses ops.pool core.graph core.memory nn.containers nn.stateless
-    compat compat.functional compat.layers
+    functions ops.combine ops.losses ops.pool core.graph core.layout core.memory nn.containers
+    nn.stateless compat compat.functional compat.layers
     compat.cycles compat.distributions compat.einsum compat.function compat.functions
     compat.methods compat.methods_index compat.methods_math compat.methods_shape compat.optimizers
     compat.samplers compat.schedules compat.weights
@@ -26,7 +26,8 @@ _FORMER_HOMES = """
 # Where to look instead, in this order. "." is the package itself.
 _PLACES = """
     .nn .nn.functional . .nn.extra.weights .nn.utils.rnn .autograd .distributions .optim
-    .optim.lr_scheduler .utils.data .ops.extra.indexing .ops.extra.maths .ops.extra.shapes
+    .optim.lr_scheduler .utils.data .ops.extra.indexing .ops.extra.interface .ops.extra.maths
+    .ops.extra.shapes .core.memory.layout
 """
 
 
