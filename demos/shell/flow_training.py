@@ -79,4 +79,4 @@ def explain(runs: Mapping[str, Record | None]) -> Parts:
         yield Table(title, ["after step", *map(str, run["steps"])], rows)
     if trained:
         losses = {name: [dict(enumerate(run["batch_losses"], 1))] for name, run in trained.items()}
-        yield Chart("During training", "step", "loss on each step's batch", losses)
+        yield Chart("During training", "step", "loss on each step's batch", losses, log=1e3)

@@ -30,8 +30,9 @@ class Figure(matplotlib.figure.Figure):
 def through_depth(networks: Mapping[str, Sequence[Layer]], figure: Any = None) -> Any:
     """A curve for each network in each panel, with the theory's beside it where there is one."""
     figure = figure or Figure(layout="constrained")
-    if isinstance(figure, matplotlib.figure.Figure):  # and not a part of one
-        figure.set_size_inches(12, 4.4 + 0.1 * len(networks))
+    whole = figure.get_figure(root=True)  # it may be only a part of one
+    height = 4.4 + 0.1 * len(networks) if whole is figure else whole.get_figheight()
+    whole.set_size_inches(12, height)
     panels, curves = figure.subplots(1, 3), []
     for axes, (quantity, title) in zip(panels, PANELS.items(), strict=True):
         is_size = quantity != "cosine"

@@ -26,6 +26,7 @@ def training_state(losses: Sequence[float], guess: float | None = None) -> tuple
         how = f"went from {first:.3g} to" if steps > 1 else "was"
         return "diverged", f"Training diverged: the loss {how} inf or NaN by step {steps}."
     last = fmean(losses[-min(10, steps // 4 + 1) :])  # one batch's loss is noisy
+    last = losses[-1] if losses[-1] > BLOWN_UP * abs(first) else last
     course = f"the loss went from {first:.3g} to {last:.3g} by step {steps}"
     if last - first > (BLOWN_UP - 1) * abs(first):
         return "diverged", f"Training diverged: {course}."
