@@ -98,6 +98,13 @@ def test_a_transformer_starts_as_the_identity_and_every_weight_comes_to_life(rul
     assert all(weight.grad.any() for weight in model.parameters())
 
 
+def test_a_decoder_s_three_branches_count_too():
+    model = nn.Transformer(8, 2, 1, 1, 8)
+    before = copy.deepcopy(model.decoder.layers[0].multihead_attn.out_proj.weight)
+    after = init.gpt2_(model).decoder.layers[0].multihead_attn.out_proj.weight
+    assert tinyres.allclose(after, before / math.sqrt(2 + 3))
+
+
 def test_deepnorm_s_weights_do_not_load_without_its_alpha():
     saved, x = init.deepnorm_(encoder(2)), tinyres.randn(3, 5, 16)
     with pytest.raises(Exception, match="branch_scale"):

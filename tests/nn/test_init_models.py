@@ -223,7 +223,13 @@ def test_lsuv_scales_every_kind_of_layer_and_a_shared_weight_once():
     assert [y.std().item() for y in stds] == pytest.approx([1] * 4, rel=1e-4)
 
 
-@pytest.mark.parametrize("kind", [nn.LSTM, nn.GRUCell])
+class Dense(nn.Module):
+    def __init__(self, inputs, outputs):
+        super().__init__()
+        self.W = nn.Parameter(tinyres.ones(inputs, outputs))
+
+
+@pytest.mark.parametrize("kind", [nn.LSTM, nn.GRUCell, Dense])
 @pytest.mark.parametrize(
     "rule", [init.fixup_, init.gpt2_, init.deepnorm_, lambda model: init.lsuv_(model, None)]
 )

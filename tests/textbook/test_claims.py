@@ -89,6 +89,13 @@ def test_a_relu_keeps_half_of_the_agreements_and_no_disagreement(cosine):
     assert mean_cosine(relu(pair)) == pytest.approx(cosine_after_relu(cosine), abs=0.01)
 
 
+def test_after_many_layers_the_cosine_is_44_over_their_square_from_1():
+    cosine = 0
+    for _ in range(3000):
+        cosine = cosine_after_relu(cosine)
+    assert (1 - cosine) * 3000**2 == pytest.approx(44, rel=0.02)
+
+
 def test_narrow_layers_mostly_collapse_sooner():
     def gap():
         layers = [part for _ in range(40) for part in (relu, layer(32))]

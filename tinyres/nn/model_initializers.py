@@ -3,9 +3,11 @@
 All but the last weaken the B branches of a residual network, so that a deep one begins as a shallow
 one. A branch is that of an nn.Residual, or a Transformer's attention or feed-forward sublayer: L
 Transformer layers have B = 2L. Some add parameters, so build the optimizer afterwards.
+A "last" layer is the one that the model defines last.
 """
 
 import math
+import re
 from contextlib import ExitStack
 from typing import Any, NamedTuple
 
@@ -212,8 +214,9 @@ def _weight_layers(model: Module) -> list[Any]:
     known = Linear | Conv | MultiheadAttention
     layers = [each for each in modules if isinstance(each, known) and each not in inner]
     for module in modules:
-        own = module.named_parameters(recurse=False)
-        has_matrix = any("weight" in name and weight.ndim > 1 for name, weight in own)
+        matrices = [name for name, p in module.named_parameters(recurse=False) if p.ndim > 1]
+        # A person's own layer may call it W. A table of positions, which is only added, is none.
+        has_matrix = any(re.search(r"(?i)weight|kernel|^w(\d|_|$)", name) for name in matrices)
         if has_matrix and not isinstance(module, known | Norm | Embedding):
             raise ValueError(
                 f"this initializer has no rule for the weights of a {type(module).__name__}: "

@@ -67,7 +67,9 @@ def cosine_after_relu(cosine: float) -> float:
     40 0.982
     100 0.996
 
-    That is for very wide layers. Narrow ones scatter around it, and mostly collapse sooner.
+    For small angles a ReLU takes θ to θ - θ²/3π. So after L layers, θ is about 3π/L, and 1 - ρ is
+    about 44/L². That is for very wide layers. Narrow ones scatter around it, and mostly collapse
+    sooner.
     """
     angle = math.acos(cosine)
     return (math.sin(angle) + (math.pi - angle) * cosine) / math.pi

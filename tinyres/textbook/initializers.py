@@ -7,6 +7,7 @@ They would stay copies of each other for ever, and a wide layer would do no more
 But how large should the weights be? The *signal* is the values that pass from layer to layer. We
 measure its size by the mean square E[x²]. Here E is the average over the entries, and over all the
 weights that we might have drawn. One narrow network drifts away from that average, mostly down.
+(After L ReLU layers of width n, ln E[x²] has a variance of about 5L/n.)
 
 One output of a linear map is y = Σ wᵢ·xᵢ, a sum of *fan_in* terms. Its square is Σ wᵢ²·xᵢ²,
 plus cross terms wᵢ·wⱼ·xᵢ·xⱼ. The weights are independent of each other and of x, so the cross terms
@@ -84,6 +85,7 @@ def kaiming_variance(weight: Tensor, a: float = 0, mode: str = "fan_in") -> floa
 
     A ReLU's input is as often negative as positive, since the weights are. So it zeroes half of
     the signal and half of the gradient, which halves both mean squares. That calls for 2/fan.
+    (It does not halve the variance, as it also moves the mean. That is why we follow E[x²].)
 
     A variant, the *leaky* ReLU, multiplies the negative half by a small slope a instead of by 0.
     It keeps the fraction (1 + a²)/2, so in general we divide LeCun's variance by that:

@@ -100,7 +100,8 @@ class Residual(Module):
     """A block with a skip.
 
     If the branch changes x's shape, the skip needs a `shortcut` layer that does so too. The
-    gradient has to pass through that layer, so networks use few of them.
+    gradient has to pass through that layer, so networks use few of them. Even a mere factor λ on
+    each skip would turn the lone I into λᴮ·I.
     """
 
     def __init__(self, branch: Module, shortcut: Module | None = None, scale: float = 1.0) -> None:
