@@ -212,6 +212,8 @@ WRONG = [
     ("ReLU", "(x.array > 0)", "y / x.array", "that mask"),
     ("ReLU", "x.xp.maximum(x.array, 0)", "x.array.clip(0).round()", "entry by entry"),
     ("broadcasting", "grad.sum(axis=0)", "grad.sum(axis=0, dtype=int)", "add up"),
+    ("im2col", "xp.zeros((batch, channels, height +", "xp.zeros((batch, channels, width +",
+     "H and W may differ"),
     ("im2col", "kh, kw))", "kh, kw), int)", "array of zeros"),
     ("normal draw", "0, std, weight.shape", "0, std, weight.shape[1:]", "each entry"),
     ("backward walk", "grads[x] = grads.get(x, 0) + share",

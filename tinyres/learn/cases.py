@@ -17,7 +17,7 @@ from .trials import Mistake, described
 Case = SimpleNamespace
 
 EDITION = 2  # of the questions. A clinic.py that names none has the first, and keeps its numbers
-TRIES = 3  # at training. A right answer fails one in a hundred, and a wrong one fails them all
+TRIES = 3  # at training: a right answer is unlucky now and then, and a wrong one fails every time
 
 KINDS: dict[str, Callable] = {  # a block of two layers, for diagnose_networks
     "small weights": lambda lab: lab.plain(2, 64, variance=1.2 / 64),

@@ -101,8 +101,8 @@ def classification() -> Inputs:
 
 
 def windows() -> Inputs:
-    kernels, spare = [(2, 2), (1, 1), (2, 3)], [(0, 0), (1, 2), (3, 3)]
-    choices = product([(1, 1), (2, 3)], (1, 2, 3), (0, 1, 2), kernels, spare)
+    kernels, spare = [(2, 2), (1, 2), (3, 2)], [(0, 0), (1, 3), (4, 2)]
+    choices = product([(1, 1), (2, 3)], (1, 2, 3), (0, 1, 3), kernels, spare)
     for batch_and_channels, stride, padding, kernel, more in choices:
         pixels = [max(1, side - 2 * padding) + n for side, n in zip(kernel, more, strict=True)]
         images = counting(*batch_and_channels, *pixels)
