@@ -26,14 +26,15 @@ from .workloads import ALL, MAIN, OTHER_SHAPES
 CORES = os.cpu_count() or 1
 
 
-def in_turn(workers: Sequence[Worker], rounds: int) -> list[Burst]:
+def in_turn(workers: Sequence[Worker], rounds: int, steps: int = 2) -> list[Burst]:
     """Workers take turns, so that a busy moment on the machine slows them all alike."""
     for worker in workers:
         worker.run(steps=2)  # warm up
-    bursts = [[worker.run(steps=2, seconds=0.3) for worker in workers] for _ in range(rounds)]
+    bursts = [[worker.run(steps, seconds=0.3) for worker in workers] for _ in range(rounds)]
     return [
         Burst(
             statistics.median(burst.seconds for burst in own),
+            statistics.mean(burst.mean for burst in own),
             statistics.mean(burst.collector for burst in own),
             own[-1].peak_megabytes,
         )
@@ -102,14 +103,16 @@ def scaling(args: argparse.Namespace) -> None:
 
 def depth(args: argparse.Namespace) -> None:
     """A deep graph is many small objects, so Python's garbage collector has a share in the time."""
-    headings = "engine", "1,000 blocks ms", "÷ 100 blocks", "collector", "ratio without it"
-    table = Table(*headings, box=box.SIMPLE)
+    title = "a step of 1,000 blocks ÷ one of 100"
+    table = Table(
+        "engine", "medians", "means", "means less collecting", title=title, box=box.SIMPLE
+    )
     for engine in ("tinyres", "tinyres+torch", "torch"):
         with Worker(1, engine, "mlp100") as base, Worker(1, engine, "mlp1000") as tenfold:
-            small, large = in_turn([base, tenfold], args.rounds)
-        ratio, rest = large.seconds / small.seconds, (1 - large.collector) / (1 - small.collector)
-        cells = f"{large.seconds * 1e3:.0f}", f"{ratio:.1f}", f"{large.collector:.0%}"
-        table.add_row(engine, *cells, f"{ratio * rest:.1f}")
+            small, large = in_turn([base, tenfold], args.rounds, steps=5)
+        rest = (large.mean - large.collector) / (small.mean - small.collector)
+        ratios = large.seconds / small.seconds, large.mean / small.mean, rest
+        table.add_row(engine, *(f"{ratio:.1f}" for ratio in ratios))
     print(table)
 
 

@@ -53,7 +53,8 @@ def training_step(
 
 class Burst(NamedTuple):
     seconds: float  # the median step
-    collector: float  # the share of all steps' time that went to collecting garbage
+    mean: float  # which counts the rare full garbage collections too
+    collector: float  # the seconds of that mean that went to collecting
     peak_megabytes: float  # of the whole process, so far
 
 
@@ -81,7 +82,8 @@ def _serve(pipe: Connection, *what: Any) -> None:
                 raise ArithmeticError(f"{what} diverged, so its times would mean nothing")
             times.append(time.perf_counter() - start)
         collecting = sum(marks[1::2]) - sum(marks[::2])
-        pipe.send(Burst(statistics.median(times), collecting / sum(times), _peak_megabytes()))
+        means = sum(times) / len(times), collecting / len(times)
+        pipe.send(Burst(statistics.median(times), *means, _peak_megabytes()))
 
 
 class Worker:

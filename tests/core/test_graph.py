@@ -328,4 +328,4 @@ def test_a_block_leaves_few_objects_for_the_garbage_collector():
     for _ in range(200):
         x = x + 0.001 * F.linear(x.relu(), weight, bias)
     gc.collect()
-    assert len(gc.get_objects()) - before < 36 * 200
+    assert len(gc.get_objects()) - before < 32 * 200

@@ -23,7 +23,7 @@ from typing import Any
 from weakref import ref
 
 from . import memory
-from .axes import Shape
+from .axes import Shape, shared
 from .backend import Array, check_same_device
 from .dtypes import DType
 from .facts import Op
@@ -53,11 +53,11 @@ def record(
         parents, rules = [], []
         for x, rule in inputs:
             if (parent := x._node) is not None and rule is not None:
-                parent.shape, parent.dtype = x.array.shape, x.array.dtype
+                parent.shape, parent.dtype = shared(x.array.shape), x.array.dtype
                 parents.append(parent)
                 rules.append(rule)
         if parents:
-            output._node = Node(op, ref(output), parents, rules)
+            output._node = Node(op, parents, rules)
     memory.keep_track(op, output, inputs, is_view)  # for views, and for writes in place
     if mode.observer is not None:
         mode.observer(op, output, [x for x, _ in inputs], settings)
@@ -71,7 +71,7 @@ def by_product(y: Tensor, value: Array, rule: Rule) -> Tensor:
     """
     result = y._of(value)
     if mode.recording[-1] and y._node is not None:
-        result._node = Node(y._node.op, ref(result), y._node.parents, [rule])
+        result._node = Node(y._node.op, y._node.parents, [rule])
         memory.watch(result._node, y)
     return result
 
@@ -85,13 +85,12 @@ class Node:
     """One recorded op. A leaf, such as a weight, is a node with no parents."""
 
     op: Op
-    tensor: ref[Tensor]  # the tensor owns its node, not the reverse
     parents: Sequence[Node] = ()
     rules: Sequence[Rule] = ()  # one for each parent
     birth: int = field(default_factory=itertools.count().__next__)  # a newer node's is higher
     shape: Shape = ()  # of its value, and so of its gradient: noted by each op that uses the value
     dtype: DType = None
-    keeps_grad: bool = False  # whether backward() fills the tensor's .grad
+    tensor: Callable[[], Tensor | None] = lambda: None  # a weak way to the .grad that it fills
     output: Tensor | None = None  # a detached twin of the result, if the rules ask for it
     hooks: Hooks | None = None
     watched: tuple[ref[Tensor], ...] = ()  # the inputs that the rules read: see memory/
@@ -152,11 +151,13 @@ def backpropagate(
 ) -> dict[Node, Tensor]:
     """Carry the seed gradients back, and return the gradient at each target that they reach.
 
-    By default the targets are the nodes that keep a gradient. Rules are written in Tensor ops, so
+    By default the targets are the nodes that fill a `.grad`. Rules are written in Tensor ops, so
     with `create_graph` this walk is itself recorded, and its results can be differentiated again.
     """
     nodes = newest_first(node for node, _ in seeds)
-    wanted = {node for node in nodes if node.keeps_grad} if targets is None else set(targets)
+    if targets is None:
+        targets = [node for node in nodes if not node.parents or node.tensor() is not None]
+    wanted = set(targets)
     needed = _leading_to(wanted, nodes)
     keep_rules = create_graph if retain_graph is None else retain_graph
     grads: dict[Node, Tensor] = {}

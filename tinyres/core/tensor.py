@@ -111,7 +111,7 @@ class Tensor(PyTorchMethods):
             raise RuntimeError("a computed tensor cannot leave its graph: use .detach()")
         if wanted and not self.is_floating_point():
             raise TypeError(f"only floats have gradients, and this is {self.dtype}: use .float()")
-        self._leaf = self._leaf or Node(graph.LEAF, ref(self), keeps_grad=True)
+        self._leaf = self._leaf or Node(graph.LEAF, tensor=ref(self))
         layout.forget_source(self)
         self._node = self._leaf if wanted else None
 
@@ -126,7 +126,7 @@ class Tensor(PyTorchMethods):
 
     def retain_grad(self) -> None:
         """Have backward fill `.grad` here too. By default only leaves keep theirs."""
-        self._tracked_node().keeps_grad = True
+        self._tracked_node().tensor = ref(self)
 
     def _tracked_node(self) -> Node:
         if self._node is None:

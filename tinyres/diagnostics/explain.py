@@ -50,6 +50,7 @@ def trace(
     """
     label = _labels(output, names)
     grads = backpropagate([output._seed(gradient)], label, retain_graph=True)
+    named = {x._node: x for x in (output, *(names or {}).values())}
     arrivals = Counter(parent for node in label for parent in node.parents)
     steps = Trace()
     for node, name in label.items():
@@ -58,7 +59,7 @@ def trace(
         with no_grad():
             sent = [(label[edge[0]], node.pull_back(*edge, grads[node])) for edge in node.edges()]
         shares = [(parent, _host(share)) for parent, share in sent if share is not None]
-        tensor = node.tensor()
+        tensor = named.get(node, node.tensor())
         value = None if tensor is None else _host(tensor)
         rule = node.op.rule or f"the rule beside record('{node.op}', …)"
         count = max(arrivals[node], 1)

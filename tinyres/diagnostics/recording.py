@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from typing import Any
-from weakref import ref
 
 from .. import nn
 from ..core.facts import Op
@@ -165,7 +164,7 @@ class Recording:
         self.steps.append(step)
         # The twin shares the memory. A write first hands the old numbers to each node that reads
         # them, so one node is there only to receive them.
-        keeper = Node(clone.op, ref(step.output), rules=[clone])  # type: ignore[attr-defined]
+        keeper = Node(clone.op, rules=[clone])  # type: ignore[attr-defined]
         keeper.output = step.output
         watch(keeper, step.output)
         self._keepers.setdefault(original._version, []).append((step.output, keeper))

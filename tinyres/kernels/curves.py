@@ -74,7 +74,7 @@ def gelu(x: Array) -> tuple[Array, Array]:
     with np.nditer([x, None, None], flags, buffersize=_PIECE // x.itemsize) as pieces:
         for piece, value, slope in pieces:
             near = piece.clip(-FAR, FAR)
-            gate, bell = _cdf_and_bell(near)
+            gate, bell = _cdf_and_bell(near, 7)  # as exact as PyTorch's
             np.multiply(piece.clip(-FAR, np.inf, out=value), gate, out=value)
             bell *= near
             bell *= _PEAK
@@ -86,38 +86,34 @@ def normal_cdf(x: Array) -> Array:
     """Φ(x)"""
     if is_on_gpu(x):
         return evaluate(_CDF, x=x)
-    return _cdf_and_bell(x.reshape(-1).clip(-FAR, FAR))[0].reshape(x.shape)
+    return _cdf_and_bell(x.reshape(-1).clip(-FAR, FAR), 9)[0].reshape(x.shape)
 
 
 # NumPy has no Φ. Python's math.erfc is exact but takes one number at a time, so a polynomial is
 # fitted to it once. The tail Φ(-x) is e^(-x²/2) times a gentle curve, and gentler still as a
-# function of a/(x + 3) - b, which runs from 1 to -1.
+# function of t = 1/(x + 2.75).
 
 
 @functools.cache
-def _fit(itemsize: int) -> tuple[float, float, list[float]]:
-    """a, b and the coefficients. Beyond the end, the tail underflows."""
-    end, degree = (37, 24) if itemsize == 8 else (13, 7)
-    a, b = 6 * (end + 3) / end, (end + 6) / end
-    nodes = np.polynomial.chebyshev.chebpts1(degree + 1)  # where interpolation errs least
-    curve = [math.erfc(x / math.sqrt(2)) / 2 * math.exp(x * x / 2) for x in a / (nodes + b) - 3]
-    fit = np.polynomial.chebyshev.chebfit(nodes, curve, degree)
-    return a, b, np.polynomial.chebyshev.cheb2poly(fit)[::-1].tolist()
+def _coefficients(degree: int) -> list[float]:
+    """From the highest power down to the first. The fit ends where the tail underflows."""
+    x = (37 if degree > 9 else 12.5) * np.linspace(0, 1, 200) ** 3  # most points where it bends
+    curve = np.array([math.erfc(each / math.sqrt(2)) / 2 * math.exp(each**2 / 2) for each in x])
+    powers = np.arange(degree, 0, -1)
+    terms = (2.75 / (x[:, None] + 2.75)) ** powers / curve[:, None]  # so that errors are relative
+    return (np.linalg.lstsq(terms, np.ones_like(x), rcond=1e-16)[0] * 2.75**powers).tolist()
 
 
-def _cdf_and_bell(x: Array) -> tuple[Array, Array]:
+def _cdf_and_bell(x: Array, float32_degree: int) -> tuple[Array, Array]:
     """Φ(x) and e^(-x²/2), for a vector. Most passes are in place, which takes half the time."""
-    a, b, (highest, *others, last) = _fit(x.itemsize)
-    position = abs(x)
-    position += 3
-    np.divide(a, position, out=position)
-    position -= b
-    tail = position * highest
+    highest, *others = _coefficients(22 if x.itemsize == 8 else float32_degree)
+    t = abs(x)
+    t += 2.75
+    tail = highest * np.divide(1, t, out=t)
     for coefficient in others:  # Horner's scheme
         tail += coefficient
-        tail *= position
-    tail += last
-    bell = np.square(x, out=position)
+        tail *= t
+    bell = np.square(x, out=t)
     bell *= -0.5
     tail *= np.exp(bell, out=bell)
     tail -= (x > 0).astype(x.dtype)  # Φ(x) = 1 - Φ(-x)

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..core import backend, dtypes
 from ..core.hints import Tensor
+from ..core.memory.versions import PRIVATE
 
 Operand = Any  # a Tensor, a number or an array
 
@@ -31,11 +32,9 @@ def as_operand(x: Tensor, data: Any) -> Tensor:
     if is_tensor(data):
         return data
     if isinstance(data, (int, float, np.number, np.bool_)):
-        constant = x._of(dtypes.number_for(data, x.array))
-    else:  # writes to the caller's raw array cannot be counted, so rules get a copy of their own
-        constant = x._of(dtypes.to_array(data).copy())
-    constant._version.is_private = True
-    return constant
+        return x._of(dtypes.number_for(data, x.array), PRIVATE)
+    # Writes to the caller's raw array cannot be counted, so rules get a copy of their own.
+    return x._of(dtypes.to_array(data).copy())
 
 
 def floating(x: Tensor) -> Tensor:

@@ -9,7 +9,6 @@ would be silently wrong. There are two kinds of write, and so two ways out:
 """
 
 import operator
-import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -254,7 +253,7 @@ def _follow_write(x: Tensor, result: Tensor) -> None:
 
 def _take_place(x: Tensor, result: Tensor) -> None:
     node: Node = result._tracked_node()
-    node.tensor, node.keeps_grad = weakref.ref(x), x._node is not None and x._node.keeps_grad
+    node.tensor = (x._node or node).tensor  # retain_grad() still holds
     x._node = node
     if mode.observer is not None:
         mode.observer(_write.op, x, [result], {})  # type: ignore[attr-defined]

@@ -20,10 +20,12 @@ class Version:
     writes: int = 0
     last_update: int = -1  # `writes` after an optimizer's step. While they agree, it is trained
     is_writable: bool = True  # False for a copy that was asked for as a view
-    is_private: bool = False  # True for the 2 in `x * 2`, which nobody could write to
     readers: list[ref[Node]] | None = None  # the nodes whose rules need these numbers
     whole: Array = None  # all of the block, once there is a view of it
     unusual: layout.Block | None = None  # the same, if it lies in an unusual order
+
+
+PRIVATE = Version()  # of the 2 in `x * 2`, which nobody could write to
 
 
 def keep_track(op: Op, output: Tensor, inputs: Sequence[tuple[Tensor, Any]], is_view: bool) -> None:
@@ -38,7 +40,7 @@ def keep_track(op: Op, output: Tensor, inputs: Sequence[tuple[Tensor, Any]], is_
     unread = node.parents[0] if op.is_product and len(node.parents) == 1 else node
     for place in op.places_read:
         x = inputs[place][0]
-        if x._node is not unread and not x._version.is_private:
+        if x._node is not unread and x._version is not PRIVATE:
             watch(node, x)
     if "output" in op.reads:
         node.output = output._alias(None)
