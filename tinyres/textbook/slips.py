@@ -12,9 +12,8 @@ def check_shape(name: str, x: Any, *shape: int | str) -> None:
     if not hasattr(x, "edges"):
         raise TypeError(f"{name} must be a Tensor, not a {type(x).__name__}")
     has, wanted = x.array.shape, str(shape).replace("'", "")
-    if len(has) != len(shape) or any(
-        n != has[i] for i, n in enumerate(shape) if type(n) is not str
-    ):
+    fits = all(isinstance(a, str) or a == b for a, b in zip(shape, has, strict=False))
+    if len(has) != len(shape) or not fits:
         raise ValueError(f"{name} must have the shape {wanted}, not {has}")
 
 
