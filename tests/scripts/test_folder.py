@@ -77,6 +77,8 @@ CHANGES = [
     "torch.save([1], f := F + 'runs/best.pt'); assert torch.load(f) == [1]",
     "tinyres.save([1], f := F + 'runs/best.pt'); assert tinyres.load(f) == [1]",
     "save_file({'a': np.ones(2)}, f := F + 'runs/best.pt'); assert 'a' in load_file(f)",
+    "from safetensors.torch import load_file, save_file\n"
+    "save_file({'a': torch.ones(2)}, f := F + 'runs/best.pt'); assert load_file(f)['a'].sum() == 2",
     "a = np.memmap(f := F + 'losses.csv'); a[0] = 55; a.flush(); assert read(f)[0] == '7'",
     "os.close(os.open(f := F + 'losses.csv', os.O_WRONLY | os.O_TRUNC)); assert read(f) == ''",
     "os.truncate(f := F + 'runs/best.pt', 1); assert read(f) == '1'",
@@ -132,6 +134,10 @@ def test_a_neighbour_is_copied_for_code_that_we_cannot_hear(run, results, code):
 def test_what_it_makes_by_a_full_path_is_removed(run, results, project, folder):
     again = "torch.save(2, F + 'new.pt'); os.rename(F + 'new.pt', F + 'newer.pt')"
     run(f"{START}F = {str(project.parent / folder) + os.sep!r}\n{NEW}\n{again}")
+
+
+def test_a_folder_that_is_moved_out_of_the_twin_is_removed(run, results, project, kind_of_twin):
+    run(f"import shutil\nshutil.move('runs', {str(project.parent / 'backup')!r})")
 
 
 @pytest.mark.parametrize(

@@ -141,6 +141,8 @@ def test_everyday_cells_run(run):
         "%%time\nif True:\n    %pwd\n    seen.append(7\n    % 4)",
         "%config InlineBackend.figure_format = 'retina'",
         "def twice(x):\n    y = %time 2 * x\n    return y\nseen.append(twice(2))",
+        "from __future__ import annotations",
+        "def typed(x: Undefined): ...",
         "%%html\n<b>Done</b>",
     ]
     names = run(cells)

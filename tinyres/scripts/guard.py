@@ -57,8 +57,9 @@ class Guard:
             case ("os.rmdir" | "shutil.rmtree", (path, folder)):
                 self.twin.open_up(self.change(path, folder))
             case "os.rename", (source, target, source_folder, target_folder):
-                self.change(source, source_folder)
-                self.change(target, target_folder)
+                old, new = self.change(source, source_folder), self.change(target, target_folder)
+                if new in self.made:  # a folder takes its files along
+                    self.made |= {new / each.relative_to(old): True for each in old.rglob("*")}
             case "os.chdir", (path,):  # through a link, it would leave the twin
                 self.twin.open_up(self.twin.reach(_full(path)))
             case "os.scandir", (path,) if self.twin.holds(real := _full(path or ".").resolve()):
@@ -137,7 +138,10 @@ class Guard:
         """Remove what it made. If it used the web, what is in other folders may be a data set."""
         self.is_over = True
         for path in sorted(self.made, reverse=True):  # a folder comes after its files
-            if self.made.pop(path) and (self.twin.covers(path) or not self.has_fetched):
+            is_ours = (
+                self.made.pop(path) and path.parent.resolve() == path.parent
+            )  # not behind a link
+            if is_ours and (self.twin.covers(path) or not self.has_fetched):
                 with suppress(OSError):  # it is gone, or holds a file that is not the script's
                     path.rmdir() if path.is_dir() and not path.is_symlink() else path.unlink()
         shutil.rmtree(self.twin.base, ignore_errors=True)

@@ -66,6 +66,10 @@ def table() -> dict[Any, dict[str, Any]]:
         "torch.optim.optimizer": {"required": object()},
         "torch.utils.tensorboard": {"SummaryWriter": Idle},
         "torch.version": {"cuda": None},  # PyTorch was built for none
+        "safetensors.torch": {
+            "save_file": lambda tensors, filename, metadata=None: files.save(tensors, filename),
+            "load_file": lambda filename, device="cpu": files.load(filename, device),
+        },
         "torchvision": {"__version__": Version("0.28.0")},
         "torchvision.datasets": vision.DATASETS,
         "torchvision.transforms": vision.TRANSFORMS,
@@ -151,8 +155,8 @@ def _step_to(schedule: LRScheduler, step: Any, epoch: Any = None) -> None:
 def _about_the_gpu() -> dict[str, Any]:
     """A script that asks for its card's name, but not whether there is one, is told "CPU"."""
     cupy: Any = cuda.is_available() and module_for("cuda")
-    no_card = {"name": b"CPU", "totalGlobalMem": 0, "major": 0, "minor": 0}
-    card: Any = cupy.cuda.runtime.getDeviceProperties(0) if cupy else no_card
+    card: Any = {"name": b"CPU", "totalGlobalMem": 0, "major": 0, "minor": 0}
+    card |= cupy.cuda.runtime.getDeviceProperties(0) if cupy else {}
     about = SimpleNamespace(**card | {"name": card["name"].decode()})
     about.total_memory = about.totalGlobalMem
 

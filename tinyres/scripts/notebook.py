@@ -23,7 +23,7 @@ class Shell(InteractiveShell):
         """Magics such as %%capture call it too, for the rest of their cell."""
         above = self.cell[: max(self.cell.find(raw_cell.strip()), 0)].count("\n")
         text = "\n" * above + self.transform_cell(raw_cell)
-        code = compile(text, self.place, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
+        code = self.compile(ast.parse(text, self.place), self.place, "exec")
         if (coroutine := eval(code, self.user_ns)) is not None:
             self.loop_runner(coroutine)
 
@@ -64,6 +64,7 @@ def run_notebook(text: str, program: Any) -> None:
         shell = Shell(str(program.twin.base), None, program.module, config=config)
     with asyncio.Runner() as runner, patch.object(InteractiveShell, "_instance", shell):
         shell.skipped, shell.loop_runner = program.skipped, runner.run
+        shell.compile.flags |= ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
         for number, shell.cell in enumerate(sources, 1):
             shell.place = f"{program.path}, cell {number}"
             shell.run_cell(shell.cell)

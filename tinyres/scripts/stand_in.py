@@ -27,6 +27,7 @@ ADVICE = {  # by the start of a name. The first that fits is given
     "torchvision.datasets": "use MNIST, FashionMNIST or CIFAR10, or a TensorDataset of your own",
     "torchvision.models": f"use tinyres.models.ResNet18(), or {OWN_MODEL}",
     "torchvision": "leave it out, or write it as a function of tensors",
+    "safetensors.torch": "use its save_file and load_file",
     "timm": OWN_MODEL,
     "transformers": OWN_MODEL,
     "torch": "leave it out, or write it with the ops that tinyres has",
@@ -69,7 +70,7 @@ class Importer:
         self.table, self.was_used = names.table(), False
 
     def find_spec(self: Any, name: str, *_: Any) -> ModuleSpec | None:
-        return ModuleSpec(name, self, is_package=True) if name.split(".")[0] in ADVICE else None
+        return ModuleSpec(name, self, is_package=True) if _is_replaced(name) else None
 
     def create_module(self, spec: ModuleSpec) -> ModuleType:
         return StandIn(spec.name, self.table)
@@ -111,8 +112,12 @@ def weights_within(limit: float) -> Any:
     return patch.object(mode, "watcher", count)
 
 
+def _is_replaced(name: str) -> bool:
+    return any(f"{name}.".startswith(f"{start}.") for start in ADVICE)
+
+
 def _unload() -> dict[str, ModuleType]:
-    return {name: sys.modules.pop(name) for name in [*sys.modules] if name.split(".")[0] in ADVICE}
+    return {name: sys.modules.pop(name) for name in [*sys.modules] if _is_replaced(name)}
 
 
 def _public_path(path: str) -> str | None:
