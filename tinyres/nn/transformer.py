@@ -27,35 +27,20 @@ def as_activation(activation: str | Callable[[Tensor], Tensor]) -> Callable[[Ten
 
 
 class TransformerLayer(Module):
-    """What the layers of an encoder and a decoder share: branches, each with a skip and a norm."""
+    """What the layers of an encoder and a decoder share: branches, each with a skip and a norm.
 
-    linear1: Linear
-    linear2: Linear
-    residual = True
-    branch_scale: float | Tensor = 1.0
-
-    def branches(self) -> list[Module]:
-        """The weights of each F, for the initializers: every attention, then the MLP."""
-        attentions = [each for each in self.children() if isinstance(each, MultiheadAttention)]
-        return [*attentions, Sequential(self.linear1, self.linear2)]
-
-    def _sublayer(
-        self, x: Tensor, branch: Callable[[Tensor], Tensor], norm: Module, norm_first: bool
-    ) -> Tensor:
-        y = branch(norm(x) if norm_first else x)
-        if self.residual:
-            y = x + self.branch_scale * y
-        return y if norm_first else norm(y)
-
-
-class TransformerEncoderLayer(TransformerLayer):
-    """PyTorch's layer, with four more choices.
+    It takes PyTorch's arguments, and has four more choices.
 
     norm_first          may be a pair, (attention, feed-forward), to mix the two orders
     residual            False takes the skips out
     residual_dropout    drops from each branch's output; `dropout`, inside, is its default
     branch_scale        α. nn.init's rezero_ and deepnorm_ set it too
     """
+
+    self_attn: MultiheadAttention
+    _attentions: tuple[str, ...] = ("self_attn",)
+    residual = True
+    branch_scale: float | Tensor = 1.0
 
     def __init__(
         self,
@@ -75,9 +60,9 @@ class TransformerEncoderLayer(TransformerLayer):
         **placement: Any,
     ) -> None:
         super().__init__()
-        self.self_attn = MultiheadAttention(
-            d_model, nhead, dropout, bias, batch_first=batch_first, **placement
-        )
+        options: Any = {"dropout": dropout, "bias": bias, "batch_first": batch_first} | placement
+        for name in self._attentions:
+            setattr(self, name, MultiheadAttention(d_model, nhead, **options))
         self.linear1 = Linear(d_model, dim_feedforward, bias, **placement)
         self.activation = as_activation(activation)
         self.dropout = Dropout(dropout)
@@ -87,6 +72,32 @@ class TransformerEncoderLayer(TransformerLayer):
         last = dropout if residual_dropout is None else residual_dropout
         self.dropout1, self.dropout2 = Dropout(last), Dropout(last)
         self.norm_first, self.residual, self.branch_scale = norm_first, residual, branch_scale
+
+    def branches(self) -> list[Module]:
+        """The weights of each F, for the initializers: every attention, then the MLP."""
+        attentions = [each for each in self.children() if isinstance(each, MultiheadAttention)]
+        return [*attentions, Sequential(self.linear1, self.linear2)]
+
+    def _sublayer(
+        self, x: Tensor, branch: Callable[[Tensor], Tensor], norm: Module, norm_first: bool
+    ) -> Tensor:
+        y = branch(norm(x) if norm_first else x)
+        if self.residual:
+            y = x + self.branch_scale * y
+        return y if norm_first else norm(y)
+
+    # A branch is a method, under the name by which PyTorch's users replace it.
+
+    def _sa_block(
+        self, x: Tensor, attn_mask: Any, key_padding_mask: Any, is_causal: bool = False
+    ) -> Tensor:
+        masks = {"attn_mask": attn_mask, "key_padding_mask": key_padding_mask}
+        y, _ = self.self_attn(x, x, x, need_weights=False, is_causal=is_causal, **masks)
+        return self.dropout1(y)
+
+
+class TransformerEncoderLayer(TransformerLayer):
+    """Two branches: each token attends to the others, and then passes through a small MLP."""
 
     def forward(
         self,
@@ -102,15 +113,6 @@ class TransformerEncoderLayer(TransformerLayer):
         first, second = order if isinstance(order, Sequence) else (order, order)
         x = self._sublayer(src, attend, self.norm1, first)
         return self._sublayer(x, self._ff_block, self.norm2, second)
-
-    # The two branches, under the names by which PyTorch's users replace them.
-
-    def _sa_block(
-        self, x: Tensor, attn_mask: Any, key_padding_mask: Any, is_causal: bool = False
-    ) -> Tensor:
-        masks = {"attn_mask": attn_mask, "key_padding_mask": key_padding_mask}
-        y, _ = self.self_attn(x, x, x, need_weights=False, is_causal=is_causal, **masks)
-        return self.dropout1(y)
 
     def _ff_block(self, x: Tensor) -> Tensor:
         return self.dropout2(self.linear2(self.dropout(self.activation(self.linear1(x)))))

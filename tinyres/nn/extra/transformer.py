@@ -2,54 +2,30 @@
 
 import copy
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ...core.creation import full
 from ...core.tensor import Tensor
-from ..attention import MultiheadAttention
 from ..containers import ModuleList
 from ..initializers import xavier_uniform_
-from ..layers import Linear
 from ..module import Module
-from ..norms import LayerNorm
-from ..stateless import Dropout
 from ..transformer import (
     TransformerEncoder,
     TransformerEncoderLayer,
     TransformerLayer,
-    as_activation,
 )
 
 
 class TransformerDecoderLayer(TransformerLayer):
     """Three residual branches: attend to itself, attend to the encoder's output, feed forward."""
 
-    def __init__(
-        self,
-        d_model: int,
-        nhead: int,
-        dim_feedforward: int = 2048,
-        dropout: float = 0.1,
-        activation: str | Callable[[Tensor], Tensor] = "relu",
-        layer_norm_eps: float = 1e-5,
-        batch_first: bool = False,
-        norm_first: bool = False,
-        bias: bool = True,
-        **placement: Any,
-    ) -> None:
-        super().__init__()
-        self.self_attn, self.multihead_attn = (
-            MultiheadAttention(d_model, nhead, dropout, bias, batch_first=batch_first, **placement)
-            for _ in range(2)
-        )
-        self.linear1 = Linear(d_model, dim_feedforward, bias, **placement)
-        self.linear2 = Linear(dim_feedforward, d_model, bias, **placement)
-        self.norm1, self.norm2, self.norm3 = (
-            LayerNorm(d_model, layer_norm_eps, bias=bias, **placement) for _ in range(3)
-        )
-        self.dropout, self.dropout1, self.dropout2, self.dropout3 = map(Dropout, [dropout] * 4)
-        self.activation, self.norm_first = as_activation(activation), norm_first
+    _attentions = ("self_attn", "multihead_attn")
+    multihead_attn: Module
+
+    def __init__(self, d_model: int, nhead: int, *args: Any, **options: Any) -> None:
+        super().__init__(d_model, nhead, *args, **options)
+        self.norm3, self.dropout3 = copy.deepcopy((self.norm2, self.dropout2))
 
     def forward(
         self,
@@ -64,14 +40,11 @@ class TransformerDecoderLayer(TransformerLayer):
     ) -> Tensor:
         own = tgt_mask, tgt_key_padding_mask, tgt_is_causal
         other = memory, memory_mask, memory_key_padding_mask, memory_is_causal
-        x = self._sublayer(tgt, lambda x: self._sa_block(x, *own), self.norm1, self.norm_first)
-        x = self._sublayer(x, lambda x: self._mha_block(x, *other), self.norm2, self.norm_first)
-        return self._sublayer(x, self._ff_block, self.norm3, self.norm_first)
-
-    # The three branches, under the names by which PyTorch programs replace them.
-
-    def _sa_block(self, x: Tensor, mask: Any, padding: Any, is_causal: bool = False) -> Tensor:
-        return self.dropout1(self.self_attn(x, x, x, padding, False, mask, is_causal=is_causal)[0])
+        order = self.norm_first
+        first, second, third = order if isinstance(order, Sequence) else [order] * 3
+        x = self._sublayer(tgt, lambda x: self._sa_block(x, *own), self.norm1, first)
+        x = self._sublayer(x, lambda x: self._mha_block(x, *other), self.norm2, second)
+        return self._sublayer(x, self._ff_block, self.norm3, third)
 
     def _mha_block(
         self, x: Tensor, memory: Tensor, mask: Any, padding: Any, is_causal: bool = False
@@ -98,7 +71,10 @@ class TransformerDecoder(Module):
 
 
 class Transformer(Module):
-    """An encoder, and a decoder that reads its output. Matrices start as Glorot's."""
+    """An encoder, and a decoder that reads its output. Matrices start as Glorot's.
+
+    Further arguments, from norm_first on, are its layers'.
+    """
 
     def __init__(
         self,
@@ -113,17 +89,15 @@ class Transformer(Module):
         custom_decoder: Module | None = None,
         layer_norm_eps: float = 1e-5,
         batch_first: bool = False,
-        norm_first: bool = False,
-        bias: bool = True,
-        **placement: Any,
+        *args: Any,
+        **options: Any,
     ) -> None:
         super().__init__()
 
-        def build(stack: Callable[..., Module], layer: Callable[..., Module], count: int) -> Module:
-            sizes = d_model, nhead, dim_feedforward
-            settings = dropout, activation, layer_norm_eps, batch_first, norm_first, bias
-            norm = LayerNorm(d_model, layer_norm_eps, bias=bias, **placement)
-            return stack(layer(*sizes, *settings, **placement), count, norm)
+        def build(stack: Callable[..., Module], kind: Callable[..., Any], count: int) -> Module:
+            settings = dim_feedforward, dropout, activation, layer_norm_eps, batch_first
+            layer = kind(d_model, nhead, *settings, *args, **options)
+            return stack(layer, count, norm=copy.deepcopy(layer.norm1))
 
         if custom_encoder is None:
             custom_encoder = build(TransformerEncoder, TransformerEncoderLayer, num_encoder_layers)
