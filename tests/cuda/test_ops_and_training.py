@@ -95,8 +95,12 @@ def test_initializers_give_the_same_weights(name, cuda):
             "constant_": (kernel, 2.0),
             "eye_": (model.head[-1].weight,),
             "lsuv_": (model, x),
+            "sparse_": (model.head[-1].weight, 0.5),
         }
-        arguments |= dict.fromkeys(("fixup_", "rezero_", "zero_gamma_"), (model,))
+        arguments |= dict.fromkeys(("fixup_", "rezero_", "zero_gamma_", "gpt2_"), (model,))
+        if name == "deepnorm_":
+            model = nn.TransformerEncoderLayer(4, 2, 8).to(device, tinyres.float64)
+            arguments[name] = (model,)
         getattr(nn.init, name)(*arguments.get(name, (kernel,)))
         assert {p.device for p in model.parameters()} == {device}
         found.append([op_checks.host(p) for p in model.parameters()])

@@ -31,7 +31,7 @@ def softplus(x: Array) -> Array:
 def softmax(x: Array, over: Shape) -> tuple[Array, Array, Array]:
     """eᶻ/Σeᶻ, z and Σeᶻ, where z is x minus its maximum."""
     start = {} if is_on_gpu(x) else {"initial": -np.inf}  # which halves NumPy's time
-    z = x - x.max(over, keepdims=True, **start)
+    z = x - x.max(over, keepdims=True, **start) if x.size else x
     value = module_of(x).exp(z)
     value /= (whole := total(value, over))
     return value, z, whole
@@ -74,7 +74,7 @@ def gelu(x: Array) -> tuple[Array, Array]:
     with np.nditer([x, None, None], flags, buffersize=_PIECE // x.itemsize) as pieces:
         for piece, value, slope in pieces:
             near = piece.clip(-FAR, FAR)
-            gate, bell = _cdf_and_bell(near, 7)  # as exact as PyTorch's
+            gate, bell = _cdf_and_bell(near)
             np.multiply(piece.clip(-FAR, np.inf, out=value), gate, out=value)
             bell *= near
             bell *= _PEAK
@@ -86,7 +86,7 @@ def normal_cdf(x: Array) -> Array:
     """Φ(x)"""
     if is_on_gpu(x):
         return evaluate(_CDF, x=x)
-    return _cdf_and_bell(x.reshape(-1).clip(-FAR, FAR), 9)[0].reshape(x.shape)
+    return _cdf_and_bell(x.reshape(-1).clip(-FAR, FAR))[0].reshape(x.shape)
 
 
 # NumPy has no Φ. Python's math.erfc is exact but takes one number at a time, so a polynomial is
@@ -95,18 +95,21 @@ def normal_cdf(x: Array) -> Array:
 
 
 @functools.cache
-def _coefficients(degree: int) -> list[float]:
+def _coefficients(itemsize: int) -> list[float]:
     """From the highest power down to the first. The fit ends where the tail underflows."""
-    x = (37 if degree > 9 else 12.5) * np.linspace(0, 1, 200) ** 3  # most points where it bends
+    end, degree = (37, 26) if itemsize == 8 else (12.5, 7)
+    x, powers = end * np.linspace(0, 1, 200) ** 3, np.arange(degree, 0, -1)  # dense where it bends
     curve = np.array([math.erfc(each / math.sqrt(2)) / 2 * math.exp(each**2 / 2) for each in x])
-    powers = np.arange(degree, 0, -1)
     terms = (2.75 / (x[:, None] + 2.75)) ** powers / curve[:, None]  # so that errors are relative
-    return (np.linalg.lstsq(terms, np.ones_like(x), rcond=1e-16)[0] * 2.75**powers).tolist()
+    fit = np.zeros(degree)
+    for _ in range(2):  # the second round fits what rounding left of the first
+        fit += np.linalg.lstsq(terms, 1 - terms @ fit, rcond=1e-16)[0]
+    return (fit * 2.75**powers).tolist()
 
 
-def _cdf_and_bell(x: Array, float32_degree: int) -> tuple[Array, Array]:
+def _cdf_and_bell(x: Array) -> tuple[Array, Array]:
     """Φ(x) and e^(-x²/2), for a vector. Most passes are in place, which takes half the time."""
-    highest, *others = _coefficients(22 if x.itemsize == 8 else float32_degree)
+    highest, *others = _coefficients(x.itemsize)
     t = abs(x)
     t += 2.75
     tail = highest * np.divide(1, t, out=t)
