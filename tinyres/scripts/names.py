@@ -37,14 +37,15 @@ INNER_PATHS = {
 def table() -> dict[Any, dict[str, Any]]:
     """For each of their modules, and for some of our classes: the names that it gains."""
     amp = {"autocast": contextlib.contextmanager(_in_float32), "GradScaler": GradScaler}
-    methods = _methods("true_divide=div swapdims=transpose moveaxis=movedim ravel=flatten")
+    methods = {"true_divide": Tensor.div, "swapdims": Tensor.transpose, "ravel": Tensor.flatten}
     losses = filter(re.compile(".*(loss|entropy|logits|kl_div)$").match, F.__all__)
     starts = filter(re.compile("constant|normal|uniform|orthog|xavier|kaiming").match, dir(nn.init))
     return {
         "torch": {
             "__version__": Version("2.13.0"),  # so that a file takes its branch for today
-            **{"save": save, "load": load, "concatenate": cat, **amp, **methods},
-            **_methods("spmm=mm relu_=relu_ sigmoid_=sigmoid_ tanh_=tanh_"),
+            **{"save": save, "load": load, **amp, **methods},
+            **{"concatenate": cat, "moveaxis": Tensor.movedim, "spmm": Tensor.mm},
+            **{"relu_": Tensor.relu_, "sigmoid_": Tensor.sigmoid_, "tanh_": Tensor.tanh_},
             **dict.fromkeys(("float16", "half", "bfloat16"), np.dtype("float16")),  # only to name
             "use_deterministic_algorithms": _nothing,  # all of ours are
         },
@@ -65,7 +66,7 @@ def table() -> dict[Any, dict[str, Any]]:
         "torch.optim.lr_scheduler": {"_LRScheduler": LRScheduler},
         "torch.optim.optimizer": {"required": object()},
         "torch.utils.tensorboard": {"SummaryWriter": Idle},
-        "torch.version": {"cuda": None},  # PyTorch was built for none
+        "torch.version": {"cuda": None},
         "safetensors.torch": {
             "save_file": lambda tensors, filename, metadata=None: files.save(tensors, filename),
             "load_file": lambda filename, device="cpu": files.load(filename, device),
@@ -75,7 +76,7 @@ def table() -> dict[Any, dict[str, Any]]:
         "torchvision.transforms": vision.TRANSFORMS,
         "torchvision.transforms.v2": vision.TRANSFORMS | vision.V2,
         "torchvision.utils": {"make_grid": vision.make_grid, "save_image": _nothing},
-        Tensor: methods | _methods("nelement=numel ndimension=dim clip_=clamp_"),
+        Tensor: methods | {"nelement": Tensor.numel, "ndimension": Tensor.dim},
         LRScheduler: {"step": partialmethod(_step_to, LRScheduler.step)},
         **{
             layer: {"__init__": _with_size_average(layer.__init__)}
@@ -83,10 +84,6 @@ def table() -> dict[Any, dict[str, Any]]:
             if isinstance(layer, type) and issubclass(layer, nn.losses.Loss)
         },
     }
-
-
-def _methods(pairs: str) -> dict[str, Any]:
-    return {old: getattr(Tensor, new) for old, new in re.findall(r"(\w+)=(\w+)", pairs)}
 
 
 def _nothing(*args: Any, **options: Any) -> None: ...
@@ -97,7 +94,7 @@ def _in_float32(*args: Any, **options: Any) -> Any:
 
 
 class Idle:
-    """Every method does nothing."""
+    """Every method does nothing. Nobody is to read the logs of a run that was only looked at."""
 
     __init__ = _nothing
 
@@ -120,8 +117,8 @@ class Version(str):
         numbers = ([*map(int, re.findall(r"\d+", str(each))), 0, 0][:3] for each in (self, other))
         return compare(*numbers)
 
-    __lt__, __le__ = (partialmethod(_is, operator.lt), partialmethod(_is, operator.le))
-    __gt__, __ge__ = (partialmethod(_is, operator.gt), partialmethod(_is, operator.ge))
+    __lt__, __le__ = partialmethod(_is, operator.lt), partialmethod(_is, operator.le)
+    __gt__, __ge__ = partialmethod(_is, operator.gt), partialmethod(_is, operator.ge)
 
 
 class _AnyTensor(type):
