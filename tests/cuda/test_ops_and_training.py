@@ -97,8 +97,8 @@ def test_initializers_give_the_same_weights(name, cuda):
             "lsuv_": (model, x),
             "sparse_": (model.head[-1].weight, 0.5),
         }
-        arguments |= dict.fromkeys(("fixup_", "rezero_", "zero_gamma_", "gpt2_"), (model,))
-        if name == "deepnorm_":
+        arguments |= dict.fromkeys(("fixup_", "rezero_", "zero_gamma_"), (model,))
+        if name in ("gpt2_", "deepnorm_"):
             model = nn.TransformerEncoderLayer(4, 2, 8).to(device, tinyres.float64)
             arguments[name] = (model,)
         getattr(nn.init, name)(*arguments.get(name, (kernel,)))
