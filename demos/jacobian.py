@@ -86,7 +86,6 @@ def conclude(nets: dict[str, Record], shares: list[float]) -> Claims:
         on_every_seed([bool(noisy)], evidence),
         yes=f"The gradient turns into noise, or shatters, only in {noisy}. {why}",
         no="The gradient does not turn into noise, or shatter, in any of these networks.",
-        try_next="Run it with --depth 10 and --depth 100, to see what each added layer costs.",
     )
 
     enough, count = int(np.searchsorted(np.cumsum(shares), 0.9)), len(shares) - 1
@@ -110,6 +109,7 @@ def explain(result: Record) -> Parts:
         pixels[name] = [dict(enumerate((pixel - np.min(pixel)) / np.ptp(pixel) + 1.2 * place))]
     headers = ["network", "directions kept", "cosine of two nearby gradients"]
     yield Table(f"{result['depth']} layers with Kaiming's weights, before training", headers, rows)
+    yield "A block with a skip computes x + F(x). F is its branch, and a small one is scaled down."
     yield "A direction is kept if it comes through at least 1% as strongly as the strongest."
     yield "Two gradients with a cosine of 1 point the same way. At 0 they are unrelated."
     title, limit = "How strongly each direction gets through", {"1% of the strongest": 0.01}
