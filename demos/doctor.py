@@ -11,7 +11,6 @@ torch. Your folder stays as it was.
 """
 
 import argparse
-import contextlib
 import math
 from collections.abc import Callable
 from dataclasses import asdict, replace
@@ -121,24 +120,18 @@ CASES: dict[str, list[tuple[str, dict[str, Any]]]] = {  # the sick network, and 
 
 def examine(args: argparse.Namespace, data: Data) -> Record:
     """Watch a person's file as it trains, and then look at the model as it started."""
-    result, seen = {"model": args.target, "data": own_model.OF_SCRIPT, "layers": []}, [0.0]
+    source, done = own_model.OF_SCRIPT, [0.0]
     with own_model.program_of(args.target, data, args.their_flags) as program:
         if own_model.is_script(args.target):
             run = own_model.watched(program, args.steps or own_model.STEPS)
         else:
             own = own_model.built(program, args.target, data)
-            run, result["data"] = (
-                own_model.trained(own, args.steps or own_model.FUNCTION_STEPS),
-                own.data,
-            )
-        with terminal.progress_bar("examining", lambda: seen[-1]):
-            found = run.report(lambda now: seen.append(now.done / now.total))
-        if args.plot or args.json:
-            with contextlib.suppress(ValueError), run.at_start() as (model, x, y, _, loss):
-                batch = diagnostics.sample_batch(x, y, 16, model=model)
-                result["layers"] = diagnostics.probe(model, *batch, loss)
-        found.notes.extend(program.notes)
-    return result | asdict(found) | {"stood_in": program.stood_in}
+            run, source = own_model.trained(own, args.steps or FUNCTION_STEPS), own.data
+        run.notes += program.notes
+        with terminal.progress_bar("examining", lambda: done[-1]):
+            found = run.report(lambda now: done.append(now.done / now.total))
+    about = {"model": args.target, "data": source, "stood_in": program.stood_in}
+    return about | asdict(found) | {"losses": run.losses}
 
 
 def told(finding: Record) -> str:
@@ -152,12 +145,11 @@ def explain_theirs(result: Record) -> Parts:
         yield Heading("No fault found.")
     stood_in = " It imports torch, and tinyres stood in for that." * result["stood_in"]
     yield f"\n{result['model']} ran on {result['data']}.{stood_in} {' '.join(result['notes'])}"
-    for kind in ("activation", "gradient"):
-        sizes = {row.layer: getattr(row, f"{kind}_rms") for row in result["layers"]}
-        yield Chart("At the first weights", "layer", f"size of the {kind}", {kind: [sizes]})
+    curve = dict(enumerate(result["losses"], 1))
+    yield Chart("The run that was watched", "step", "training loss", {"loss": [curve]})
 
 
-def explain(result: Record) -> Parts:
+def explain_cases(result: Record) -> Parts:
     cases, guess, rows = result["cases"], result["guess"], []
     found, cured = (sum(case[key] for case in cases) for key in ("found", "cured"))
     yield Heading(f"The doctor found {found} of {len(cases)} faults, and the fix cured {cured}.")
@@ -165,30 +157,30 @@ def explain(result: Record) -> Parts:
     for case in cases:
         yield Heading(f"{case['network']}.")
         yield told(first[0]) if (first := case["before"]["findings"]) else "No fault found."
-        ends = [case[when] for when in ("before", "after")]
-        losses = ["diverged" if end["diverged"] else end["loss"] for end in ends]
-        rows.append([case["planted"], losses[0], case["fix"], losses[1]])
-        curves = {
-            name: [dict(enumerate(end["losses"], 1))]
-            for name, end in zip(("sick", "fixed"), ends, strict=True)
-        }
+        ends = {"sick": case["before"], "fixed": case["after"]}
+        sick, fixed = ("diverged" if end["diverged"] else end["loss"] for end in ends.values())
+        rows.append([case["planted"], sick, case["fix"], fixed])
+        curves = {name: [dict(enumerate(end["losses"], 1))] for name, end in ends.items()}
         yield Chart(case["network"], "epoch", "training loss", curves, levels={"guessing": guess})
     title = f"Training loss in epoch {result['epochs']}, where guessing gives {guess:.2f}"
     yield Table(title, ["fault", "sick", "fixed with", "fixed"], rows, "lrlr")
     yield "\nTo examine your own script: tinyres doctor train.py"
 
 
+def explain(result: Record) -> Parts:
+    return explain_cases(result) if "cases" in result else explain_theirs(result)
+
+
 # The command line
 
+FUNCTION_STEPS = 40  # of the loop that trains a function's model
 MOST_SAMPLES = 1500  # of a larger data set, the walk-through trains on this many
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("target", nargs="?", metavar="FILE[:FUNCTION]", help="your script, notebook or model")
-    help = (
-        f"updates to watch (default {own_model.STEPS}; of a function, {own_model.FUNCTION_STEPS})"
-    )
+    help = f"updates to watch (default {own_model.STEPS}; of a function, {FUNCTION_STEPS})"
     add("--steps", type=options.integer(), metavar="N", help=help)
     help = f"which to walk through (default all): {', '.join(CASES)}"
     add("--cases", nargs="+", choices=CASES, default=list(CASES), metavar="CODE", help=help)
@@ -206,21 +198,13 @@ def run(args: argparse.Namespace) -> Record:
     options.check_memory(6 * WIDTH * math.prod(data.shape), "use smaller images")
     x, y = diagnostics.sample_batch(data.x_train, data.y_train, MOST_SAMPLES)
     data = Data(data.name, x, y, x[:2], y[:2], data.classes)  # only the training loss is reported
-    jobs = [
-        partial(treat, code, data, args.epochs, args.seed) for code in dict.fromkeys(args.cases)
-    ]
-    cases = parallel.run(jobs, "examining and training")
-    return {
-        "data": data.name,
-        "epochs": args.epochs,
-        "guess": math.log(data.classes),
-        "cases": cases,
-    }
+    codes = dict.fromkeys(args.cases)
+    jobs = [partial(treat, code, data, args.epochs, args.seed) for code in codes]
+    about = {"data": data.name, "epochs": args.epochs, "guess": math.log(data.classes)}
+    return about | {"cases": parallel.run(jobs, "examining and training")}
 
 
-show, plot = report.of(
-    __doc__, lambda result: (explain if "cases" in result else explain_theirs)(result)
-)
+show, plot = report.of(__doc__, explain)
 
 if __name__ == "__main__":
     cli.run_this_file()

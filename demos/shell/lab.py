@@ -165,6 +165,6 @@ def _examine(name: str, source: Source, recipe: Recipe, data: Data, args: Namesp
 def _opened(source: Source, steps: int, data: Data, args: Namespace) -> AbstractContextManager:
     if isinstance(source, str):
         keep = flow_training.moments(steps)
-        return own_model.opened(source, data, args.their_flags, steps, keep, args.batch)
+        return own_model.opened(source, data, args.their_flags, steps, keep)
     x, y = data.x_train, data.y_train
     return nullcontext(own_model.OwnModel(source(), x, y, None, F.cross_entropy, None, args.data))

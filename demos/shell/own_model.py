@@ -20,12 +20,13 @@ from tinyres import Tensor, diagnostics, nn, optim
 from tinyres.diagnostics import Run, first_tensor
 from tinyres.diagnostics.doctor import Case
 from tinyres.nn import functional as F
-from tinyres.utils.data import DataLoader, Dataset
+from tinyres.utils.data import DataLoader, Dataset, IterableDataset
 
 from . import machine, options, terminal
 from .training import Data
 
-STEPS, FUNCTION_STEPS = 300, 40  # updates that are watched
+STEPS = 300  # updates of a script that are watched
+BATCH = 64
 SAMPLES = 512  # read from their DataLoader, or made up for a model of tokens
 TOKENS = 8  # in each made-up sequence
 TARGETS = ("y", "target", "targets", "label", "labels")  # as keys of a dict
@@ -43,7 +44,7 @@ class OwnModel(NamedTuple):
     program: Any
     data: str  # where x and y come from
     run: Run | None = None  # of a script
-    batch_size: int = 64
+    batch_size: int = BATCH
 
 
 def is_script(target: str) -> bool:
@@ -54,12 +55,7 @@ def is_script(target: str) -> bool:
 
 @contextlib.contextmanager
 def opened(
-    target: str,
-    data: Data,
-    flags: Sequence[str] = (),
-    steps: int = STEPS,
-    keep: Any = (),
-    batch: int = 16,
+    target: str, data: Data, flags: Sequence[str] = (), steps: int = STEPS, keep: Any = ()
 ) -> Iterator[OwnModel]:
     """Use the model inside this block, and print after it: here stdout goes to stderr.
 
@@ -67,7 +63,7 @@ def opened(
     """
     with program_of(target, data, flags) as program:
         if not is_script(target):
-            yield built(program, target, data, batch)
+            yield built(program, target, data)
             return
         run = watched(program, steps, keep)
         with run.at_start() as setup:
@@ -115,41 +111,29 @@ def trained(own: OwnModel, steps: int, keep: Container[int] = (), optimizer: Any
     return run
 
 
-def built(program: Any, target: str, data: Data, size: int = 16) -> OwnModel:
+def built(program: Any, target: str, data: Data) -> OwnModel:
     """A model that brings no batch gets `data`. Either way it goes to the device of `data`."""
     program.run()
     if not callable(build := getattr(program.module, name := target.rpartition(":")[2], None)):
         raise ValueError(f"{program.path.name} has no function {name}")
-    model, batch, loss, optimizer = _sort_out(
-        build if isinstance(build, nn.Module) else build(), name
-    )
+    result = build if isinstance(build, nn.Module) else build()
+    model, batch, loss, optimizer = _sort_out(result, name)
     model.to(data.x_train.device)
-    if batch:
-        source, (x, y) = "its own batch", _inputs_and_targets(batch)
-    else:
-        source, x, y = _fitting_data(model, data, program, own_loss=loss is not None)
+    source, x, y = _given(batch) if batch else _fitting_data(model, data, program, bool(loss))
     x, y = diagnostics.on_device(model, x), diagnostics.on_device(model, y)
-    _check_memory(model, x := _with_targets(model, x, y, loss), size)
-    own_size = getattr(batch[0], "batch_size", None) if batch else None
-    return OwnModel(model, x, y, optimizer, _of_all(loss), program, source, None, own_size or 64)
+    x, loss = _with_targets(model, x, y, loss), _of_all(loss)
+    size = getattr(batch[0] if batch else None, "batch_size", None) or BATCH
+    _check_memory(model, x, y, loss, size)
+    return OwnModel(model, x, y, optimizer, loss, program, source, None, size)
 
 
-def _check_memory(model: nn.Module, x: Any, size: int) -> None:
-    """Count what the layers give for two samples. Each value is kept, with its gradient."""
-    few, sizes = diagnostics.sample_batch(x, None, 2)[0], []
-    with (
-        contextlib.suppress(Exception),
-        diagnostics.untouched(model),
-        contextlib.ExitStack() as hooks,
-    ):
-        for layer in (each for each in model.eval().modules() if not list(each.children())):
-            hook = layer.register_forward_hook(
-                lambda *call: sizes.append(first_tensor(call[2]).numel())
-            )
-            hooks.enter_context(hook)
-        diagnostics.call_model(model, few)
-    share = min(size, diagnostics.batch_size(x)) / diagnostics.batch_size(few)
-    options.check_memory(3 * sum(sizes) * share, "use a smaller batch, or smaller inputs")
+def _check_memory(model: nn.Module, x: Any, y: Any, loss: Any, size: int) -> None:
+    """Count what the layers give for two samples. It is kept some times over, with its gradient."""
+    few, values = diagnostics.sample_batch(x, y, 2), 0
+    with contextlib.suppress(Exception):  # what is wrong with the model is for others to say
+        values = sum(layer.values for layer in diagnostics.probe(model, *few, loss))
+    share = min(size, diagnostics.batch_size(x)) / diagnostics.batch_size(few[0])
+    options.check_memory(4 * values * share, "use a smaller batch, or smaller inputs")
 
 
 def _with_targets(model: nn.Module, x: Any, y: Any, loss: Any) -> Any:
@@ -199,42 +183,24 @@ def _sort_out(result: Any, function: str) -> tuple[nn.Module, list[Any], Any, An
     optimizers = [part for part in parts if isinstance(part, optim.Optimizer)]
     losses = [part for part in parts if callable(part)]
     schedules = [part for part in parts if hasattr(part, "optimizer")]
-    if (
-        len(losses) > 1
-        or len(optimizers) > 1
-        or len(batch + optimizers + losses + schedules) < len(parts)
-    ):
-        raise ValueError(
-            f"{function} may return a model, a batch, a loss and an optimizer, not {got}"
-        )
+    is_known = len(batch + optimizers + losses + schedules) == len(parts)
+    if len(losses) > 1 or len(optimizers) > 1 or not is_known:
+        raise ValueError(f"{function} may return a model, batch, loss and optimizer, not {got}")
     return model, batch, next(iter(losses), None), next(iter(optimizers), None)
 
 
-def _inputs_and_targets(batch: list[Any]) -> tuple[Any, Any]:
+def _given(batch: list[Any]) -> tuple[str, Any, Any]:
     """The last part is the targets, and all before it are inputs."""
-    first = DataLoader(batch[0], SAMPLES, True) if isinstance(batch[0], Dataset) else batch[0]
-    if isinstance(first, DataLoader):
-        batches = list(itertools.islice(first, -(-SAMPLES // (first.batch_size or SAMPLES))))
-        if not batches:
-            raise ValueError("the DataLoader gives no batch")
-        batch = [_joined(batches)]
-    if len(batch) == 1 and isinstance(batch[0], tuple | list):
-        batch = list(batch[0])
-    if len(batch) == 1:
-        keys = [key for key in TARGETS if isinstance(batch[0], Mapping) and key in batch[0]]
-        return batch[0], batch[0][keys[0]] if keys else None
-    return batch[0] if len(batch) == 2 else tuple(batch[:-1]), batch[-1]
-
-
-def _joined(batches: list[Any]) -> Any:
-    """Several (x, y) as one. Batches of any other kind, or padded to unlike lengths, stay apart."""
-    if not all(isinstance(batch, tuple | list) for batch in batches):
-        return batches[0]
-    columns = list(zip(*batches, strict=True))
-    for column in columns:
-        if not all(isinstance(x, Tensor) and x.shape[1:] == column[0].shape[1:] for x in column):
-            return batches[0]
-    return [tinyres.cat(column) for column in columns]
+    if isinstance(first := batch[0], DataLoader | Dataset):
+        own = first if isinstance(first, DataLoader) else DataLoader(first)
+        is_shuffled = not isinstance(own.dataset, IterableDataset)
+        loader = DataLoader(own.dataset, SAMPLES, is_shuffled, collate_fn=own.collate_fn)
+        if not (batch := list(itertools.islice(loader, 1))):
+            raise ValueError("the data set gives no batch")
+    *x, y = batch[0] if len(batch) == 1 and isinstance(batch[0], tuple | list) else batch
+    if not x:
+        x, y = [y], next((y[key] for key in TARGETS if isinstance(y, Mapping) and key in y), None)
+    return "its own batch", x[0] if len(x) == 1 else tuple(x), y
 
 
 def _fitting_data(
@@ -255,10 +221,7 @@ def _fitting_data(
             return data.name, x, data.y_train
         failures.append(f"on {x[:4].shape}, its output has shape {shape}, not {(4, data.classes)}")
     if tables := [module for module in model.modules() if isinstance(module, nn.Embedding)]:
-        try:
-            return _made_up_tokens(model, len(tables[0].weight), data.x_train.device)
-        except Exception as error:
-            failures = [f"on {TOKENS} token ids, {program.describe(error)}"]
+        return _made_up_tokens(model, len(tables[0].weight), data.x_train.device)
     raise ValueError(
         f"the model fails on {data.name}, so return it with a batch, as (model, x, y), or choose "
         f"other --data, such as mnist or cifar10: {'; '.join(failures)}"
@@ -267,17 +230,11 @@ def _fitting_data(
 
 def _made_up_tokens(model: nn.Module, words: int, device: Any) -> tuple[str, Tensor, Tensor]:
     """A random walk over a few words. Each word has two successors, so there is much to learn."""
-    moves = tinyres.randint(1, 3, (TOKENS, SAMPLES))
-    walk = [tinyres.randint(words, (SAMPLES,))]
-    for move in moves:
-        walk.append(walk[-1] + move)
-    text = tinyres.tensor(tinyres.stack(walk, 1).numpy() % min(words, 32)).to(device)
-    x = text[:, :-1]
-    shape = _output_shape(model, x[:4])
-    if len(shape) == 2:
-        labels = tinyres.tensor(x[:, 0].cpu().numpy() % max(2, shape[1]))
-        return "made-up tokens, to be classified", x, labels
-    return "made-up tokens, to predict the next", x, text[:, 1:]
+    moves = tinyres.randint(1, 3, (SAMPLES, TOKENS + 1))
+    text = ((tinyres.randint(words, (SAMPLES, 1)) + moves.cumsum(1)) % min(words, 32)).to(device)
+    if len(shape := _output_shape(model, text[:4, :-1])) == 2:
+        return "made-up tokens, to be classified", text[:, :-1], text[:, 0] % max(2, shape[1])
+    return "made-up tokens, to predict the next", text[:, :-1], text[:, 1:]
 
 
 def _output_shape(model: nn.Module, x: Tensor) -> tuple[int, ...]:

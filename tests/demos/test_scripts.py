@@ -8,6 +8,7 @@ import textwrap
 import pytest
 
 import tinyres
+from tinyres import scripts
 from tinyres.data import download
 from tinyres.demos.shell import machine, own_model, training
 
@@ -122,6 +123,33 @@ def test_a_model_that_cannot_fit_is_refused_early(script, monkeypatch, model, me
     file, data = script(f"from torch import nn\nnet = {model}"), training.load("digits", "cpu")
     with pytest.raises(ValueError, match=message), own_model.opened(f"{file}:net", data):
         pass
+
+
+@pytest.mark.parametrize("demo", ["doctor", "flow"])
+def test_a_script_prints_the_numbers_that_it_would_without_us(command, script, demo):
+    file = script("""\
+        import random, torch
+        from torch import nn
+        torch.manual_seed(0), random.seed(0)
+        model, calls = nn.Sequential(nn.Linear(4, 8), nn.Tanh(), nn.Linear(8, 2)), []
+        model[1].register_forward_hook(lambda *call: calls.append(1) or call[2] * random.random())
+        optimizer = torch.optim.SGD(model.parameters(), 0.1)
+        for x in torch.randn(24, 16, 4):
+            optimizer.zero_grad()
+            (loss := nn.functional.cross_entropy(model(x), (x[:, 0] > 0).long())).backward()
+            optimizer.step()
+        print(result := (len(calls), loss.item()))
+    """)
+    with scripts.opened(file) as program:
+        program.run()
+    assert str(program.module.result) in command(demo, file)[2].splitlines()[1:]
+
+
+def test_a_loop_that_swallows_everything_ends_with_its_report(command, script):
+    body = textwrap.indent(LOOP.partition("\n")[2], "    ")
+    file = script(f"{MODEL}while True:\n    try:\n{body}    except:\n        continue\n")
+    status, out, _ = command("doctor", file, "--steps", 5)
+    assert status == 0 and "stale-gradients" in out
 
 
 def test_layers_in_a_plain_list_get_a_finding_and_the_guard_comes_back(script, demo_json):

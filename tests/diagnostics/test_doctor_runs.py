@@ -35,18 +35,23 @@ def test_the_manual_has_every_code_and_checks_explain_only_those():
     assert all(known.issuperset(check.explains) for check in CHECKS)
 
 
-@pytest.mark.parametrize("optimizer", [None, pytest.param(kit.sgd, marks=long)])
-def test_a_deep_plain_net_collapses_and_is_told_to_use_skips(optimizer):
-    model = models.MLP(64, 10, 100, 64)
-    (finding,) = diagnose(model, X, Y, optimizer and optimizer(model)).findings
-    assert finding.code == "collapsed-inputs" and "skips" in finding.fix
+@long
+@pytest.mark.parametrize("optimizer", [None, kit.sgd])
+@pytest.mark.parametrize("depth, expected", [(30, []), (100, ["collapsed-inputs"])])
+def test_collapse_is_a_finding_only_if_learning_is_slow(optimizer, depth, expected):
+    model = models.MLP(64, 10, depth, 64)
+    findings = diagnose(model, *kit.digits(), optimizer and optimizer(model)).findings
+    assert [finding.code for finding in findings if "skip" in finding.fix] == expected
+    assert len(findings) == len(expected)
 
 
 @long
 def test_collapse_is_only_a_note_if_a_short_run_gets_over_it():
     model = kit.mlp(*[64] * 24, 10, between=lambda: [nn.LayerNorm(64), nn.ReLU()])
     report = diagnose(model, X[:16], Y[:16])
-    assert report.findings == [] and "cosine" in report.notes[-1]
+    assert report.findings == [] and re.search(
+        "Watch out for slow learning.*cosine", " ".join(report.notes)
+    )
 
 
 @long
@@ -57,7 +62,7 @@ def test_skips_cure_collapse():
 def test_a_gradient_that_drifts_is_a_note_and_if_training_stalls_a_finding(monkeypatch):
     model = models.MLP(64, 10, 22, 32, norm="batch")
     report = diagnose(model, X, Y, train=False)
-    assert report.findings == [] and "BatchNorm" in report.notes[-1]
+    assert report.findings == [] and "BatchNorm" in " ".join(report.notes)
     monkeypatch.setattr(training, "_makes_headway", lambda *_: False)
     assert codes(model, X, Y) == ["exploding-gradients"]
 

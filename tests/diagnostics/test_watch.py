@@ -1,4 +1,5 @@
 import inspect
+import random
 
 import numpy as np
 import pytest
@@ -82,6 +83,63 @@ def test_watching_changes_no_number():
     run.report()
     assert run.updates == 6 and run.has_ended
     assert all(map(tinyres.equal, plain.state_dict().values(), model.state_dict().values()))
+
+
+class Restless(nn.Module):
+    """It draws from every kind of generator, and keeps every kind of state."""
+
+    def __init__(self):
+        super().__init__()
+        self.layers, self.calls, self.sizes, self.mean = mlp(), 0, [], tinyres.zeros(64)
+        self.own = [random.Random(0), np.random.default_rng(0), np.random.RandomState(0)]
+
+    def forward(self, x):
+        self.calls += 1
+        self.sizes.append(len(x))
+        self.mean += x.detach().mean(0) / 10
+        noise = sum(each.random() for each in (*self.own, random, np.random))
+        return self.layers((x - self.mean) * noise / (self.calls + len(self.sizes)))
+
+
+def test_watching_runs_none_of_their_code():
+    def trained():
+        tinyres.manual_seed(0), random.seed(0), np.random.seed(0)
+        model, fired = Restless(), []
+        model.layers.register_forward_hook(lambda *_: fired.append("forward"))
+        model.layers[0].weight.register_hook(lambda _: fired.append("backward"))
+        train(model)
+        return model.layers[0].weight.tolist(), fired, random.random(), np.random.rand()
+
+    plain = trained()
+    with diagnostics.watch(keep={1, 3}):
+        assert trained() == plain
+
+
+def test_the_report_leaves_the_models_state_and_the_shared_generators_alone():
+    model = Restless()
+    model.generator = model.own[1]
+
+    def state():
+        generators = random.getstate(), np.random.get_state()[1].tolist(), np.random.get_state()[2]
+        own = model.own[0].getstate(), model.generator.bit_generator.state
+        return model.calls, [*model.sizes], model.mean.tolist(), generators, own
+
+    run = watched(train, model)
+    before = state()
+    run.report()
+    assert state() == before
+
+
+def test_again_gives_the_weights_of_the_kept_updates():
+    model, seen = mlp(), []
+    with diagnostics.watch(keep={2, 5}) as run:
+        optimizer = optim.SGD(model.parameters(), 0.1)
+        for x, y in batches(5):
+            step(optimizer, F.cross_entropy(model(x), y))
+            seen.append(model[0].weight.tolist())
+    with run.at_start():
+        again = [model[0].weight.tolist() for _ in run.again()]
+    assert [a == b for a, b in zip(again, seen, strict=True)] == [True, True, False, True, True]
 
 
 def test_it_stops_a_loop_that_catches_its_errors():

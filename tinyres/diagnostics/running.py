@@ -1,6 +1,7 @@
 """Run someone's model, whatever it takes and returns, without leaving a trace."""
 
 import copy
+import functools
 import random
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -39,12 +40,14 @@ def untouched(model: nn.Module) -> Iterator[None]:
     saved = [(module, dict(vars(module))) for module in model.modules()]
     python_state, numpy_state = random.getstate(), np.random.get_state()
     generators = Generator | random.Random | np.random.Generator | np.random.RandomState
-    stand_ins: dict[int, Any] = {}  # by id, so that what two modules share stays shared
+    stand_in = functools.cache(_stand_in)  # what two modules share stays shared
     try:
         for module, attributes in saved:
             for name, value in attributes.items():
-                if isinstance(value, (Tensor, list, generators)):
-                    vars(module)[name] = stand_ins.setdefault(id(value), _stand_in(value))
+                if isinstance(value, (Tensor, generators)):
+                    vars(module)[name] = stand_in(value)
+                elif type(value) is list:
+                    vars(module)[name] = map_tensors(value, stand_in, generators)
         with fork_rng(), enable_grad(), np.errstate(all="ignore"):
             yield
     finally:
@@ -58,12 +61,11 @@ def untouched(model: nn.Module) -> Iterator[None]:
 def _stand_in(value: Any) -> Any:
     """A copy of what a forward pass may change in place. A weight in training stays itself."""
     if isinstance(value, nn.Parameter):
-        return (
-            value if value.requires_grad or not value.is_floating_point() else nn.Parameter(value)
-        )
+        is_frozen = value.is_floating_point() and not value.requires_grad
+        return nn.Parameter(value) if is_frozen else value
     if isinstance(value, Tensor):
         return value if value.requires_grad else value.clone()
-    return copy.copy(value) if isinstance(value, list) else copy.deepcopy(value)
+    return copy.deepcopy(value)
 
 
 @contextmanager
@@ -83,13 +85,16 @@ def spare_weights(parameters: Iterable[Tensor]) -> Iterator[None]:
 
 
 @contextmanager
-def observe_ops(observer: Callable[..., None]) -> Iterator[None]:
-    """Call observer(op, output, inputs, settings) after every op on this thread."""
-    previous, mode.observer = mode.observer, observer
+def observe_ops(observer: Any, watcher: Any = None) -> Iterator[None]:
+    """Call observer(op, output, inputs, settings) after every op on this thread.
+
+    A watcher is handed each module call, backward pass and optimizer step to make.
+    """
+    saved, mode.observer, mode.watcher = (mode.observer, mode.watcher), observer, watcher
     try:
         yield
     finally:
-        mode.observer = previous
+        mode.observer, mode.watcher = saved
 
 
 def map_tensors(data: Any, change: Callable[[Any], Any], kind: Any = Tensor) -> Any:

@@ -110,9 +110,8 @@ class Case:
         return self.take((arange(len(self)) - 1) % len(self))
 
     def with_inputs(self, change: Callable[[Tensor], Tensor]) -> "Case":
-        return replace(
-            self, x=map_tensors(self.x, lambda x: x if self._is_target(x) else change(x))
-        )
+        x = map_tensors(self.x, lambda x: x if self._is_target(x) else change(x))
+        return replace(self, x=x)
 
     def with_targets(self, y: Any) -> "Case":
         return replace(self, x=map_tensors(self.x, lambda x: y if self._is_target(x) else x), y=y)

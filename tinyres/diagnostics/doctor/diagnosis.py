@@ -55,7 +55,7 @@ CHECKS = [  # causes before their consequences
     Check("unscaled-input", sizes.unscaled_input, UNITS, fresh=True),
     Check("symmetric-weights", sizes.symmetric_weights, {"branch-too-strong", *SIZES}),
     Check("branch-too-strong", sizes.strong_branches, SIZES, fresh=True),
-    Check("init-mismatch", sizes.large_weights, UNITS, fresh=True),
+    Check("init-mismatch", sizes.wrong_size, {"blocked-skip", *UNITS}, fresh=True),
     Check("saturated-units", sizes.saturated_units, SIZES, fresh=True),
     Check("saturated-units", sizes.saturated_attention, SIZES, fresh=True),
     Check("dead-units", sizes.dead_units, SIZES),
@@ -147,10 +147,9 @@ def examine(
                 causes = dict.fromkeys([*explains, "non-finite"], code) | causes
         if unfinished and not found:
             exam.notes.append(f"It is too large for more trials, so {unfinished} is not ruled out.")
-        if not (found or exam.flow.healthy is not False or exam.trials.has_learned):
-            exam.notes.append(
-                f"Watch out for slow learning. {exam.flow.conclusion} {exam.flow.why}"
-            )
+        if not (found or (flow := exam.flow).healthy or exam.trials.has_learned) and flow.layers:
+            exam.notes += ["Watch out for slow learning.", flow.conclusion, flow.why]
+            exam.notes += [flow.advice] * (flow.remedy != "initializer")  # that has to be tried
     tell(Progress("done", len(checks), len(checks), list(found.values())))
     return Report(list(found.values()), exam.notes, bool(unfinished) and not found)
 

@@ -7,10 +7,10 @@ from typing import Any
 from ... import autograd, nn
 from ...core.tensor import Tensor
 from ...ops.combine import cat
-from ..running import loss_of, tensors_in, untouched
+from ..running import loss_of, observe_ops, tensors_in, untouched
 from .case import FEW, Case
 from .report import Fault
-from .tape import Call, Tape, Value, numbers, showing_to
+from .tape import Call, Tape, Value, numbers
 
 OVERFLOW = "The numbers have grown too large for their type."
 SCALE_DOWN = "Make its inputs smaller. In place of exp and then log, use log_softmax."
@@ -58,7 +58,7 @@ def trace(case: Case) -> Fault:
     """Run the case on a tape, as `watch` runs a script, and find its first inf or NaN."""
     with untouched(case.model):
         tape, weights = Tape(), [p for p in case.model.parameters() if p.requires_grad]
-        with showing_to(tape.call, tape.note_op):
+        with observe_ops(tape.note_op, tape.call):
             loss = loss_of(case.loss, case.forward(), case.y)
         has_graph = weights and loss.requires_grad
         grads = autograd.grad(loss, weights, materialize_grads=True) if has_graph else ()
@@ -125,9 +125,7 @@ def _breaks(call: Call, change: Callable[[Tensor], Tensor] | None = None) -> boo
     """Whether the op has a slope that is not finite or, on changed inputs, even a value."""
     inputs = [numbers(x).detach().requires_grad_(x.requires_grad) for x in call.arguments]
     changed = [change(x) if change and x.is_floating_point() else x for x in inputs]
-    output, wanted = (
-        call.function.run(changed, call.settings),
-        [x for x in inputs if x.requires_grad],
-    )
+    output = call.function.run(changed, call.settings)
+    wanted = [x for x in inputs if x.requires_grad]
     slopes = autograd.grad(output.sum(), wanted, materialize_grads=True) if wanted else ()
     return not all(map(is_finite, [*slopes, *([output] if change else [])]))

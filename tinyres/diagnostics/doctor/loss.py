@@ -156,8 +156,7 @@ def first_loss(exam: Exam) -> Fault:
     if any(step.parameter == last.parameter and step is not last for step in run.layers):
         fix = f"{last.parameter} is also the output layer, so start it small: normal_(std=0.02)."
     elif reads_large_values:
-        found = cure(exam, "large")
-        fix = found.words if found else "Put an nn.LayerNorm in front of the last layer."
+        fix = str(cure(exam, "large") or "Put an nn.LayerNorm in front of the last layer.")
     return last.layer, evidence, cause, fix
 
 
@@ -192,10 +191,8 @@ def _aim(case: Case) -> Array:
     for axis in (len(shape) - 1, 1) if y.dtype.kind in "iu" and len(shape) > 1 else ():
         if y.size * shape[axis] == case.output.size and y.max() < shape[axis]:
             labels = y.reshape(shape[:axis] + shape[axis + 1 :])
-            is_label = case.y.xp.moveaxis(
-                labels[..., None] == case.y.xp.arange(shape[axis]), -1, axis
-            )
-            return is_label * 1.0
+            one_hot = labels[..., None] == case.y.xp.arange(shape[axis])
+            return case.y.xp.moveaxis(one_hot, -1, axis) * 1.0
     return None
 
 

@@ -72,9 +72,7 @@ def cut_off(exam: Exam) -> Fault:
         if grad is not None and (cut is None or grad.array.any()):
             continue
         cause = "A value leaves the graph by .data, .item() or .numpy(), so backward stops there."
-        fix = (
-            "Remove that, and use only operations on tensors. To freeze, use requires_grad_(False)."
-        )
+        fix = "Remove that, and compute with tensors all the way to the loss."
         if cut and (cut.op.kind == "step" or not cut.output.is_floating_point()):
             cause = f"The '{cut.op}' in {exam.called(cut.module)} has a slope of 0 everywhere."
             fix = "Pass on the scores themselves, not a choice or a rounding made from them."

@@ -1,11 +1,11 @@
 """What the doctor returns: plain data that prints well."""
 
+import html
 import textwrap
 from dataclasses import dataclass, field
 
-from ..display import html_table
-
 Fault = tuple[str, str, str, str] | None  # what a check returns: a Finding's fields after the code
+PLACES = "input", "output", "target", "loss", "optimizer", "model"
 
 
 @dataclass(frozen=True)
@@ -21,9 +21,7 @@ class Finding:
 
     @property
     def title(self) -> str:
-        article = "the " * (
-            self.layer in ("input", "output", "target", "loss", "optimizer", "model")
-        )
+        article = "the " * (self.layer in PLACES)
         return f"{self.code}, in {article}{self.place or self.layer}"
 
     def __str__(self) -> str:
@@ -31,7 +29,7 @@ class Finding:
         return "\n".join([_wrap(self.title), *(_wrap(text, "  ") for text in texts)])
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Report:
     """The findings, root causes first, and notes on what was and was not examined."""
 
@@ -39,15 +37,13 @@ class Report:
     notes: list[str] = field(default_factory=list)
     cut_short: bool = False  # the trial runs used up their work before they had an answer
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         parts = [str(finding) for finding in self.findings] or ["No fault found."]
         return "\n\n".join([*parts, _wrap(" ".join(self.notes))]).rstrip()
 
     def _repr_html_(self) -> str:
-        """What a notebook shows."""
-        notes = " ".join(["No fault found."] * (not self.findings) + self.notes)
-        rows = [(each.title, each.cause, each.evidence, each.fix) for each in self.findings]
-        return html_table(["fault", "cause", "evidence", "fix"] * bool(rows), rows, notes)
+        """What a notebook shows. It takes no a$b$ in a <pre> for a formula."""
+        return f"<pre>{html.escape(str(self))}</pre>"
 
 
 @dataclass(frozen=True)

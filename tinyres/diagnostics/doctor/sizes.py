@@ -16,7 +16,7 @@ from ..units import FLAT_SLOPE
 from .case import norm
 from .exam import Exam
 from .report import Fault, count
-from .weights import UNCURED, applies_matrix, cure
+from .weights import RESET, UNCURED, applies_matrix, cure, norm_scales
 
 LARGEST_INPUT = 10.0  # RMS. The first layer's curvature is its square: 100 times the usual
 SMALLEST_INPUT_RANGE = 0.05  # as a share of the inputs' RMS, or of 1 if that is more
@@ -75,16 +75,21 @@ def symmetric_weights(exam: Exam) -> Fault:
         return None
     cause = "Units that start with equal weights get equal gradients, so they stay equal."
     evidence = f"That is so in {exam.called(*(step.layer for step in guilty))}."
-    found = cure(exam, "large", guilty)
-    fix = found.words if found else "Draw those weights with nn.init.kaiming_normal_(weight)."
-    return guilty[0].layer, evidence, cause, fix
+    fix = cure(exam, "large", [step.parameter for step in guilty]) or "Draw them at random."
+    return guilty[0].layer, evidence, cause, str(fix)
 
 
-def large_weights(exam: Exam) -> Fault:
+def wrong_size(exam: Exam) -> Fault:
     """With no norm or squashing function to reset it, each layer's excess gain multiplies.
 
-    Criterion: over plain layers of the trunk, the signal outgrows what the judge allows.
+    Criterion: over plain layers of the trunk, the signal outgrows what the judge allows. Or the
+    norms do reset it, but all to a size far from 1. Some may start at 0 on purpose, as a branch's.
     """
+    if (scales := norm_scales(exam)) and all(scales.values()):
+        name = next(iter(scales))
+        cause = "The scales of the norms start far from 1, so the signal has the wrong size."
+        evidence = f"Those of the first norm are {exam.trained[name].abs().mean():.2g} on average."
+        return name.removesuffix(".weight"), evidence, cause, RESET.strip()
 
     def resets(step: Step) -> bool:
         return step.op.kind == "norm" or all(map(math.isfinite, step.op.range))
@@ -112,7 +117,7 @@ def small_weights(exam: Exam) -> Fault:
 def _with_cure(exam: Exam, too: str, fault: tuple[str, str, str, str]) -> Fault:
     """If other weights cure a copy, then those that had to change are to blame."""
     found = cure(exam, too)
-    return (found.place, fault[1], fault[2], found.words) if found else fault
+    return (found.place, fault[1], fault[2], str(found)) if found else fault
 
 
 # The units
@@ -209,7 +214,8 @@ def strong_branches(exam: Exam) -> Fault:
     cause = "The residual branches are too strong, so every block enlarges the signal."
     evidence = f"Over {len(sums)} blocks, its size grows from {start:.3g} to {end:.3g}."
     scale = len(run.sums) ** -0.5 / max(ratio, 1)
-    return sums[0].layer, evidence, cause, f"Scale every branch down: x + {scale:.1g} * f(x)."
+    fault = sums[0].layer, evidence, cause, f"Scale every branch down: x + {scale:.1g} * f(x)."
+    return _with_cure(exam, "large", fault) if exam.recurrences else fault
 
 
 def weak_branches(exam: Exam) -> Fault:
@@ -313,33 +319,25 @@ def vanishing(exam: Exam) -> Fault:
 def exploding(exam: Exam) -> Fault:
     """No one learning rate suits layers whose gradients differ by decades.
 
-    Through time, it counts if from a layer's last run to its first it outgrows their number.
+    In a loop, it counts if from a layer's last run to its first it outgrows their number.
     """
-    for runs in exam.recurrences.values():
+    loops, flow = exam.recurrences.values(), exam.flow
+    growth = flow.worst.change if flow.verdict == "explodes" and flow.worst else 0.0
+    for runs in (runs for runs in loops if runs[-1] in exam.run.trunk):
         first, last = (exam.run.gradient_rms(step.output) for step in (runs[0], runs[-1]))
-        if first > max(HOLDS_WITHIN, 10 * len(runs)) * last > 0 and runs[-1] in exam.run.trunk:
-            evidence = (
-                f"Over {len(runs)} steps of time, it grows to {first / last:.3g} times its size."
-            )
-            return _in_a_loop(exam, runs[0].layer, evidence)
-    return drifting_up(exam) if exam.flow.verdict == "explodes" else None
-
-
-def _in_a_loop(exam: Exam, place: str, evidence: str) -> Fault:
-    looped = exam.called(*(runs[0].layer for runs in exam.recurrences.values()))
-    cause = f"The gradient explodes in the loop of {looped}, which enlarges it at every turn."
+        growth = first / last if first > max(HOLDS_WITHIN, 10 * len(runs)) * last > 0 else growth
+    if not (growth and loops):
+        return drifting_up(exam) if growth else None
+    names = [runs[0].layer for runs in loops]
+    cause = f"The gradient explodes in the loop of {exam.called(*names)}."
+    evidence = f"Every turn enlarges it, until it has {growth:,.0f} times its size."
     fix = "Make the weights in that loop smaller, and use nn.utils.clip_grad_norm_."
-    return _with_cure(exam, "large", (place, evidence, cause, fix))
+    return _with_cure(exam, "large", (names[0], evidence, cause, fix))
 
 
 def drifting_up(exam: Exam) -> Fault:
     """Criterion: the judge finds the gradient unsound, even if it does not explode."""
-    fault = _worst_stretch(exam, "grows")
-    if fault and exam.recurrences and (worst := exam.flow.worst):
-        return _in_a_loop(
-            exam, fault[0], f"In all, it grows to {worst.change:,.0f} times its size."
-        )
-    return fault
+    return _worst_stretch(exam, "grows")
 
 
 def drifting_down(exam: Exam) -> Fault:

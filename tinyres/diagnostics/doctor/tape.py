@@ -9,7 +9,6 @@ import os
 import sys
 import weakref
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -17,7 +16,7 @@ from types import FrameType
 from typing import Any
 
 from ... import nn
-from ...core.modes import is_grad_enabled, mode
+from ...core.modes import is_grad_enabled
 from ...core.tensor import Tensor, constant
 from ..running import map_tensors, tensors_in
 
@@ -81,9 +80,8 @@ class Tape:
         """Make a call that the engine hands over, and note it if it is a module's."""
         if not (args and isinstance(module := args[0], nn.Module)):
             return run(*args, **options)
-        call = (
-            None if self.running else self._call(module, args[1:], map_tensors(options, self.find))
-        )
+        is_outermost = not self.running
+        call = is_outermost and self._call(module, args[1:], map_tensors(options, self.find))
         self.running.append(module)
         try:
             output = run(*args, **options)
@@ -110,9 +108,8 @@ class Tape:
             inside = self.find(tensor) if call.is_module else None
             if inside is tensor:  # the module only handed it on, and it may be a weight
                 continue
-            value = Value(
-                call, position, constant(tensor.array), tensor.requires_grad, since, inside
-            )
+            bare = constant(tensor.array)
+            value = Value(call, position, bare, tensor.requires_grad, since, inside)
             key, self.latest = id(tensor), value if value.requires_grad else self.latest
             self._made[key] = value, weakref.ref(tensor, lambda _, k=key: self._made.pop(k, None))  # type: ignore[misc]
 
@@ -134,16 +131,6 @@ def numbers(x: Any) -> Tensor:
 
 def parts(data: Any) -> list[Any]:
     return tensors_in(data, Tensor | Value)
-
-
-@contextmanager
-def showing_to(watcher: Any, observer: Any) -> Iterator[None]:
-    """Inside, the watcher makes every module call, and the observer sees every op."""
-    saved, mode.watcher, mode.observer = (mode.watcher, mode.observer), watcher, observer
-    try:
-        yield
-    finally:
-        mode.watcher, mode.observer = saved
 
 
 def their_line() -> str:

@@ -7,6 +7,7 @@ run. If that run was watched, it is the real one, so no finding here contradicts
 import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 
 from ...core.tensor import Tensor
 from ..running import spare_weights
@@ -56,7 +57,7 @@ def poor_start(exam: Exam) -> Fault:
     Criterion: some weights or norms start far from the usual, and the usual train clearly better.
     """
     trials, cure = exam.trials, weights.usual_start(exam)
-    if cure is None or not trials.is_in_doubt:
+    if not ((cure.matrices or cure.norms) and trials.is_in_doubt):
         return None
     with spare_weights(exam.case.model.parameters()):
         cure.apply()
@@ -64,8 +65,9 @@ def poor_start(exam: Exam) -> Fault:
     given = trials.given
     if not (0 < cured.loss < BETTER * given.loss and cured.gain > max(LEARNING, given.gain)):
         return None
+    cause = f"Some {'scales of the norms' if cure.norms else 'weights'} start at an unusual size."
     evidence = f"As it is, {given}. With the usual start, {cured._replace(start=given.start)}."
-    return cure.place, evidence, f"{cure.found} Training needs many steps to undo that.", cure.words
+    return cure.place, evidence, cause, str(cure)
 
 
 def deep_collapse(exam: Exam) -> Fault:
@@ -78,10 +80,8 @@ def deep_collapse(exam: Exam) -> Fault:
         return None
     if exam.case.optimizer and not (trials.is_in_doubt and STILL < trials.given.moved < 1):
         return None
-    end = (
-        None if trials.plan.is_whole else trials.long_run(trials.optimizer(), FITTING_STEPS, FREED)
-    )
-    return None if end and end.gain > FREED else fault
+    is_slow = trials.plan.is_whole or trials.long_run(FITTING_STEPS, FREED).gain < FREED
+    return fault if is_slow else None
 
 
 # The updates
@@ -97,14 +97,11 @@ def bad_update(exam: Exam) -> Fault:
         return None
     given = trials.given
     falls_short = plan.is_repeatable and (plan.is_whole or given.left > STALLED)
-    if (falls_short or given.left > CLIMBING) and trials.again().left < min(
-        LEARNED * given.left, 1
-    ):
+    plain = trials.again() if falls_short or given.left > CLIMBING else None
+    if plain and plain.left < min(LEARNED * given.left, 1):
         cause = "Something in the loop cuts the gradients down, or undoes what was learned."
-        evidence = f"In this loop, {given}. In a plain one on the same batches, {trials.again()}."
-        fix = (
-            "Check each line that changes the weights or their .grad: clipping, momentum, loading."
-        )
+        evidence = f"In this loop, {given}. In a plain one on the same batches, {plain}."
+        fix = "Check all that changes the weights or their .grad: clipping, momentum and loading."
         return "optimizer", evidence, cause, fix
     if given.left > CLIMBING and not rate_too_high(exam):
         cause = "The updates go uphill. Small steps against the gradient would lower any loss."
@@ -160,18 +157,14 @@ def rate_too_low(exam: Exam) -> Fault:
 
 def _better_rate(exam: Exam, decades: int, cause: str) -> Fault:
     """Go on in that direction while it helps, and while there is work left."""
-    trials, onward, rate = exam.trials, -1 if decades < 0 else 1, max(exam.trials.plan.rates)
-    best = trials.again(decades, steady=onward > 0)
+    trials, onward, rates = exam.trials, -1 if decades < 0 else 1, exam.trials.plan.rates
+    run_at = partial(trials.again, steady=onward > 0)
     with suppress(OutOfWork):
-        while (
-            further := trials.again(decades + onward, steady=onward > 0)
-        ).left < BETTER * best.left:
-            best, decades = further, decades + onward
-    better, steps = f"lr={rate * 10.0**decades:.3g}", len(trials.plan.rates)
-    evidence = f"After {steps} steps at lr={rate:.3g}, {trials.given}. At {better}, {best}."
-    fix = f"Use {better}" + (
-        " at every step." if onward > 0 and len({*trials.plan.rates}) > 1 else "."
-    )
+        while run_at(decades + onward).left < BETTER * run_at(decades).left:
+            decades += onward
+    given, better = (f"lr={max(rates) * 10.0**each:.3g}" for each in (0, decades))
+    evidence = f"In {len(rates)} steps at {given}, {trials.given}. At {better}, {run_at(decades)}."
+    fix = f"Use {better}{' at every step' * (onward > 0 and min(rates) < max(rates))}."
     if name := trials.plan.schedule:
         fix += f" Check that {name} counts in the unit in which it is stepped: batches or epochs."
     return "optimizer", evidence, cause, fix
@@ -224,7 +217,7 @@ def _held_back(exam: Exam, name: str, place: str, fix: str) -> Fault:
     freed = max(trials.again(each, name).gain for each in decades)
     if not freed > max(FREED, held * (9 if name == "penalty" else 3)):  # a sound VAE pays much
         return None
-    if name == "penalty" and trials.long_run(trials.optimizer(), LONG_STEPS, FREED).gain > FREED:
+    if name == "penalty" and trials.long_run(LONG_STEPS, FREED).gain > FREED:
         return None  # and it starts slowly
     evidence = f"With it, the loss falls {max(held, 0):.0%} of the way from a guess to a perfect "
     evidence += f"fit. Without it, the loss falls {min(freed, 1):.0%} of the way."
@@ -248,7 +241,7 @@ def _makes_headway(exam: Exam, steps: int) -> bool:
     """Whether a long run beats a guess, or is still on its way to that at the end."""
     if exam.trials.ends_at_a_guess:
         return False
-    end = exam.trials.long_run(exam.trials.optimizer(), steps)
+    end = exam.trials.long_run(steps)
     return end.is_falling or end.gain > SOMETHING
 
 
@@ -294,7 +287,7 @@ def no_headway(exam: Exam) -> Fault:
         return None
     evidence = "It ends no better than one guess for all samples, and no other check found why."
     with suppress(OutOfWork):
-        if trials.long_run(adam := trials.adam(), LONG_STEPS, LEARNING).gain > LEARNING:
+        if trials.long_run(LONG_STEPS, LEARNING, adam := trials.adam()).gain > LEARNING:
             cause = "The network can learn, but not with this optimizer in this many steps."
             fix = f"Use Adam with lr={rate_of(adam):g} for {LONG_STEPS} steps or more."
             return "optimizer", evidence, cause, fix

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from math import inf
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,6 +32,7 @@ MOST_WORK = 2e10  # multiply-adds of the forward passes of all runs together: so
 VALUE_WORK = 25  # making one value of any op takes about as long as this many multiply-adds
 RERUNS = 10  # of a watched run, on top of that
 STEPS, LONG_STEPS, BATCH = 40, 300, 64
+JUDGED = 256  # samples, by which a run is judged
 RATE = 3e-3  # of Adam, where the doctor chooses
 DEEP = 20  # plain layers
 
@@ -95,24 +96,22 @@ class Trials:
         self.samples_left = samples = int(MOST_WORK / work)  # about three short runs have to fit
         size = case.batch_size or min(BATCH, max(BATCH // 4, samples // (3 * STEPS)))
         self.size = size if watched else len(case.draw(size))
-        self.judged = case.draw(min(4 * BATCH, samples // 32 + FEW))
+        self.judged = case.draw(min(JUDGED, samples // 32 + FEW))
         steps = min(STEPS, max(STEPS // 4, samples // (3 * self.size)))
-        self.plan = watched or self.drawn(case, self.optimizer(), steps)
+        self.plan = watched or self.drawn(case, rate_of(case.optimizer), steps)
         self.samples_left += RERUNS * len(watched.rates) * size if watched else 0
 
     # What is trained, and on what
 
-    def drawn(self, case: Case, optimizer: Optimizer, steps: int) -> Plan:
-        return Plan([rate_of(optimizer)] * steps, lambda _: case.draw(self.size))
+    def drawn(self, case: Case, rate: float, steps: int) -> Plan:
+        return Plan([rate] * steps, lambda _: case.draw(self.size))
 
     def adam(self) -> Adam:
         """Adam moves each layer by about its rate, and in a deep plain net those moves add up."""
         named = self.case.model.named_parameters()
         plain = {step.parameter for step in self.run.trunk if step.weight is not None}
         trained = [p for name, p in named if name not in self.case.frozen]
-        return Adam(
-            trained or self.case.model.parameters(), RATE / (10 if len(plain) > DEEP else 1)
-        )
+        return Adam(trained, RATE / (10 if len(plain) > DEEP else 1))
 
     def optimizer(self, without: str = "") -> Optimizer:
         """A copy with the same state, which moves the same parameters."""
@@ -133,12 +132,12 @@ class Trials:
     def given(self) -> Trial:
         """The run with nothing changed. If it was watched, its own last weights are judged."""
 
-        def jump_to_the_end() -> Iterator[None]:
+        def last_weights() -> Iterator[None]:
             for p, array in self.plan.weights:
                 p.array = array
             yield
 
-        return self._outcome(jump_to_the_end(), self.judged) if self.watched else self.again()
+        return self._outcome(last_weights(), self.judged, inf, "") if self.watched else self.again()
 
     def again(self, decades: int = 0, without: str = "", steady: bool = False) -> Trial:
         """At 10^decades times its rates, or if `steady`, at that many times the highest of them."""
@@ -149,16 +148,13 @@ class Trials:
             self.done[key] = self.train(self.optimizer(without), plan, self.judged, without=without)
         return self.done[key]
 
-    def long_run(self, optimizer: Optimizer, steps: int, enough: float = SOMETHING) -> Trial:
+    def long_run(self, steps: int, enough: float = SOMETHING, optimizer: Any = None) -> Trial:
         """It is judged on samples that it has not seen, if there are enough to spare some."""
-        case, judged = self.case, self.judged
-        if case.divisible and len(case) >= 8 * BATCH:
+        case, judged, optimizer = self.case, self.judged, optimizer or self.optimizer()
+        if case.divisible and len(case) >= 2 * JUDGED:
             rows = randperm(len(case))
-            case, judged = (
-                case.take(rows[4 * BATCH :]),
-                case.take(rows[: min(4 * BATCH, case.most)]),
-            )
-        return self.train(optimizer, self.drawn(case, optimizer, steps), judged, enough)
+            judged, case = case.take(rows[:JUDGED]).draw(JUDGED), case.take(rows[JUDGED:])
+        return self.train(optimizer, self.drawn(case, rate_of(optimizer), steps), judged, enough)
 
     def train(
         self, optimizer: Optimizer, plan: Plan, judged: Case, enough: float = inf, without: str = ""
@@ -199,9 +195,7 @@ class Trials:
         for p, grad in zip(stepped, grads, strict=False):
             p.grad = grad if p.grad is None else p.grad if grad is None else p.grad + grad
 
-    def _outcome(
-        self, run: Iterator, judged: Case, enough: float = inf, without: str = ""
-    ) -> Trial:
+    def _outcome(self, run: Iterator, judged: Case, enough: float, without: str) -> Trial:
         """Judge the weights each time that the run pauses."""
         originals = {p: p.detach() for p in self.case.model.parameters()}
         with untouched(self.case.model), spare_weights(originals):
@@ -259,8 +253,8 @@ class Trials:
         return is_long and self.stalls and not self.given.gain > SOMETHING
 
 
-def rate_of(optimizer: Optimizer) -> float:
-    return max(group["lr"] for group in optimizer.param_groups)
+def rate_of(optimizer: Optimizer | None) -> float:
+    return max(group["lr"] for group in optimizer.param_groups) if optimizer else RATE
 
 
 def judge(case: Case) -> tuple[float, float, float]:

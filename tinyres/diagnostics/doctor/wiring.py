@@ -66,9 +66,7 @@ def _distance(a: Array, b: Array) -> float:
 
 
 def _op(step: Step) -> str:
-    return (
-        f"the '{step.op}' that turns the shape {step.source.output.shape} into {step.output.shape}"
-    )
+    return f"the '{step.op}' from shape {step.source.output.shape} to {step.output.shape}"
 
 
 def no_nonlinearity(exam: Exam) -> Fault:

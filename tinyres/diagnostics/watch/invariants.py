@@ -21,9 +21,7 @@ def stale_gradients(run: Watcher) -> Fault:
     if len(stale) <= max(1, OFTEN * len(run.updates)):
         return None
     cause = "backward() adds to the old gradients, and these are not cleared, so steps overshoot."
-    evidence = (
-        f"{len(stale)} of {len(run.updates)} updates reused those of {_named(run, stale[0].stale)}."
-    )
+    evidence = f"{len(stale)} updates reused the gradients of {_named(run, stale[0].stale)}."
     fix = f"Call zero_grad() at every step, before the backward() in {stale[0].line}."
     return "optimizer", evidence, cause, fix
 
@@ -39,9 +37,7 @@ def wrong_mode(run: Watcher) -> Fault:
     if not any(_mode_matters(each, set(late[0].in_eval)) for each in run.objectives.values()):
         return None
     cause = "The model trains in evaluation mode, where dropout is off and BatchNorm is frozen."
-    evidence = (
-        f"That is so for {len(late)} of {len(run.updates)} updates, from step {late[0].step} on."
-    )
+    evidence = f"That is so for {len(late)} updates, from step {late[0].step} on."
     return "model", evidence, cause, "Call model.train() again after each model.eval()."
 
 
@@ -87,9 +83,7 @@ def negative_rate(run: Watcher) -> Fault:
 def not_updated(run: Watcher) -> Fault:
     """Every backward pass is followed by an update, before its gradients are cleared."""
     passes = len(run.losses)
-    is_never = (
-        passes > 1 and run.pulled and not run.moved and not run.stepped and not _has_fallen(run)
-    )
+    is_never = passes > 1 and run.pulled and not (run.moved or run.stepped or _has_fallen(run))
     if not (is_never or run.lost > max(1, passes / 3)):
         return None
     evidence = f"Of {passes} backward passes ({run.line}), "
@@ -108,9 +102,8 @@ def not_reached(run: Watcher) -> Fault:
     """The loss reaches each model that ran, unless that is only asked, as a teacher is."""
     for model, is_recorded in run.ran.items():
         weights = {p for p in model.parameters() if p.requires_grad}
-        is_to_learn = weights & run.stepped or (
-            list(model.parameters()) and is_recorded and not run.moved
-        )
+        is_all_there_is = list(model.parameters()) and is_recorded and not run.moved
+        is_to_learn = weights & run.stepped or is_all_there_is
         if is_to_learn and not weights & run.reached and max(len(run.losses), len(run.updates)) > 1:
             name, where = type(model).__name__, run.line or "there is none"
             evidence = f"A {name} runs, but no backward pass ({where}) reaches its weights."

@@ -10,7 +10,7 @@ from ..doctor.case import Case
 from ..doctor.diagnosis import CHECKS, Check, examine
 from ..doctor.finite import pole
 from ..doctor.report import Fault, Finding, Progress, Report, count
-from ..doctor.tape import showing_to
+from ..running import observe_ops
 from .invariants import INVARIANTS
 from .objective import Objective, Obstacle, Setup
 from .watcher import Stop, Watcher
@@ -41,7 +41,7 @@ def watch(steps: int | None = None, keep: Container[int] = ()) -> Iterator["Run"
         raise ValueError(f"steps must be a whole number from 1 up, not {steps!r}")
     run = Run(watcher := Watcher(steps or math.inf, keep))
     try:
-        with showing_to(watcher, watcher.tape.note_op):
+        with observe_ops(watcher.tape.note_op, watcher):
             yield run
         run.has_ended = True
     except Stop:
@@ -102,9 +102,7 @@ class Run:
                 report = self._examined(faults, progress)
             except (Obstacle, MemoryError) as error:
                 report.findings.extend([Finding("non-finite", *nan)] if nan else [])
-                report.notes.append(
-                    f"Only the loop was examined: {str(error) or 'memory ran out'}."
-                )
+                report.notes.append(f"Only the loop was examined: {error}.")
         return replace(report, notes=[self._summary(), *self.notes, *report.notes])
 
     def _examined(self, faults: Mapping[str, Fault], progress: Any) -> Report:
@@ -120,9 +118,8 @@ class Run:
         checks.append(Check("non-finite", lambda _: watcher.non_finite))
         with main.at_start() as setup:
             case = Case.of(*setup, main.split.samples * main.passes_per_update)
-            return examine(
-                case, checks, progress, None if has_rivals else main.plan(case, self.has_ended)
-            )
+            plan = None if has_rivals else main.plan(case, self.has_ended)
+            return examine(case, checks, progress, plan)
 
     def _summary(self) -> str:
         end = "to its end" if self.has_ended else "and then stopped"

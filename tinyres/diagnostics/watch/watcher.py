@@ -23,7 +23,8 @@ from ...core.tensor import Tensor
 from ...optim.optimizer import Optimizer, parameters_of
 from ..doctor.finite import first_non_finite, is_finite
 from ..doctor.report import Fault
-from ..doctor.tape import Tape, Value, showing_to, their_line
+from ..doctor.tape import Tape, Value, their_line
+from ..running import observe_ops
 from .objective import Objective
 from .replay import Split
 
@@ -85,7 +86,7 @@ class Watcher:
             return self.tape.call(run, *args, **options)
         if self.tape.running or options.get("create_graph"):  # a part of the forward pass
             return run(*args, **options)
-        with showing_to(None, None):  # what the watcher computes is not to be watched
+        with observe_ops(None):  # what the watcher computes is not to be watched
             if isinstance(subject, Optimizer):
                 self._note_step(subject)
             elif function.__name__ == "backward" and subject.requires_grad:
@@ -166,11 +167,8 @@ class Watcher:
         with fork_rng(), np.errstate(all="ignore"):  # it runs some ops again, dropout too
             fault = first_non_finite(end, [each.model for each in self.objectives.values()])
         if fault:
-            self.non_finite = (
-                fault[0],
-                f"{fault[1]} That is at step {len(self.updates) + 1}.",
-                *fault[2:],
-            )
+            evidence = f"{fault[1]} That is at step {len(self.updates) + 1}."
+            self.non_finite = fault[0], evidence, *fault[2:]
 
     def finish(self) -> None:
         """A script may stop at a NaN by itself, before it calls backward."""
@@ -188,8 +186,8 @@ class Watcher:
         has_stepped = any(rate is not None for rate in self._waiting.values())
         if not (moved or written or has_stepped):
             return
-        slope = sum(_dot(old.gradient, changes[p]) for p, old in moved.items())
-        steepness = sum(_dot(old.gradient, old.gradient) for old in moved.values())
+        slope = sum(float(np.vdot(old.gradient, changes[p])) for p, old in moved.items())
+        steepness = sum(float(np.vdot(old.gradient, old.gradient)) for old in moved.values())
         # Clamping a critic's weights moves them too, but reads no gradient.
         stale = [p for p, old in moved.items() if old.is_stale and p not in self._not_due]
         in_eval = [p for p, old in moved.items() if old.in_eval]
@@ -213,7 +211,3 @@ def _is_for_weights(loss: Any = None, inputs: Any = None, *_: Any) -> bool:
 
 def _writes(p: Tensor) -> tuple[Version, int]:
     return p._version, p._version.writes
-
-
-def _dot(a: Array, b: Array) -> float:
-    return float((a.astype("float64") * b).sum())
