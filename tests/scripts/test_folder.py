@@ -196,11 +196,11 @@ def test_a_refusal_in_a_thread_counts(run, results):
 def test_what_it_reads_is_there(run, results, kind_of_twin, project):
     names = run(f"""{START}
 walked = sorted(name for _, _, files in os.walk('.') for name in files)
-times = [os.path.getmtime(name) for name in ('runs/best.pt', 'runs/old')]
+age = os.path.getmtime('runs/best.pt')
 rows = sql({(project / "runs/log.db").as_uri()!r} + '?mode=ro', 'select * from t')
 """)
     assert names["walked"] == ["best.pt", "last.pt", "log.db", "log.txt", "losses.csv", "train.py"]
-    assert names["rows"] == [(1,)] and names["times"][0] == os.path.getmtime("runs/best.pt")
+    assert names["rows"] == [(1,)] and names["age"] == os.path.getmtime("runs/best.pt")
 
 
 def test_neighbours_can_be_read(run, results):

@@ -61,6 +61,7 @@ def test_load_gives_a_name_of_a_file(write, project):
     assert scripts.load(f"{file}:twice")(4) == 8 and os.listdir() == ["train.py"]
     with pytest.raises(ValueError, match="train.py defines no thrice"):
         scripts.load(f"{file}:thrice")
+    assert scripts.load(f"{write('twice = 2')}:twice") == 2
 
 
 @pytest.mark.long

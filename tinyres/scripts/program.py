@@ -183,15 +183,20 @@ def opened(
         program.guard.close()
 
 
-@functools.cache
 def load(target: str) -> Any:
-    """What FILE.py:NAME names. The file runs as a module, in a twin."""
+    """What FILE.py:NAME names. The file runs in a twin, and runs again only if it has changed."""
     file, _, name = target.rpartition(":")
-    with opened(file, main=False) as program:
+    path = Path(file).expanduser().resolve()
+    if not hasattr(module := _module(path, path.exists() and path.read_bytes()), name):
+        raise ValueError(f"{path.name} defines no {name}")
+    return getattr(module, name)
+
+
+@functools.cache
+def _module(path: Path, content: object) -> Any:
+    with opened(str(path), main=False) as program:
         program.run()
-        if not hasattr(program.module, name):
-            raise ValueError(f"{program.path.name} defines no {name}")
-        return getattr(program.module, name)
+    return program.module
 
 
 def _run_in_child(*settings: Any) -> None:

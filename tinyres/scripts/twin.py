@@ -129,9 +129,6 @@ class Twin:
                 room -= size
                 with suppress(OSError):  # it cannot be read, or the disk is full: it stays a link
                     self.detach(Path(file))
-        for folder in folders:  # a script may look for its latest run
-            if not self.is_link(folder):
-                os.utime(folder, (time.time(), os.path.getmtime(self.real(folder))))
 
 
 def _new_folder_near(folder: Path) -> Path:
