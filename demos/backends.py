@@ -6,7 +6,6 @@ it starts, so it needs a large batch to come out ahead.
 """
 
 import argparse
-import statistics
 import time
 
 import tinyres
@@ -35,7 +34,7 @@ def network(width: int) -> nn.Module:
 
 
 def measure(width: int, batch: int, device: str, seed: int) -> tuple:
-    """The first step's outputs and gradients, and the median time of three later steps.
+    """The first step's outputs and gradients, and the best time of three later steps.
 
     CuPy compiles each kernel when it is first used, and momentum is first used in the second step.
     """
@@ -54,7 +53,7 @@ def measure(width: int, batch: int, device: str, seed: int) -> tuple:
         times.append(time.perf_counter() - start)
         grads = tinyres.cat([weight.grad.flatten() for weight in model.parameters()])
         results.append((logits.detach().cpu(), grads.cpu()))
-    return results[0], 1000 * statistics.median(times[2:])
+    return results[0], 1000 * min(times[2:])
 
 
 def compare(width: int, batch: int, has_gpu: bool, seed: int) -> Record:

@@ -80,7 +80,7 @@ def explain(result: Record) -> Parts:
             slope = f"∂{name}/∂{to} = {sent / gradient:.3f}" if gradient else "does not matter"
             rows.append([*own, slope, f"{sent:.3f} to {to}"])
             received[to].append(f"{sent:.3f} from {name}")
-            own = ["", "", ""]
+            own = ["", "", ""]  # a second input needs no second copy of these
     headers = ["step", "value", "gradient", "× local slope", "= what it sends"]
     yield Table("Forward runs up this table, and backward runs down", headers, rows, "lrrll")
     yield "A row's gradient is ∂loss/∂(its value). The step y = h + f is a skip connection."
@@ -114,9 +114,9 @@ def draw_graph(steps: list[Record], figure: Any) -> None:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("--mermaid", type=options.writable_path, metavar="FILE", help="write the graph as Mermaid")
-    add("--dot", type=options.writable_path, metavar="FILE", help="write the graph for Graphviz")
+    add = partial(parser.add_argument, type=options.writable_path, metavar="FILE")
+    add("--mermaid", help="write the graph as Mermaid")
+    add("--dot", help="write the graph for Graphviz")
 
 
 def run(args: argparse.Namespace) -> Record:

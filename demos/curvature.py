@@ -10,7 +10,6 @@ finds the largest safe rate by trying rates.
 
 import argparse
 import copy
-import math
 from itertools import product
 
 import tinyres
@@ -42,7 +41,7 @@ def measure(model: nn.Module, data: Data) -> Record:
     curvature = diagnostics.top_hessian_eigenvalue(model, data.x_train, data.y_train)
     safe, unsafe = 1e-40, 1e3
     while unsafe > 1.1 * safe:  # the search knows nothing of λ
-        rate = math.sqrt(safe * unsafe)
+        rate = (safe * unsafe) ** 0.5
         safe, unsafe = (rate, unsafe) if goes_downhill(model, data, rate) else (safe, rate)
     return {"curvature": curvature, "predicted_rate": 2 / curvature, "safe_rate": safe}
 

@@ -28,7 +28,7 @@ from tinyres.demos.shell.study import Study, kaiming
 from tinyres.demos.shell.training import Recipe, Record, Training
 from tinyres.nn import functional as F
 
-CHANNELS, PICTURES = 8, 8
+CHANNELS = 8
 
 
 def convolution(in_channels: int, out_channels: int, stride: int = 1) -> nn.Module:
@@ -124,7 +124,7 @@ def run(args: argparse.Namespace) -> Record:
     data = study.data = replace(study.data, y_train=study.data.x_train, y_test=study.data.x_test)
     study.floats = 6000 * CHANNELS * data.shape[1] * data.shape[2]  # the activations of a batch
     options.check_memory(study.floats, "use smaller images")
-    clean = data.x_test[:PICTURES]
+    clean = data.x_test[:8]  # the images to draw
     noisy = clean + args.noise * tinyres.randn_like(clean)
     experiment(study, args.noise, noisy)
     return study.as_dict(noise=args.noise, clean=clean.tolist(), noisy=noisy.tolist())

@@ -52,7 +52,6 @@ def experiment(study: Study, depth: int) -> None:
         "small weights, a residual block x + F(x) starts close to the answer x. A plain block has "
         "to learn two matrices that undo each other.",
         no="Not in this run: skips with small weights do not copy far better than a plain network.",
-        try_next="Run it with --depth 2 and --depth 24, to see what depth does to each network.",
     )
     study.state(
         is_far_better_than(small_plain),

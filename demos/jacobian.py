@@ -12,7 +12,6 @@ this asks three things:
 """
 
 import argparse
-import math
 
 import numpy as np
 
@@ -41,7 +40,7 @@ def network(pixels: int, out: int, depth: int, width: int, skips: bool, norm: bo
         return nn.Sequential(normalize, nn.ReLU(), kaiming(nn.Linear(width, outputs)))
 
     first, blocks, count = kaiming(nn.Linear(pixels, width)), nn.Sequential(), depth // 2 - 1
-    scale = 1 if norm else 1 / math.sqrt(count)  # without a norm, the sum needs small branches
+    scale = 1 if norm else count**-0.5  # without a norm, the sum needs small branches
     for _ in range(count):
         branch = nn.Sequential(layer(width), layer(width))
         blocks.append(nn.Residual(branch, scale=scale) if skips else branch)

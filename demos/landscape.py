@@ -52,7 +52,6 @@ def measure(model: nn.Module, data: Data, recipe: Recipe, seed: int) -> Record:
     return {"steps": run.steps, "loss": loss, "roughness": roughness(losses), "losses": losses}
 
 
-@tinyres.no_grad()
 def loss_of(model: nn.Module, x: Tensor, y: Tensor) -> float:
     return nn.functional.cross_entropy(model(x), y).item()
 

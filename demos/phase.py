@@ -44,10 +44,7 @@ def network(x: Tensor, layers: list, f: nn.Module, var_w: float, var_b: float) -
 
 def measured_chi(x: Tensor, f: nn.Module, depth: int, width: int, variances: list[float]) -> list:
     """A map of χ, with a row for each σ_b². One draw serves it all: only its scale changes."""
-
-    def randn(*shape: int) -> Tensor:
-        return tinyres.randn(*shape, device=x.device).double()  # in chaos, float32 would overflow
-
+    randn = partial(tinyres.randn, dtype=tinyres.float64, device=x.device)  # float32 would overflow
     x = x.flatten(1).double().requires_grad_()
     layers = [(randn(n, width), randn(width)) for n in [x.shape[1]] + [width] * (depth - 1)]
     top = randn(len(x), width)  # the gradient that is sent back
