@@ -34,12 +34,14 @@ NETWORKS = {
 SHATTERED = 0.3  # a cosine below this is nearer to unrelated (0) than to alike (1)
 
 
-def network(pixels: int, out: int, depth: int, width: int, skips: bool, norm: bool) -> nn.Module:
+def network(size: int, out: int, depth: int, width: int, skips: bool, norm: bool) -> nn.Sequential:
+    """From an image of `size` pixels to `out` scores."""
+
     def layer(outputs: int) -> nn.Module:
         normalize = nn.BatchNorm1d(width, momentum=1) if norm else nn.Identity()
         return nn.Sequential(normalize, nn.ReLU(), kaiming(nn.Linear(width, outputs)))
 
-    first, blocks, count = kaiming(nn.Linear(pixels, width)), nn.Sequential(), depth // 2 - 1
+    first, blocks, count = kaiming(nn.Linear(size, width)), nn.Sequential(), depth // 2 - 1
     scale = 1 if norm else count**-0.5  # without a norm, the sum needs small branches
     for _ in range(count):
         branch = nn.Sequential(layer(width), layer(width))
