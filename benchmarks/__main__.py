@@ -116,6 +116,22 @@ def depth(args: argparse.Namespace) -> None:
     print(table)
 
 
+FILL_AND_FREE = """
+import numpy, psutil, tinyres
+arrays = [numpy.ones(10**6) for _ in range(121)]
+del arrays[:120]
+print(round(psutil.Process().memory_info().rss / 1e6))
+"""
+
+
+def reserve(args: argparse.Namespace) -> None:
+    """The worst case for kernels/allocator.py: only the newest of many arrays stays in use."""
+    for setting in "10":
+        environment = os.environ | {"TINYRES_MALLOC_RESERVE": setting}
+        held = int(subprocess.check_output([sys.executable, "-c", FILL_AND_FREE], env=environment))
+        print(f"TINYRES_MALLOC_RESERVE={setting}: {held} MB held after freeing 960 MB")
+
+
 def imports(args: argparse.Namespace) -> None:
     def start_up(module: str) -> float:
         start = time.perf_counter()
@@ -129,7 +145,7 @@ def imports(args: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (speed, shapes, ops, scaling, depth, imports)}
+    parts = {part.__name__: part for part in (speed, shapes, ops, scaling, depth, reserve, imports)}
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("part", nargs="?", choices=parts, help="run only this part")
     parser.add_argument(

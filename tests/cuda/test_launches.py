@@ -17,7 +17,7 @@ from tinyres.nn import functional as F
 @pytest.mark.parametrize("optimizer", launches.OPTIMIZERS)
 def test_a_step_of_resnet20(optimizer, counting):
     counts = launches.count_step(optimizer, batch=2)
-    assert counts["kernels"] < 750 and counts["kernels"] + counts["copies"] < 800
+    assert counts["kernels"] < 710 and counts["kernels"] + counts["copies"] < 760
     assert (counts["products"], counts["uploads"], counts["downloads"]) == (59, 0, 1)
 
 

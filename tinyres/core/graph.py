@@ -217,7 +217,8 @@ def backward(
             if x._grad is None:
                 x._grad = grad
             elif x.is_leaf and not create_graph:
-                x._grad += grad  # in place, so that whoever kept that tensor sees the sum
+                x._grad.array += grad.array  # in place, so that whoever kept it sees the sum
+                memory.count_write(x._grad)
             else:
                 x._grad = x._grad + grad
 

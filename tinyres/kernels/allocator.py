@@ -1,7 +1,9 @@
 """Keep the memory that one training step frees, for the next step to use.
 
 Linux's malloc hands freed memory back to the system, and fetching it anew can take a quarter of a
-step. So it is asked to hold on to some.
+step. So it is asked to serve arrays of up to 32 MiB from its heap, and to shrink the heap only once
+256 MiB at its end are free. That is no bound on what it keeps: one array in use holds the heap open
+up to itself. What is free below that is used again, but the process may stay at its peak size.
 """
 
 import ctypes

@@ -38,21 +38,10 @@ def softmax(x: Array, over: Shape) -> tuple[Array, Array, Array]:
 
 
 def elu(x: Array, alpha: float) -> tuple[Array, Array]:
-    below = x.clip(-FAR, 0)
-    exp = module_of(x).exp(below)
-    return x.clip(0, np.inf) + alpha * _expm1(below, exp), exp * one_or(x > 0, x.dtype.type(alpha))
-
-
-def _expm1(x: Array, exp: Array) -> Array:
-    """eˣ - 1 for x ≤ 0, given eˣ. NumPy's own is eight times slower than exp on most processors.
-
-    Near 0 the subtraction loses its digits, but there two terms of the series fence it in.
-    """
-    if is_on_gpu(x) or x.itemsize == 8:
-        return module_of(x).expm1(x)
-    square = x * x
-    low = x + square * (1 / 2 + x / 6)
-    return np.minimum(np.maximum(exp - 1, low), low + square * square / 24)
+    """The slope takes an eˣ of its own. Far below 0, (eˣ - 1) + 1 would round to nothing."""
+    xp, below = module_of(x), x.clip(-FAR, 0)
+    slope = xp.exp(below) * one_or(x > 0, x.dtype.type(alpha))
+    return x.clip(0, np.inf) + alpha * xp.expm1(below), slope
 
 
 def gated(x: Array, a: float, b: float) -> tuple[Array, Array]:

@@ -9,7 +9,7 @@ import numpy as np
 from .arrays import Array, Shape, is_on_gpu, terms
 from .gpu import sums as gpu
 from .gpu.launch import evaluate
-from .sums import total, total_of_products
+from .sums import mean_of, total_of_products
 
 
 def small_buffers(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -34,10 +34,9 @@ def standardized(x: Array, over: Shape, eps: float) -> tuple[Array, Array, Array
     """(x - μ)/σ, μ, the variance, and σ = √(variance + ε). The means are over the given axes."""
     if is_on_gpu(x):
         return gpu.standardized(x, over, eps)
-    count = terms(x, over)
-    mean = total(x, over) / count
+    mean = mean_of(x, over)
     y = x - mean
-    variance = total_of_products(y, y, over) / count
+    variance = total_of_products(y, y, over) / terms(x, over)
     std = np.sqrt(variance + eps)
     y *= 1 / std
     return y, mean, variance, std

@@ -95,10 +95,6 @@ def spread(values: Array, frame: Frame, winners: Sequence[Array]) -> Array:
         )
     values = in_order_of(winners[0], values)
     result = np.zeros_like(values, shape=frame.shape)
-    overlaps = frame.window.overlaps()
     for tap, wins in zip(frame.taps, winners, strict=True):
-        if overlaps:
-            result[tap] += keep_where(wins, values)
-        else:
-            result[tap] = keep_where(wins, values)
+        result[tap] += keep_where(wins, values)
     return result

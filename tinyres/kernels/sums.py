@@ -29,6 +29,13 @@ def total(array: Array, axes: Shape) -> Array:
     return _in_two_stages(axes, array)
 
 
+def mean_of(array: Array, axes: Shape) -> Array:
+    """array.mean(axes, keepdims=True)"""
+    if is_on_gpu(array) and len(axes) < array.ndim:  # one launch fewer
+        return gpu.total_of("x", axes, terms(array, axes), x=array)
+    return total(array, axes) / terms(array, axes)
+
+
 def total_of_products(a: Array, b: Array, axes: Shape) -> Array:
     """total(a * b, axes) for arrays of one shape, without storing a large a * b."""
     if is_on_gpu(a):

@@ -7,7 +7,7 @@ from ..core import axes
 from ..core.axes import Dims, Shape
 from ..core.facts import op
 from ..core.graph import Tensor, record
-from ..kernels.sums import total, total_of_products
+from ..kernels.sums import mean_of, total, total_of_products
 from .operands import floating
 
 
@@ -25,14 +25,13 @@ def mean(x: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
 def _total(x: Tensor, dim: Dims, keepdim: bool, function: Any) -> Tensor:
     shape = x.array.shape
     over = axes.many_axes(dim, len(shape))
-    kept = total(x.array, over)  # the summed axes stay, with size 1
+    kept = (mean_of if function is mean else total)(x.array, over)  # those axes stay, with size 1
     kept_shape, divisor = kept.shape, axes.count(shape, over) if function is mean else 1
 
     def rule(grad: Tensor) -> Tensor:
         return (grad if divisor == 1 else grad / max(divisor, 1)).reshape(kept_shape).expand(shape)
 
     value = kept if keepdim else kept.reshape(axes.without(shape, over))
-    value = value if divisor == 1 else value / divisor
     return record(function, value, (x, rule), dim=over, keepdim=keepdim)
 
 
