@@ -219,12 +219,12 @@ def test_a_mistake_is_named(code, message):
 
 
 def lstm_and_inputs():
-    lstm = nn.LSTM(2, 3, bidirectional=True).double()
-    shapes = (4, 3, 2), (2, 3, 3), (2, 3, 3)
+    lstm = nn.LSTM(1, 2, bidirectional=True).double()
+    shapes = (3, 2, 1), (2, 2, 2), (2, 2, 2)
     inputs = [tinyres.randn(shape, dtype=tinyres.float64, requires_grad=True) for shape in shapes]
 
     def run(x, h, c, *weights):
-        output, state = lstm(rnn.pack_padded_sequence(x, [4, 2, 2]), (h, c))
+        output, state = lstm(rnn.pack_padded_sequence(x, [3, 1]), (h, c))
         return output.data, *state
 
     return run, (*inputs, lstm.weight_hh_l0, lstm.bias_hh_l0_reverse)

@@ -175,6 +175,7 @@ PROGRAMS = [
     "r = [replacing(nn.BatchNorm1d, reset_parameters=threes)(2).weight]",
     "r = [replacing(nn.LayerNorm, reset_parameters=threes)(2).weight]",
     "r = [replacing(nn.PReLU, reset_parameters=threes)().weight]",
+    "r = [replacing(nn.TransformerEncoderLayer, **idle)(3, 1, norm_first=True)(x)]",
     "r = [replacing(nn.TransformerDecoderLayer, **idle)(3, 1, norm_first=True)(x, x)]",
     "r = [nn.Upsample(scale_factor=(1.2, 2), mode='bilinear')(x[None, None])]",
     "r = [(x * 1e-30).erf() * 1e30, (x.double() / 200).erf()]",
@@ -190,7 +191,7 @@ def test_a_program_gives_pytorch_s_numbers(program):
         names["replacing"] = lambda base, **methods: type("Mine", (base,), methods)
         names["threes"] = lambda layer: T.nn.init.constant_(layer.weight, 3)
         names["idle"] = dict.fromkeys(
-            ("_sa_block", "_mha_block", "_ff_block"), lambda _, x, *a: 0 * x
+            ("_sa_block", "_mha_block", "_ff_block"), lambda _, x, *a, **k: 0 * x
         )
         exec(program, names)
         return [each.detach().numpy() for each in names["r"]]

@@ -78,6 +78,7 @@ def assert_as_in_pytorch(story):
 @example("SequentialLR(o, [ChainedScheduler([ConstantLR(o), ExponentialLR(o, 0.9)])], [])")
 @example("SequentialLR(o, [SequentialLR(o, [LinearLR(o), CosineAnnealingLR(o, 5)], [3])], [])")
 @example("SequentialLR(o, [LinearLR(o), CyclicLR(o, 0.01, 1, 3)], [4])")
+@example("SequentialLR(o, [StepLR(o, 2), ConstantLR(o, 0.5, 0)], [1])")
 def test_any_nesting_gives_pytorch_s_rates_and_momenta(text):
     assert_nested_as_in_pytorch(text)
 

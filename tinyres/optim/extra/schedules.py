@@ -109,13 +109,15 @@ class SequentialLR(ChainedScheduler):
 
     def step(self) -> None:
         self.last_epoch += 1
-        if self.last_epoch in self._milestones:
-            for part in _with_parts(current := self._current()):
-                part.last_epoch, part._step_count = -1, 0
-            # As in PyTorch, a schedule that defines only `get_lr` meets the rate as it is.
-            if hasattr(current, "_rate") or isinstance(current, ChainedScheduler):
-                self._set_rates(getattr(current, "base_lrs", self._initial_rates()))
+        current, starts = self._current(), self.last_epoch in self._milestones
+        for part in _with_parts(current) if starts else ():
+            part.last_epoch, part._step_count = -1, 0
+        # As in PyTorch, a schedule that defines only `get_lr` meets the rate as it is.
+        if starts and (hasattr(current, "_rate") or isinstance(current, ChainedScheduler)):
+            self._set_rates(getattr(current, "base_lrs", self._initial_rates()))
         self._step_the_current()
+        if starts and isinstance(current, ConstantLR) and not current.total_iters:
+            self._set_rates(current.base_lrs)  # it is over before it starts
 
 
 class ReduceLROnPlateau(LRScheduler):
