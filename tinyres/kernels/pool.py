@@ -95,6 +95,10 @@ def spread(values: Array, frame: Frame, winners: Sequence[Array]) -> Array:
         )
     values = in_order_of(winners[0], values)
     result = np.zeros_like(values, shape=frame.shape)
+    overlaps = frame.window.overlaps()
     for tap, wins in zip(frame.taps, winners, strict=True):
-        result[tap] += keep_where(wins, values)
+        if overlaps:
+            result[tap] += keep_where(wins, values)
+        else:
+            result[tap] = keep_where(wins, values)
     return result

@@ -46,6 +46,11 @@ class Window(NamedTuple):
             )
         return rows, columns
 
+    def overlaps(self) -> bool:
+        """Whether two windows may see the same pixel."""
+        sizes = zip(self.kernel, self.stride, self.dilation, strict=True)
+        return any(gap * (size - 1) >= stride for size, stride, gap in sizes)
+
     def taps(self, positions: Sequence[int]) -> list[Key]:
         """For each cell of the window, the slice of the padded image that it sees as it slides."""
         down, across = (
