@@ -1,272 +1,298 @@
 """Which ingredients of the usual recipe matter?
 
-Each topic changes one thing and holds the rest still. A topic is a function: the networks to train,
-and claims of the form "this one ends with a lower training loss than that one".
+An ablation changes one thing and holds the rest still. Each topic here does that to one residual
+network, and compares the training losses at the end. The topics are:
+
+    norm       does a norm forgive bad weights? What about tiny batches, and evaluation mode?
+    shortcut   what may stand on a skip connection?
+    order      does the norm go inside the branch, or after the sum?
+    scale      how large should a branch start out, if there is no norm?
+    lr         is a plain network just short of the right learning rate?
+    clipping   do gradient clipping and a warm-up rescue a high learning rate?
+    batch      what do small batches and large weights do?
+    input      does the input have to be standardized?
 """
 
 import argparse
 import math
-from itertools import product
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
 
-from tinyres import Tensor, nn
+import tinyres
+from tinyres import nn
 from tinyres.demos import cli
-from tinyres.demos.shell import network_flags, report, training_views, trials
-from tinyres.demos.shell.training import Data, Recipe, Record
-from tinyres.demos.shell.trials import Lesson, Study, kaiming
+from tinyres.demos.shell import options, report, study_report
+from tinyres.demos.shell.claims import beats, on_every_seed
+from tinyres.demos.shell.study import Study, kaiming
+from tinyres.demos.shell.training import Recipe, Record, Training
+
+ORDERS = {  # a block's branch, and what follows its sum. W is Linear, N a norm and f a ReLU.
+    "pre-activation": ("NfWNfW", ""),
+    "post-activation": ("WNfWN", "f"),
+    "pre-norm": ("NWfW", ""),
+    "post-norm": ("WfW", "N"),
+}
+BATCH, LAYER, PLAIN = {"norm": nn.BatchNorm1d}, {"norm": nn.LayerNorm}, {"skip": None}
 
 
-def mlp(image: tuple, classes: int, depth: int, width: int, alpha: float, init: str) -> nn.Module:
-    """Blocks of x + α·F(x), with no norm."""
-    model = nn.Sequential(nn.Flatten(), kaiming(nn.Linear(math.prod(image), width)))
+def mlp(
+    image: tuple[int, ...],
+    classes: int,
+    depth: int,
+    width: int,
+    order: str = "pre-activation",
+    norm: Callable = nn.Identity,
+    skip: Callable | None = nn.Identity,  # with None, the network is plain
+    scale: float = 1.0,
+    init: Callable = nn.init.kaiming_normal_,
+    finish: Callable = lambda model: model,
+) -> nn.Module:
+    """Blocks of skip(x) + scale·branch(x). Each topic changes some of the arguments."""
+
+    def linear(fan_in: int = width, fan_out: int = width) -> nn.Module:
+        layer = nn.Linear(fan_in, fan_out)
+        init(layer.weight)
+        nn.init.zeros_(layer.bias)
+        return layer
+
+    make: Record = {"W": linear, "N": partial(norm, width), "f": nn.ReLU}
+    model = nn.Sequential(nn.Flatten(), linear(math.prod(image)))
     for _ in range(depth // 2 - 1):
-        first, second = (kaiming(nn.Linear(width, width)) for _ in range(2))
-        model.append(nn.Residual(nn.Sequential(nn.ReLU(), first, nn.ReLU(), second), scale=alpha))
-    model.extend([nn.ReLU(), kaiming(nn.Linear(width, classes))])
-    silence_branches = {"rezero": nn.init.rezero_, "fixup": nn.init.fixup_}.get(init)
-    return silence_branches(model) if silence_branches else model
+        branch, after = (nn.Sequential(*(make[k]() for k in part)) for part in ORDERS[order])
+        model.extend([nn.Residual(branch, skip(width), scale) if skip else branch, *after])
+    return finish(model.extend([norm(width), nn.ReLU(), linear(width, classes)]))
 
 
-def scale(study: Study) -> None:
-    """A block is x + α·F(x), with no norm unless --norm adds one."""
-    variants: Record = {f"scale {alpha}": {"branch_scale": alpha} for alpha in (1, 0.5, 0.1)}
-    variants |= {"ReZero": {"init": "rezero"}, "Fixup": {"init": "fixup"}}
-    net = train(study, "Branch scale in a residual MLP", variants, mlp)
-
-    study.beats("Halving the branches is enough.", net["scale 0.5"], net["scale 1"])
-    study.why("With no norm, a block multiplies the variance by 1 + α²: 1.25, not 2.")
-    study.why_not("With no norm, the variance still grows by 1 + α² = 1.25 in every block.")
-    study.try_next("--depth 22, where 1.25 a block comes to only 9")
-
-    study.beats("A scale of 0.1 beats a scale of 1.", net["scale 0.1"], net["scale 1"])
-    study.why("With no norm, a block multiplies the variance by 1 + α²: 1.01, not 2.")
-    study.try_next("--norm batch, under which the variance grows by sums, not by factors")
-
-    study.beats("ReZero beats a scale of 1.", net["ReZero"], net["scale 1"])
-    study.why("Its scale starts at 0, so the network starts shallow and learns the rest.")
-    study.try_next("--depth 302")
-
-    study.beats("Fixup beats a scale of 1.", net["Fixup"], net["scale 1"])
-    study.why("Each branch's last layer starts at 0, and its first is scaled by 1/√L.")
-    study.try_next("tinyres flow --init fixup, for the gradient layer by layer")
-
-    study.beats("ReZero beats a fixed small scale.", net["ReZero"], net["scale 0.1"])
-    study.why("It starts as the exact identity, and each block learns its own scale.")
-    study.try_next("--depth 1002 --epochs 3, where even 1.01 a block comes to 145")
+def train(study: Study, title: str, variants: Record, watch: Any = None, **shared: Any) -> Record:
+    depth, sgd = study.args.depth, Recipe(study.epochs, "sgd", lr=0.01)
+    build = partial(mlp, depth=depth, width=study.args.width, **shared)
+    return study.train(build, variants, sgd, f"{title} ({depth} layers)", watch)
 
 
-def train(study: Study, title: str, variants: Record, lesson: Lesson = None) -> Record:
-    """Without a lesson's network, or given flags other than sizes, it is from tinyres.models."""
-    title += f": {study.network.depth} layers"
-    title += ", {recipe}" if study.args.lr or study.args.optimizer else ""
-    return study.train(lesson, variants, Recipe(study.epochs, "sgd", lr=0.01), title)
+def norm(study: Study) -> None:
+    norms: Record = {"no norm": {}, "BatchNorm": BATCH, "LayerNorm": LAYER}
+    inits = {f"std {std:g}": {"init": partial(nn.init.normal_, std=std)} for std in (0.01, 1)}
+    variants = {
+        f"{n}, {i}": norms[n] | own for i, own in ({"Kaiming": {}} | inits).items() for n in norms
+    }
+    net = train(study, "Right, small and large weights", variants, test_both_modes, **PLAIN)
+    # An epoch has 32 times as many steps, so they can be shorter, and there can be fewer epochs.
+    pairs = {"batch_size": 2, "lr": 0.01 / 32, "epochs": math.ceil(study.epochs / 4)}
+    variants = {f"{name}, batch 2": norms[name] | pairs for name in ("BatchNorm", "LayerNorm")}
+    net |= train(study, "Batches of 2 images", variants, **PLAIN)
+
+    study.state(
+        beats(net["BatchNorm, std 0.01"], net["no norm, std 0.01"]),
+        yes="A norm forgives weights that are far too small. It divides each layer's output by "
+        "its spread, so the size of the weights cancels out.",
+    )
+    study.state(
+        beats(net["BatchNorm, Kaiming"], net["BatchNorm, std 1"]),
+        yes="But behind a norm, large weights still learn more slowly. The same step is a smaller "
+        "share of a large weight, so they act like a lower learning rate.",
+    )
+    study.state(
+        beats(net["LayerNorm, batch 2"], net["BatchNorm, batch 2"]),
+        yes="In batches of 2, LayerNorm beats BatchNorm. BatchNorm turns any two values into -1 "
+        "and +1. LayerNorm works within one image, so the batch does not matter to it.",
+    )
+    batch, layer = net["BatchNorm, Kaiming"]["runs"], net["LayerNorm, Kaiming"]["runs"]
+    changed = [[run["changed_answers"] for run in runs] for runs in (batch, layer)]
+    evidence = "Tested two images at a time in training mode, a trained BatchNorm network changes "
+    evidence += "{} of its answers, and LayerNorm {}.".format(*map(study_report.percent, changed))
+    study.state(
+        on_every_seed((b > a + 0.1 for b, a in zip(*changed, strict=True)), evidence),
+        yes="BatchNorm needs evaluation mode, and LayerNorm does not. After model.eval(), "
+        "BatchNorm uses averages that it kept during training, and ignores the rest of the batch.",
+        no="In this run, evaluation mode matters little more to BatchNorm than to LayerNorm.",
+    )
 
 
-def order(study: Study) -> None:
-    """The first two have BatchNorm, and the others LayerNorm."""
-    norms = {"post-activation": "batch", "pre-activation": "batch"}
-    norms |= {"post-norm": "layer", "pre-norm": "layer"}
-    variants = {order: {"order": order, "norm": norm} for order, norm in norms.items()}
-    net = train(study, "Block order in a residual MLP", variants)
-
-    pre, post = net["pre-activation"], net["post-activation"]
-    study.beats("With BatchNorm, pre-activation is the better.", pre, post)
-    study.why("x + F(x) leaves the skip clear; f(x + F(x)) puts an activation on it.")
-    study.try_next("--depth 12 102, to see how much of that is owed to depth")
-
-    study.beats("With LayerNorm, pre-norm is the better.", net["pre-norm"], net["post-norm"])
-    study.why("N(x + F(x)) shrinks the skip in every block; x + F(N(x)) does not.")
-    study.try_next("--branch-scale 0.1, which leaves the norm little to shrink")
+@tinyres.no_grad()
+def test_both_modes(training: Training, run: Record) -> None:
+    """After training: the share of test images whose answer depends on the mode."""
+    if training.finished:
+        model, x = training.model, training.data.x_train[:256]
+        x = x[: len(x) // 2 * 2]
+        proper = model.eval()(x).argmax(1)
+        in_pairs = tinyres.cat([model.train()(pair) for pair in x.split(2)]).argmax(1)
+        run["changed_answers"] = (proper != in_pairs).float().mean().item()
 
 
-def rate(study: Study) -> None:
-    """Every network has BatchNorm, unless --norm says otherwise."""
-    title, blocks = "The learning rate of an MLP", ("plain", "residual")
-    if study.args.lr:  # a person's rates take the place of the topic's
-        net = train(study, title, {block: {"block": block} for block in blocks})
-        study.beats("Skips help.", net["residual"], net["plain"])
-        study.why("Deep and plain, the loss is rough, and no rate makes up for that.")
-        study.try_next("--depth 8 30")
-        return
-    pairs = product(blocks, (0.001, 0.01, 0.1, 1))
-    net = train(study, title, {f"{b}, lr {lr}": {"block": b, "lr": lr} for b, lr in pairs})
-
-    study.beats("Skips help at a low rate.", net["residual, lr 0.001"], net["plain, lr 0.001"])
-    study.why("The input reaches the last layer, which can learn from the first step.")
-    study.try_next("--depth 8 30")
-
-    study.beats("Skips help at a high rate.", net["residual, lr 1"], net["plain, lr 1"])
-    study.why("A long step disturbs one branch, and the skip still carries the signal.")
-    study.try_next("tinyres curvature, which measures how long a step may be")
-
-    study.beats("Skips win at 100 times the rate.", net["residual, lr 1"], net["plain, lr 0.01"])
-    study.why("Deep and plain, the loss is rough, and no rate makes up for that.")
-    study.try_next("tinyres landscape, which draws both losses")
-
-
-def clipping(study: Study) -> None:
-    """Clipping is at length 1, and the warm-up takes half the run."""
-    clip, warm_up = {"clip": 1.0}, {"warmup_steps": study.steps // 2}
-    guards = {"neither": {}, "clipping": clip, "warm-up": warm_up, "both": clip | warm_up}
-    rates = {" at a moderate rate": {"lr": 0.05}, " at a high rate": {"lr": 0.2}}
-    for where, rate in ({"": {}} if study.args.lr else rates).items():
-        at = f", lr {rate['lr']}" if rate else ""
-        variants = {name + at: guard | rate for name, guard in guards.items()}
-        net = train(study, "Clipping and warm-up in a residual MLP", variants, mlp)
-        unguarded, clipped, warmed, _ = net.values()
-
-        study.beats(f"Clipping helps{where}.", clipped, unguarded)
-        study.why("It caps the length of every step, however steep the loss is.")
-        study.try_next("--depth 20, whose first gradients are steeper")
-
-        study.beats(f"Warm-up helps{where}.", warmed, unguarded)
-        study.why("It keeps the first steps short, while the loss is at its steepest.")
-        study.try_next("--seeds 5: whether a run blows up is partly chance")
-
-
-def batch(study: Study) -> None:
-    """The init "large" has twice the variance of "kaiming", and "normal" has variance 1."""
-    pairs = product(("kaiming", "large", "normal"), (64, 4))
-    variants = {f"{init}, batch {n}": {"init": init, "batch_size": n} for init, n in pairs}
-    net = train(study, "Small batches and large weights in an MLP", variants)
-
-    usual = net["kaiming, batch 64"]
-    study.beats("At the same rate, small batches hurt.", usual, net["kaiming, batch 4"])
-    study.why("Their gradients are noisier, so the weights keep jumping about.")
-    study.why_not("They take 16 times as many steps, which here outweighs their noise.")
-    study.try_next("tinyres train --model mlp --batch-size 4 --optimizer sgd --lr 0.001")
-
-    for size in (64, 4):
-        pair = net[f"kaiming, batch {size}"], net[f"large, batch {size}"]
-        study.beats(f"Twice the variance hurts, in batches of {size}.", *pair)
-        study.why("Each layer multiplies signal and gradient by √2, so steps overshoot.")
-        study.why_not("Larger weights make larger gradients, which act as a higher rate.")
-        study.try_next("--depth 6 12 20, since the factor compounds")
-
-    study.beats("Weights of variance 1 hurt.", usual, net["normal, batch 64"])
-    study.why("Each layer multiplies the signal by √(width/2), and that compounds.")
-    study.try_next("--norm layer, which undoes the scale of the weights")
-
-
-def raw_input(study: Study) -> None:
-    """Raw input runs from 0 to 255. BN is BatchNorm."""
-    sgd, adam = {"optimizer": "sgd"}, {"optimizer": "adam", "lr": 0.001}
-    trainers: Record = {"SGD": sgd, "Adam 0.001": adam, "SGD, BN": sgd | {"norm": "batch"}}
-    inputs: Record = {"standard": {}, "0-255": {"edit": feed_raw_pixels}}
-    variants = {f"{i}, {t}": trainers[t] | inputs[i] for t, i in product(trainers, inputs)}
-    net = train(study, "Standardized or raw input to an MLP", variants)
-
-    study.beats("Raw input hurts SGD.", net["standard, SGD"], net["0-255, SGD"])
-    study.why("Initializers assume inputs of size 1. Larger ones make steps overshoot.")
-    study.try_next("--activation tanh, which saturates instead")
-
-    study.beats("Raw input hurts Adam.", net["standard, Adam 0.001"], net["0-255, Adam 0.001"])
-    study.why("Its steps stay short, but the first logits are huge: sure and wrong.")
-    study.try_next("--epochs 40, to see whether it catches up")
-
-    study.beats("It hurts even with BatchNorm.", net["standard, SGD, BN"], net["0-255, SGD, BN"])
-    study.why("The first BatchNorm undoes scale and shift, so this lead is likely chance.")
-    study.try_next("--seeds 3, and expect a tie")
+class Half(nn.Identity):
+    def forward(self, x: tinyres.Tensor) -> tinyres.Tensor:
+        return 0.5 * x
 
 
 def shortcut(study: Study) -> None:
-    """After a comma stands the shortcut of the two blocks that change the shape."""
-    variants: Record = {
-        "identity, zero-pad": {"block": "residual"},
-        "identity, projection": {"shortcut": "projection"},
-        "all projections": {"shortcut": "projection", "edit": project_every_shortcut},
-        "0.5·x, projection": {"shortcut": "projection", "edit": halve_every_shortcut},
-        "none": {"block": "plain"},
+    def projection(n: int) -> nn.Module:
+        return nn.Sequential(kaiming(nn.Linear(n, n)), nn.BatchNorm1d(n))
+
+    skips = {"x": nn.Identity, "0.5·x": Half, "a layer": projection, "no skip": None}
+    variants = {name: {"skip": skip} for name, skip in skips.items()}
+    net = train(study, "What the skip carries", variants, order="post-activation", **BATCH)
+    study.state(
+        beats(net["x"], net["no skip"]),
+        yes="A skip that carries x itself beats no skip. It is a path that no weight multiplies.",
+    )
+    study.state(
+        beats(net["x"], net["a layer"]),
+        yes="A layer on every skip does harm. Then no path is clear of weights.",
+    )
+    study.state(
+        beats(net["x"], net["0.5·x"]),
+        yes="Halving the skip does harm. After ten blocks, only a thousandth of that path is left.",
+        try_next="To see that a shallow network cares less, add --depth 8",
+    )
+
+
+def order(study: Study) -> None:
+    variants = {name: {"order": name} | (LAYER if "norm" in name else BATCH) for name in ORDERS}
+    net = train(study, "The order within a block", variants)
+    study.state(
+        beats(net["pre-norm"], net["post-norm"]),
+        yes="LayerNorm belongs inside the branch (pre-norm). After the sum (post-norm), it "
+        "shrinks what the skip carries in every block.",
+        try_next="To see that a shallow network cares less, add --depth 12",
+    )
+    study.state(
+        beats(net["pre-activation"], net["post-activation"]),
+        yes="The ReLU belongs inside the branch too (pre-activation). After the sum "
+        "(post-activation), it blocks a part of what the skip carries.",
+    )
+
+
+def scale(study: Study) -> None:
+    variants: Record = {f"scale {alpha}": {"scale": alpha} for alpha in (1, 0.5, 0.1)}
+    variants |= {"ReZero": {"finish": nn.init.rezero_}, "Fixup": {"finish": nn.init.fixup_}}
+    net = train(study, "Blocks of x + scale·F(x), with no norm", variants)
+    study.state(
+        beats(net["scale 0.1"], net["scale 1"]),
+        yes="Without a norm, the branches have to start small. Each block multiplies the "
+        "variance by 1 + scale², which is 2 at full scale and only 1.01 at a scale of 0.1.",
+    )
+    study.state(
+        beats(net["scale 0.5"], net["scale 1"]),
+        yes="Halving the branches already helps. The variance then grows by 1.25 in a block.",
+        neither="Halving the branches is not enough. The variance still grows by 1.25 in a block.",
+        try_next="To find a depth at which halving is enough, add --depth 22",
+    )
+    study.state(
+        beats(net["ReZero"], net["scale 1"]),
+        yes="ReZero helps too. Its scale starts at 0, and is learned like a weight.",
+    )
+    study.state(
+        beats(net["Fixup"], net["scale 1"]),
+        yes="Fixup helps too. It starts the last layer of each branch at 0.",
+    )
+
+
+def rate(study: Study) -> None:
+    study.args.lr = study.args.lr or [0.001, 0.01, 0.1, 1]
+    net = train(study, "Learning rates, with BatchNorm", {"plain": PLAIN, "skips": {}}, **BATCH)
+    study.state(
+        beats(net["skips"], net["plain"]),
+        yes="None of these learning rates makes up for missing skips. In the plain network, the "
+        "gradient grows in every layer on the way back, so no one rate suits all layers.",
+        try_next="To see that gradient, run: tinyres flow --norm batch",
+    )
+
+
+def clipping(study: Study) -> None:
+    clip, warm_up = {"clip": 1.0}, {"warmup_steps": study.steps // 2}
+    guards = {"neither": {}, "clipping": clip, "warm-up": warm_up, "both": clip | warm_up}
+    for lr in study.args.lr or [0.02, 0.2]:
+        variants = {name: guard | {"lr": lr} for name, guard in guards.items()}
+        net, at = train(study, f"At a learning rate of {lr:g}", variants), f"At a rate of {lr:g}"
+        study.state(
+            beats(net["clipping"], net["neither"]),
+            yes=f"{at}, clipping helps. It shortens any gradient that is longer than 1, so a "
+            "steep slope cannot throw the weights far off.",
+            no=f"{at}, clipping does harm. It shortens steps that were safe.",
+            close=f"{at}, clipping makes no clear difference. The run is stable without it.",
+        )
+        study.state(
+            beats(net["warm-up"], net["neither"]),
+            yes=f"{at}, a warm-up helps. The rate rises slowly from 0, so the first steps are short.",
+            no=f"{at}, a warm-up does harm. Its short first steps only cost time.",
+            close=f"{at}, a warm-up makes no clear difference.",
+            neither=f"{at}, a warm-up is not enough. The full rate is still too high.",
+        )
+
+
+def batch(study: Study) -> None:
+    twice = {"init": partial(nn.init.variance_scaling_, scale=4, distribution="normal")}
+    inits = {"Kaiming": {}, "twice its variance": twice, "variance 1": {"init": nn.init.normal_}}
+    variants = {f"{i}, batch {n}": inits[i] | {"batch_size": n} for i in inits for n in (64, 4)}
+    net = train(study, "Small batches and large weights", variants, **PLAIN)
+    study.state(
+        beats(net["Kaiming, batch 64"], net["Kaiming, batch 4"]),
+        yes="At the same learning rate, small batches do harm. Their gradients are noisier, so "
+        "the weights keep jumping about.",
+        no="Small batches help here. They take 16 times as many steps.",
+        try_next="To give small batches a rate that suits them, add --lr 0.001 0.01",
+    )
+    study.state(
+        beats(net["Kaiming, batch 64"], net["variance 1, batch 64"]),
+        yes="Weights of variance 1 do harm. Each layer multiplies the signal several times over.",
+    )
+
+
+def raw_input(study: Study) -> None:
+    if study.args.optimizer:
+        raise ValueError("this topic compares optimizers itself: drop --optimizer")
+    x, test = study.data.x_train, study.data.x_test
+    pixels = [255 * (each - x.min()) / (x.max() - x.min()).clamp(min=1e-6) for each in (x, test)]
+    inputs = {
+        "standardized": study.data,
+        "raw": replace(study.data, x_train=pixels[0], x_test=pixels[1]),
     }
-    net = train(study, "What stands on the shortcut of a ResNet", variants)
-
-    padded, projected = net["identity, zero-pad"], net["identity, projection"]
-    study.beats("Identity shortcuts beat none.", padded, net["none"])
-    study.why("The gradient has a way back that no weight multiplies.")
-    study.try_next("--depth 8 20 38, to see where the plain network falls behind")
-
-    study.beats("Where the shape changes, projections beat zero-padding.", projected, padded)
-    study.why("A projection gives the new channels a shortcut too.")
-    study.why_not("Only two blocks differ, and a projection puts weights on their shortcut.")
-    study.try_next("--data fashion-mnist --depth 14 --epochs 1, which is harder to fit")
-
-    study.beats("The identity beats a projection everywhere.", projected, net["all projections"])
-    study.why("With a weight on every shortcut, no path is clear of weights.")
-    study.try_next("--depth 8 38: the fewer the blocks, the less it costs")
-
-    study.beats("Halving the shortcut hurts.", projected, net["0.5·x, projection"])
-    study.why("Over L blocks, the clear path is multiplied by 0.5 to the power L.")
-    study.try_next("--depth 56 --seeds 3")
+    ways: Record = {"SGD": {}, "Adam": {"optimizer": "adam", "lr": 0.001}, "BatchNorm": BATCH}
+    variants = {f"{way}, {i}": ways[way] | {"data": inputs[i]} for way in ways for i in inputs}
+    net = train(study, "Standardized inputs, or raw pixels from 0 to 255", variants, **PLAIN)
+    sgd, adam, normed = (beats(net[f"{way}, standardized"], net[f"{way}, raw"]) for way in ways)
+    study.state(sgd, yes="Raw inputs harm SGD. They make the gradients large, so steps overshoot.")
+    study.state(adam, yes="Raw inputs harm Adam. The first outputs are huge: confident and wrong.")
+    study.state(
+        normed,
+        yes="Raw inputs do harm even with BatchNorm.",
+        tie="BatchNorm removes the harm. It undoes any scale and shift of the input.",
+    )
 
 
-class Affine(nn.Module):
-    """scale·x + shift, with nothing to learn."""
-
-    def __init__(self, scale: float, shift: float = 0.0) -> None:
-        super().__init__()
-        self.scale, self.shift = scale, shift
-
-    def forward(self, x: Tensor) -> Tensor:
-        return self.scale * x + self.shift
-
-
-def identity_blocks(model: nn.Module) -> list[nn.Residual]:
-    return [m for m in model.modules() if isinstance(m, nn.Residual) and m.shortcut is None]
-
-
-def project_every_shortcut(model: nn.Module, data: Data) -> nn.Module:
-    for block in identity_blocks(model):
-        channels = len(next(p for p in block.parameters() if p.ndim == 4))
-        mix = nn.Conv2d(channels, channels, 1, bias=False)
-        nn.init.kaiming_normal_(mix.weight)
-        block.shortcut = nn.Sequential(mix, nn.BatchNorm2d(channels))
-    return model
-
-
-def halve_every_shortcut(model: nn.Module, data: Data) -> nn.Module:
-    for block in identity_blocks(model):
-        block.shortcut = Affine(0.5)
-    return model
-
-
-def feed_raw_pixels(model: nn.Module, data: Data) -> nn.Module:
-    """A first layer stretches the standardized input over 0 to 255."""
-    low, high = data.x_train.min().item(), data.x_train.max().item()
-    stretch = 255 / ((high - low) or 1)
-    return nn.Sequential(Affine(stretch, -stretch * low), model)
-
-
-# The command line
-
-TOPICS: Record = {  # each experiment, and its usual network
-    "shortcut": (shortcut, {"arch": "resnet", "depth": 38, "width": 8}),
-    "order": (order, {"depth": 102, "block": "residual"}),
-    "scale": (scale, {"depth": 102, "block": "residual"}),
-    "lr": (rate, {"depth": 30, "norm": "batch", "order": "pre-activation"}),
-    "clipping": (clipping, {"depth": 12, "block": "residual"}),
-    "batch": (batch, {"depth": 6}),
-    "input": (raw_input, {"depth": 4}),
+TOPICS: Record = {  # each experiment, and its usual depth
+    "norm": (norm, 8),
+    "shortcut": (shortcut, 38),
+    "order": (order, 102),
+    "scale": (scale, 102),
+    "lr": (rate, 30),
+    "clipping": (clipping, 12),
+    "batch": (batch, 6),
+    "input": (raw_input, 4),
 }
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    depths = ", ".join(f"{name} {usual['depth']}" for name, (_, usual) in TOPICS.items())
-    parser.add_argument("topic", choices=TOPICS, help=f"what to vary (usual depths: {depths})")
-    trials.add_arguments(parser, epochs=10, recipe="SGD 0.01, or the topic's rates")
-    left_to_topic = dict.fromkeys(("depth", "width", "block", "norm"))
-    network_flags.add(parser, {"mlp": left_to_topic}, least_depth=4)
+    parser.add_argument("topic", choices=TOPICS, metavar="TOPIC", help="one of those above")
+    help = f"layers, even (default: {', '.join(f'{t} {n}' for t, (_, n) in TOPICS.items())})"
+    parser.add_argument("--depth", type=options.integer(4), metavar="N", help=help)
+    options.add_count(parser, "--width", 64, "units in a layer")
+    Study.add_arguments(parser, epochs=10, recipe="SGD 0.01, or the topic's rates")
 
 
 def run(args: argparse.Namespace) -> Record:
-    experiment, usual = TOPICS[args.topic]
-    usual = {"width": 64} | usual
-    args.usual = {usual.pop("arch", "mlp"): usual}
-    note = "Unless it says otherwise: SGD 0.01 with momentum 0.9, in batches of 64.\n"
-    about = {"topic": args.topic, "note": note + experiment.__doc__}
-    return Study(args).for_each_network(experiment) | about
+    experiment, usual_depth = TOPICS[args.topic]
+    args.depth, study = args.depth or usual_depth, Study(args)
+    if args.depth % 2:
+        raise ValueError(f"a block has two layers, so --depth must be even, not {args.depth}")
+    study.make_room("mlp", args.depth, args.width)
+    experiment(study)
+    return study.as_dict(topic=args.topic)
 
 
-show, plot = report.of(__doc__, training_views.ablation)
-
+show, plot = report.of(__doc__, study_report.losses)
 
 if __name__ == "__main__":
     cli.run_this_file()

@@ -19,22 +19,20 @@ import tinyres
 from .shell import options, parallel, plots, streams
 
 PATH = {  # the demos, in the order in which a newcomer best meets them
-    "1. How a gradient is made": ("backprop",),
-    "2. What depth does to it, before any training": ("flow", "variance", "phase", "jacobian"),
-    "3. What that does to training": ("init", "degradation", "identity", "curvature", "landscape"),
-    "4. The same lesson elsewhere": ("ablation", "transformer", "recurrent", "denoise"),
-    "5. Your own network, data and machine": ("doctor", "train", "backends"),
-    "6. Hands on: sliders in the browser, and a graded course": ("explore", "learn"),
+    "A short path. Take it in this order:": "backprop flow depth variance init degradation explore",
+    "For your own work:": "doctor train learn",
+    "Further reading:": "ablation transformer identity jacobian curvature landscape phase "
+    "recurrent denoise backends",
 }
-COMMANDS = tuple(name for names in PATH.values() for name in names)
+COMMANDS = tuple(name for names in PATH.values() for name in names.split())
 DEMOS = tuple(name for name in COMMANDS if name not in ("explore", "learn"))  # with a plot
 CODE = re.compile(r"\.(py|ipynb)(:\w+)?$")
 USAGE = """usage: tinyres [DEMO] [FLAGS]
 
 Why deep networks fail to train, and what fixes them. Alone, it runs `flow`.
-New here? Go down the list: each demo answers one question by running it."""
-FOOTER = """All take --json, and those of 1 to 5 --seed N, --plot FILE and --backend cupy.
-Each one's background and flags: tinyres DEMO --help"""
+Each demo answers one question by running an experiment."""
+FOOTER = """Every demo takes --json. Most take --seed N, --plot FILE and --backend cupy.
+For a demo's background and its own flags, run: tinyres DEMO --help"""
 
 
 class Parser(argparse.ArgumentParser):
@@ -60,7 +58,8 @@ def overview() -> str:
     lines = [USAGE]
     for stage, names in PATH.items():
         lines += ["", stage]
-        lines += [f"  {name:11} {str(demo_named(name).__doc__).splitlines()[0]}" for name in names]
+        for name in names.split():
+            lines.append(f"  {name:11} {str(demo_named(name).__doc__).splitlines()[0]}")
     return "\n".join([*lines, "", FOOTER])
 
 

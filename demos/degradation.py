@@ -9,16 +9,14 @@ network here starts with the weights of its residual twin. Only the skip connect
 """
 
 import argparse
-import math
 from functools import partial
 
-from tinyres import diagnostics, nn
+from tinyres import nn
 from tinyres.demos import cli
 from tinyres.demos.shell import options, report, study_report
 from tinyres.demos.shell.claims import beats
-from tinyres.demos.shell.report import Chart, Parts, curves
-from tinyres.demos.shell.study import Study, kaiming
-from tinyres.demos.shell.training import Recipe, Record, Training
+from tinyres.demos.shell.study import Study, kaiming, measure_gradient
+from tinyres.demos.shell.training import Recipe, Record
 
 
 def resnet(image: tuple[int, ...], classes: int, depth: int, width: int, skips: bool) -> nn.Module:
@@ -62,20 +60,6 @@ def experiment(study: Study, depths: list[int], width: int) -> None:
     )
 
 
-def measure_gradient(training: Training, run: Record) -> None:
-    """Before training: the gradient's size at each layer, relative to the last hidden layer."""
-    if not training.history:
-        x, y = diagnostics.sample_batch(training.data.x_train, training.data.y_train, 64)
-        sizes = [layer.gradient_rms for layer in diagnostics.probe(training.model, x, y)[:-1]]
-        run["gradient"] = [size / (sizes[-1] or math.nan) for size in sizes]
-
-
-def explain(result: Record) -> Parts:
-    yield from study_report.losses(result)
-    sizes = curves(result["networks"], lambda run: run["gradient"])
-    yield Chart("Before training", "layer", "size of the gradient (last layer = 1)", sizes)
-
-
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     help = "two or more numbers of layers, each 6n + 2 (default 20 56)"
     parser.add_argument("--depth", type=options.integer(8), nargs="+", default=[20, 56], help=help)
@@ -93,7 +77,7 @@ def run(args: argparse.Namespace) -> Record:
     return study.as_dict()
 
 
-show, plot = report.of(__doc__, explain)
+show, plot = report.of(__doc__, study_report.losses)
 
 if __name__ == "__main__":
     cli.run_this_file()

@@ -1,170 +1,157 @@
 """Does the initializer change how a network trains?
 
-Three parts. A small convnet, where any random start will do. A deep MLP, where each layer
-multiplies the signal by the same factor, so a wrong variance is raised to the power of the depth.
-And the symmetry trap: units that start with the same weights, in and out, compute the same value
-and get the same gradient, so they stay one unit. Only rounding can part them: a matrix product
-need not round all its rows alike, and training widens any gap, however small.
+In a deep network it does. Each layer multiplies the signal by about the same factor, so an error
+in the weights' variance is raised to the power of the depth. In a shallow convnet, any random start
+will do.
 
-The network's flags describe the deep MLP. The convnet follows --init, --gain and --activation.
+The start does have to be random. Units that begin with the same weights, in and out, compute the
+same value and get the same gradient. They stay copies of one unit, unless rounding parts them.
 """
 
 import argparse
 import math
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
-from statistics import median
 
 import numpy as np
 
-from tinyres import Tensor, diagnostics, models, nn
+from tinyres import nn
 from tinyres.demos import cli
-from tinyres.demos.shell import network_flags, report, training_views, trials
-from tinyres.demos.shell.claims import finals
-from tinyres.demos.shell.networks import FOR_BRANCHES, Network
-from tinyres.demos.shell.terminal import number, spread, spread_over
+from tinyres.demos.shell import options, report, study_report
+from tinyres.demos.shell.claims import beats, on_every_seed
+from tinyres.demos.shell.study import Study, measure_gradient
+from tinyres.demos.shell.terminal import spread
 from tinyres.demos.shell.training import Recipe, Record, Training
-from tinyres.demos.shell.trials import Study
 
 INITIALIZERS: Record = {
     "zeros": nn.init.zeros_,
+    "equal": partial(nn.init.constant_, val=0.05),
     "small": partial(nn.init.normal_, std=0.01),
     "xavier": nn.init.xavier_normal_,  # variance 1/n, between layers of n units
     "kaiming": nn.init.kaiming_normal_,  # 2/n, because a ReLU drops half of the signal
+    # For a convolution, n can count its outputs in place of its inputs. torchvision does that.
+    "kaiming-fan-out": lambda w: nn.init.kaiming_normal_(w, mode=FAN[w.ndim]),
 }
-UNITS = 16  # in the symmetry trap's one hidden layer
+FAN, ACTIVATIONS = {2: "fan_in", 4: "fan_out"}, {"relu": nn.ReLU, "tanh": nn.Tanh}
+UNITS = 16  # in the one hidden layer of the test of symmetry
 
 
-def mlp(image: tuple[int, ...], classes: int, depth: int, width: int, init: str) -> nn.Module:
+def mlp(image: tuple, classes: int, depth: int, width: int, f: str, init: str) -> nn.Module:
     layers: list[nn.Module] = [nn.Flatten()]
     for fan_in, fan_out in pairwise([math.prod(image), *[width] * (depth - 1), classes]):
-        linear = nn.Linear(fan_in, fan_out)
-        INITIALIZERS[init](linear.weight)
-        nn.init.zeros_(linear.bias)
-        layers += [linear, nn.ReLU()]
-    return nn.Sequential(*layers[:-1])  # no ReLU on the logits
+        layers += [filled(nn.Linear(fan_in, fan_out), init), ACTIVATIONS[f]()]
+    return nn.Sequential(*layers[:-1])  # no activation on the output
 
 
-def deep(study: Study, variants: Record, title: str) -> None:
-    sgd, adam = Recipe(study.epochs, "sgd", lr=0.003), Recipe(study.epochs, "adam", lr=0.001)
-    advice = {sgd: "--activation relu tanh: Kaiming's factor 2 is meant for ReLU"}
-    advice[adam] = "--norm none layer: a norm undoes a wrong variance in every layer"
-    for recipe in [sgd] if study.args.optimizer else [sgd, adam]:
-        net = study.train(mlp, variants, recipe, title, watch_layers)
-        kaiming_beats(study, net, advice[recipe])
+def convnet(image: tuple, classes: int, f: str, init: str) -> nn.Module:
+    model, features = nn.Sequential(), 32 * (image[1] // 4) * (image[2] // 4)
+    for channels in pairwise([image[0], 16, 32]):
+        conv = filled(nn.Conv2d(*channels, 3, padding=1), init)
+        model.extend([conv, ACTIVATIONS[f](), nn.MaxPool2d(2)])
+    return model.append(mlp((features,), classes, 2, 128, f, init))
 
 
-def watch_layers(training: Training, run: Record) -> None:
-    """weight_std[epoch][layer], and at the start the gradient at the first layer ÷ at the last."""
-    model, data = training.model, training.data
-    run.setdefault("weight_std", []).append([weight.std().item() for weight in weights(model)])
-    if not training.history:
-        first, *_, last = diagnostics.probe(model, data.x_train[:64], data.y_train[:64])
-        run["gradient_kept"] = first.gradient_rms / (last.gradient_rms or math.nan)
+def filled(layer: nn.Linear | nn.Conv2d, init: str) -> nn.Module:
+    INITIALIZERS[init](layer.weight)
+    nn.init.zeros_(layer.bias)
+    return layer
 
 
-def weights(model: nn.Module) -> list[Tensor]:
-    return [m.weight.detach() for m in model.modules() if isinstance(m, nn.Linear | nn.Conv2d)]
+def deep(study: Study, f: str, inits: list[str], depth: int, width: int) -> None:
+    build, sgd = partial(mlp, depth=depth, width=width, f=f), Recipe(study.epochs, "sgd", lr=0.003)
+    variants = {init: {"init": init} for init in inits if init != "kaiming-fan-out"}
+    net = study.train(build, variants, sgd, f"{depth} layers with {f}", measure_gradient)
+    if net.keys() >= {"kaiming", "xavier"} and f == "relu":
+        study.state(
+            beats(net["kaiming"], net["xavier"]),
+            yes=f"With {depth} ReLU layers, Kaiming's initializer beats Xavier's. Each ReLU blocks "
+            "half of the gradient, and Xavier's weights are too small to make up for that.",
+            try_next="To see how far Kaiming's initializer takes you, run: tinyres depth",
+        )
+    elif net.keys() >= {"kaiming", "xavier"}:
+        study.state(
+            beats(net["xavier"], net["kaiming"]),
+            yes="With tanh, Xavier's initializer beats Kaiming's. Near 0, tanh blocks nothing.",
+            no="With tanh, Kaiming's initializer beats Xavier's, against the usual advice.",
+            close="With tanh, neither Xavier's nor Kaiming's is clearly better. Larger weights "
+            "push tanh to where it is flatter, which takes back much of what they add.",
+        )
 
 
-def kaiming_beats(study: Study, net: dict[str, Record], advice: str) -> None:
-    kept = {name: number(median(run["gradient_kept"] for run in net[name]["runs"])) for name in net}
-    for name in net if "kaiming" in net else ():
-        if name not in ("kaiming", "zeros", "small"):  # those are plain to see in the table
-            where = net[name]["group"]  # it ends in a recipe, which the two need not share
-            where = where.rpartition(", ")[0] if "tried" in net[name] else where
-            study.beats(f"{where}: kaiming beats {name}.", net["kaiming"], net[name])
-            back = f"×{kept['kaiming']} with kaiming, ×{kept[name]} with {name}"
-            study.why(f"The gradient comes back {back}.")
-            study.try_next(advice)
-
-
-def convnet(study: Study, variants: Record, title: str) -> None:
-    net = study.train(None, variants, Recipe(study.epochs), title, watch_layers)
-    if "zeros" in net:
-        losses, guess = finals(net["zeros"]), math.log(study.data.classes)
-        evidence = f"Training loss {spread(losses)}; an even guess scores {number(guess)}."
-        stalled = [0.9 * guess < loss < 1.1 * guess for loss in losses]
-        study.judge("A convnet of zeros does not learn.", stalled, evidence)
-        study.why("The way back multiplies by the weights, so no gradient gets through.")
-        study.why_not("The last layer still gets a gradient, and has made use of it.")
-        study.try_next("--init small, whose σ of 0.01 is enough for four layers")
-    kaiming_beats(study, net, "--parts deep --depth 4 10 30, to see where it starts to matter")
-
-
-def one_hidden_layer(image: tuple, classes: int, f: str, equal: bool, bits: int = 32) -> nn.Module:
-    init = partial(nn.init.constant_, val=0.05) if equal else nn.init.kaiming_normal_
-    model = models.MLP(math.prod(image), classes, 2, UNITS, activation=f, init=init)
-    if bits == 64:
-        model.double().register_forward_pre_hook(lambda _, inputs: (inputs[0].double(),))
-    return model
-
-
-def watch_units(training: Training, run: Record) -> None:
-    """A hidden unit is a row of the first matrix. Rows within 0.0001 count as equal."""
-    rows = weights(training.model)[0].cpu().numpy()
-    equal = abs(rows[:, None] - rows).max(axis=2) <= 1e-4  # (unit, unit)
-    repeats = int(np.tril(equal, -1).any(axis=1).sum())  # of an earlier unit
-    run.setdefault("distinct_units", []).append(len(rows) - repeats)
-    run["unit_weights"] = rows[:, spread_over(rows.shape[1], 64)].tolist()
+def shallow(study: Study, f: str, inits: list[str]) -> None:
+    variants, title = {init: {"init": init} for init in inits}, f"A convnet of 4 layers with {f}"
+    net = study.train(partial(convnet, f=f), variants, Recipe(study.epochs), title)
+    if net.keys() >= {"kaiming", "xavier"}:
+        study.state(
+            beats(net["kaiming"], net["xavier"]),
+            yes="Even in a shallow convnet, Kaiming's initializer beats Xavier's.",
+            close="In a shallow convnet, the choice makes no clear difference. Four layers are "
+            "too few for an error in the variance to build up.",
+        )
+    if net.keys() >= {"kaiming", "kaiming-fan-out"}:
+        study.state(
+            beats(net["kaiming-fan-out"], net["kaiming"]),
+            yes="On convolutions, fan_out beats fan_in.",
+            close="On convolutions, fan_out and fan_in are about as good. They give different "
+            "variances only where the number of channels changes, so that cannot build up.",
+        )
 
 
 def symmetry(study: Study, f: str) -> None:
-    variants = {f"equal, float{bits}": {"f": f, "equal": True, "bits": bits} for bits in (64, 32)}
-    variants["kaiming"] = {"f": f, "equal": False}
-    title = f"One hidden layer of {UNITS} {f} units, {{recipe}}"
-    net = study.train(one_hidden_layer, variants, Recipe(study.epochs), title, watch_units)
+    """In float64, because float32's rounding can part equal units."""
+    data = replace(
+        study.data, x_train=study.data.x_train.double(), x_test=study.data.x_test.double()
+    )
+    net = study.train(
+        lambda image, classes, init: mlp(image, classes, 2, UNITS, f, init).double(),
+        {init: {"init": init, "data": data} for init in ("equal", "kaiming")},
+        Recipe(study.epochs),
+        f"One hidden layer of {UNITS} units with {f}",
+        count_units,
+    )
+    counts = [run["distinct_units"] for run in net["equal"]["runs"]]
+    evidence = f"After training, the {UNITS} units have {spread(counts)} different set of weights."
+    study.state(
+        on_every_seed((count == 1 for count in counts), evidence.replace("set", "set(s)")),
+        yes="Units that start equal stay equal. They get the same gradient at every step.",
+        no="Rounding parted the equal units. Training then widened the gap.",
+    )
 
-    exact, rounded, _ = ([run["distinct_units"][-1] for run in n["runs"]] for n in net.values())
-    counts = f"{spread(exact)} of {UNITS} in float64, {spread(rounded)} in float32"
-    claim = "Units that start identical stay identical."
-    study.judge(claim, [count == 1 for count in exact], f"Distinct units in the end: {counts}.")
-    study.why("They get the same gradient at every step. Only rounding can part them.")
-    study.why_not("Rounding parted them, and training widened the gap.")
-    study.try_next("--plot init.png, which draws every unit's weights")
 
-
-# The command line. Flags other than the sizes take the MLP from tinyres.models.
-
-PARTS = ("convnet", "deep", "symmetry")
+def count_units(training: Training, run: Record) -> None:
+    """A hidden unit is a row of the first matrix. Rows within 0.0001 count as equal."""
+    rows = next(training.model.parameters()).detach().cpu().numpy()
+    equal = abs(rows[:, None] - rows).max(axis=2) <= 1e-4  # (unit, unit)
+    run["distinct_units"] = int((~np.tril(equal, -1).any(axis=1)).sum())  # unlike all before them
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    trials.add_arguments(parser, epochs=20, recipe="Adam 0.001, and for the MLP SGD 0.003 too")
-    help = "which to run (default all)"
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS, help=help)
-    usual = {"depth": 30, "width": 64, "init": tuple(INITIALIZERS)}
-    network_flags.add(parser, {"mlp": usual}, least_depth=2)
+    parts, inits = ["deep", "convnet", "symmetry"], [n for n in INITIALIZERS if n != "equal"]
+    options.add_list(parser, "--parts", parts, "the experiments to run", parts)
+    options.add_list(parser, "--init", inits, "the initializers to compare", INITIALIZERS)
+    about = "the deep network gets each, and the others the first"
+    options.add_list(parser, "--activation", list(ACTIVATIONS), about, ACTIVATIONS)
+    options.add_count(parser, "--depth", 30, "layers of the deep network", 2)
+    options.add_count(parser, "--width", 64, "units in each of them")
+    Study.add_arguments(parser, epochs=20, recipe="Adam 0.001, and SGD 0.003 for the deep network")
 
 
 def run(args: argparse.Namespace) -> Record:
-    """The initializer and its gain name a row of the table. All else makes a column."""
     study = Study(args)
-    nets = study.described().values()
+    study.make_room("mlp", args.depth, args.width)
     if "convnet" in args.parts and min(study.data.shape[1:]) < 4:
         raise ValueError("the convnet needs images of at least 4×4: use --parts deep symmetry")
-    others = [flag for flag in args.network if flag not in ("init", "gain", "depth", "activation")]
-    others += ["order"] * ("block" in others and "order" not in others)
-    columns: Record = {convnet: {}, deep: {}}
-    for net in nets:
-        name, f = net.init + f", gain {net.gain:g}" * (net.gain != 1), net.activation
-        words = f"{net.depth}-layer {f} MLP", network_flags.in_words(net.settings(), others)
-        columns[deep].setdefault(", ".join(filter(None, words)), {})[name] = vars(net)
-        if net.init not in FOR_BRANCHES:
-            small = Network("convnet", activation=f, init=net.init, gain=net.gain)
-            columns[convnet].setdefault(f"Small {f} convnet", {})[name] = vars(small)
-    for part in (convnet, deep):
-        for title, variants in columns[part].items() if part.__name__ in args.parts else ():
-            part(study, variants, title + ", {recipe}")
-    for f in dict.fromkeys(net.activation for net in nets if "symmetry" in args.parts):
-        symmetry(study, f)
-    if not study.result["networks"]:
-        raise ValueError("the convnet has no branches for that --init: use --parts deep")
+    for f in dict.fromkeys(args.activation) if "deep" in args.parts else ():
+        deep(study, f, args.init, args.depth, args.width)
+    if "convnet" in args.parts:
+        shallow(study, args.activation[0], args.init)
+    if "symmetry" in args.parts:
+        symmetry(study, args.activation[0])
     return study.as_dict()
 
 
-show, plot = report.of(__doc__, training_views.init)
-
+show, plot = report.of(__doc__, study_report.losses)
 
 if __name__ == "__main__":
     cli.run_this_file()

@@ -1,136 +1,132 @@
 """What do skips and the place of the norm do for a Transformer?
 
-Each row of an image is a token. Attention replaces a token by an average of tokens, so without
-skips they all drift to one vector and the sequence has rank one. The distance from that is
+Each row of an image is a token. Attention replaces a token by a weighted average of all tokens, so
+without skip connections they soon all become the same vector. We measure how much they differ as
 
-    ‖X - mean token‖ / ‖X‖
+    ‖tokens - their mean‖ / ‖tokens‖
 
-With skips, post-norm, N(x + F(x)), puts a norm on the gradient's path in every sublayer, and is
-said to need a warm-up of the learning rate. Pre-norm, x + F(N(x)), leaves that path clear.
-"Mixed" is pre-norm for attention and post-norm for the feed-forward sublayer.
+With skips, the norm N can stand in two places. Post-norm, N(x + F(x)), puts it on the skip's path,
+and is said to need a warm-up: a learning rate that starts near 0 and rises. Pre-norm, x + F(N(x)),
+leaves that path clear. It is also common advice to put dropout on the branch F.
 """
 
 import argparse
-import math
-from contextlib import ExitStack
+from functools import partial
+from typing import Any
 
 import tinyres
 from tinyres import Tensor, nn
 from tinyres.demos import cli
-from tinyres.demos.shell import network_flags, report, training_views, trials
-from tinyres.demos.shell.claims import finals
+from tinyres.demos.shell import options, report, study_report
+from tinyres.demos.shell.claims import beats, on_every_seed
+from tinyres.demos.shell.report import Chart, Parts
+from tinyres.demos.shell.study import Study
 from tinyres.demos.shell.terminal import spread
 from tinyres.demos.shell.training import Recipe, Record, Training
-from tinyres.demos.shell.trials import Study
 
-VARIANTS: dict[str, Record] = {
-    "no skips": {"block": "plain", "norm_first": False},
-    "post-norm": {"norm_first": False},
+HEADS = 4
+VARIANTS: Record = {  # arguments of nn.TransformerEncoderLayer
+    "no skips": {"residual": False},
+    "post-norm": {},
     "pre-norm": {"norm_first": True},
-    "mixed": {"norm_first": (True, False)},
 }
 
 
 class Transformer(nn.Module):
-    def __init__(
-        self, image: tuple, classes: int, depth: int, width: int, block: str, norm_first: bool
-    ) -> None:
+    def __init__(self, image: tuple, classes: int, depth: int, width: int, **layer: Any) -> None:
         super().__init__()
-        options: Record = {"norm_first": norm_first, "residual": block == "residual"}
-        options |= {"nhead": 4, "dim_feedforward": 4 * width, "dropout": 0.0, "batch_first": True}
+        layer |= {"dim_feedforward": 4 * width, "dropout": 0.0, "batch_first": True}
         self.embed = nn.Linear(image[0] * image[2], width)
         self.position = nn.Parameter(0.02 * tinyres.randn(image[1], width))
         self.layers = nn.Sequential()
-        for _ in range(depth):  # each is attention, then a feed-forward sublayer
-            self.layers.append(nn.TransformerEncoderLayer(width, **options))
+        for _ in range(depth):  # each is attention, and then a small MLP
+            self.layers.append(nn.TransformerEncoderLayer(width, HEADS, **layer))
         self.norm, self.head = nn.LayerNorm(width), nn.Linear(width, classes)
 
+    def tokens(self, images: Tensor) -> Tensor:
+        return self.embed(images.transpose(1, 2).flatten(2)) + self.position  # (N, rows, width)
+
     def forward(self, images: Tensor) -> Tensor:
-        tokens = self.embed(images.transpose(1, 2).flatten(2)) + self.position  # (N, rows, width)
-        return self.head(self.norm(self.layers(tokens)).mean(1))
+        return self.head(self.norm(self.layers(self.tokens(images))).mean(1))
 
 
 @tinyres.no_grad()
-def watch_tokens(training: Training, run: Record) -> None:
-    """The distance from rank one after each layer, before training."""
-
-    def measure(layer: nn.Module, args: object, tokens: Tensor) -> None:
-        apart = (tokens - tokens.mean(1, keepdim=True)).flatten(1).norm(dim=1)
-        run["token_spread"].append((apart / tokens.flatten(1).norm(dim=1)).mean().item())
-
+def measure_tokens(training: Training, run: Record) -> None:
+    """How much the tokens of an image differ after each layer, before training."""
     if not training.history:
-        run["token_spread"] = []
-        with ExitStack() as hooks:
-            for layer in training.model.layers:
-                hooks.enter_context(layer.register_forward_hook(measure))
-            training.model(training.data.x_train[:64])
+        tokens, run["token_spread"] = training.model.tokens(training.data.x_train[:64]), []
+        for layer in training.model.layers:
+            tokens = layer(tokens)
+            apart = (tokens - tokens.mean(1, keepdim=True)).flatten(1).norm(dim=1)
+            run["token_spread"].append((apart / tokens.flatten(1).norm(dim=1)).mean().item())
 
 
-def experiment(study: Study) -> None:
-    if study.data.shape[1] < 2:
-        raise ValueError(f"a token is a row of the image, and {study.data.name} has only one row")
+def experiment(study: Study, depth: int, width: int) -> None:
+    train = partial(study.train, partial(Transformer, depth=depth, width=width))
+    dropout = {"pre-norm, dropout": {"norm_first": True, "residual_dropout": 0.1}}
+    warm_up = {"post-norm, warm-up": {"warmup_steps": study.steps // 2}}
+    if study.args.lr or study.args.optimizer:  # they take the place of both rates
+        variants = VARIANTS | dropout | warm_up
+        low = high = train(variants, Recipe(study.epochs), "At your rate", measure_tokens)
+    else:
+        low = train(VARIANTS | dropout, Recipe(study.epochs), "At a low rate", measure_tokens)
+        high = train(VARIANTS | warm_up, Recipe(study.epochs, lr=0.01), "At a high rate")
 
-    def train(lr: float, warm_up: bool = False) -> dict[str, Record]:
-        recipe = Recipe(study.epochs, lr=lr, warmup_steps=study.steps // 2 if warm_up else 0)
-        title = "{recipe}, warmed up over half the run" if warm_up else "{recipe}"
-        return study.train(Transformer, VARIANTS, recipe, title, watch_tokens)
-
-    # --lr, or another optimizer with its own rate, takes the place of both rates.
-    has_two = not study.args.lr and study.args.optimizer in (None, ["adam"])
-    slow = train(0.001)
-    fast = train(0.01) if has_two else slow
-    warmed = train(0.01 if has_two else 0.001, warm_up=True)
-    low, high = ("the low rate", "the high rate") if has_two else ("this rate",) * 2
-
-    bare, post = ([r["token_spread"][-1] for r in slow[n]["runs"]] for n in list(VARIANTS)[:2])
-    collapsed = [ours < theirs / 100 for ours, theirs in zip(bare, post, strict=True)]
-    evidence = f"Last layer's distance from rank one: {spread(bare)}; post-norm {spread(post)}."
-    study.judge("Without skips, the tokens collapse into one.", collapsed, evidence)
-    study.why("Attention averages the tokens, and only a skip keeps what set them apart.")
-    study.why_not("Attention has not averaged them enough: that takes depth and mild scores.")
-    study.try_next("--depth 1 2 --epochs 1, to see how few layers it takes")
-
-    study.beats(f"Skips help even at {low}.", slow["post-norm"], slow["no skips"])
-    study.why("Without them, the layers must first learn to tell the tokens apart.")
-    study.try_next("--depth 12")
-
-    study.beats(f"At {low}, pre-norm beats post-norm.", slow["pre-norm"], slow["post-norm"])
-    study.why("Its gradient has a way back that passes through no norm but the last.")
-    study.try_next("--depth 24, which puts 48 norms on post-norm's way back")
-
-    if has_two:
-        study.beats(f"At {high}, pre-norm beats post-norm.", fast["pre-norm"], fast["post-norm"])
-        study.why("Long steps swell the branches, and post-norm then divides the skip away.")
-        study.try_next("--branch-scale 0.1, which keeps the branches small")
-
-    pair = warmed["post-norm"] | {"name": "with warm-up"}, fast["post-norm"] | {"name": "without"}
-    study.beats(f"Warm-up helps post-norm at {high}.", *pair)
-    study.why("Adam's first steps move every weight by the full rate, unless it is low.")
-    study.try_next("--epochs 2, which shortens the warm-up to one epoch")
-
-    losses = finals(fast["no skips"])
-    diverged, evidence = [loss == math.inf for loss in losses], f"Training loss {spread(losses)}."
-    study.judge(f"Without skips, {high} blows the loss up.", diverged, evidence)
-    study.why("The weights grew until a number overflowed.")
-    study.why_not("Norms bound the output, so a ruined network guesses and does not overflow.")
-    study.try_next("--plot transformer.png, and look for a flat line")
+    bare, post = ([r["token_spread"][-1] for r in low[n]["runs"]] for n in list(VARIANTS)[:2])
+    evidence = f"After the last layer, they differ by {spread(bare)} of their size before "
+    evidence += f"training. With skips that is {spread(post)}."
+    study.state(
+        on_every_seed((a < b / 100 for a, b in zip(bare, post, strict=True)), evidence),
+        yes="Without skips, all tokens of an image collapse into one. Attention averages the "
+        "tokens, and only a skip keeps what set them apart.",
+        no="The tokens do not collapse here. That takes more layers of attention.",
+    )
+    study.state(beats(low["post-norm"], low["no skips"]), yes="So skips make it train better.")
+    where = "At your rate" if low is high else "At a high learning rate"
+    study.state(
+        beats(high["pre-norm"], high["post-norm"]),
+        yes=f"{where}, pre-norm beats post-norm. Long steps make the branches large. Post-norm "
+        "then divides each sum by a large number, and that shrinks the skip too.",
+    )
+    study.state(
+        beats(high["post-norm, warm-up"], high["post-norm"]),
+        yes=f"{where}, a warm-up helps post-norm. It keeps the first steps short.",
+    )
+    study.state(
+        beats(low["pre-norm, dropout"], low["pre-norm"], "test_loss"),
+        yes="Dropout on the branches helps on the test images. It makes overfitting harder.",
+        no="Dropout on the branches does harm here. Its noise slows the learning.",
+        close="Dropout on the branches makes no clear difference here. It is meant to prevent "
+        "overfitting, which takes longer runs to set in.",
+        try_next="To give overfitting more time, add --epochs 40 --lr 0.001",
+    )
 
 
-# The command line. Flags other than the sizes take the network from tinyres.models.
+def explain(result: Record) -> Parts:
+    yield from study_report.losses(result)
+    measured = [net for net in result["networks"] if net["name"] in VARIANTS][: len(VARIANTS)]
+    tokens = report.curves(measured or result["networks"], lambda run: run["token_spread"])
+    yield Chart("Before training", "layer", "how much the tokens differ", tokens, points=6)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    trials.add_arguments(parser, epochs=10, recipe="Adam 0.001 and 0.01")
-    usual, fixed = {"transformer": {"depth": 6, "width": 32}}, ("block", "order", "norm")
-    network_flags.add(parser, usual, without=fixed, least_depth=1, depth="--layers")
+    options.add_count(parser, "--depth", 6, "layers, each of attention and a small MLP")
+    options.add_count(parser, "--width", 32, f"numbers in a token, a multiple of {HEADS}")
+    Study.add_arguments(parser, epochs=10, recipe="Adam 0.001 and 0.01")
 
 
 def run(args: argparse.Namespace) -> Record:
-    return Study(args).for_each_network(experiment)
+    study = Study(args)
+    study.make_room("transformer", args.depth, args.width)
+    if args.width % HEADS:
+        raise ValueError(f"--width must be a multiple of {HEADS}, the number of attention heads")
+    if study.data.shape[1] < 2:
+        raise ValueError(f"a token is a row of the image, and {study.data.name} has only one row")
+    experiment(study, args.depth, args.width)
+    return study.as_dict()
 
 
-show, plot = report.of(__doc__, training_views.transformer)
-
+show, plot = report.of(__doc__, explain)
 
 if __name__ == "__main__":
     cli.run_this_file()

@@ -35,8 +35,11 @@ class Claims(list[Record]):
     """Each is {"found", "evidence", "why", "try"}, with the "claim" tested and its "verdict"."""
 
     def state(self, outcome: Outcome, yes: str, try_next: str = "", **others: str) -> None:
-        """`others` has texts for other answers: no, tie, neither or unclear."""
-        text = (others | {"yes": yes}).get(outcome.answer, outcome.plainly)
+        """`others` has texts for other answers: no, tie, neither or unclear. `close` is for both
+        a tie and an unclear result.
+        """
+        close = dict.fromkeys(("tie", "unclear"), others["close"]) if "close" in others else {}
+        text = (close | others | {"yes": yes}).get(outcome.answer, outcome.plainly)
         (found, why), (claim, _) = _first_sentence(text), _first_sentence(yes)
         tested = {"claim": claim, "verdict": VERDICTS.get(outcome.answer, "not shown")}
         said = {"found": found, "evidence": outcome.evidence, "why": why, "try": try_next}
@@ -138,7 +141,9 @@ def on_every_seed(by_seed: Iterable[bool], evidence: str) -> Outcome:
 def beats(first: Record, second: Record, key: str = "train_loss") -> Outcome:
     """Does the first network end with a clearly lower loss than the second?"""
     ahead, behind = sorted((first, second), key=lambda net: median(finals(net, key)))
-    low, high, (factor, gap) = finals(ahead, key), finals(behind, key), LEADS[key]
+    low, high = finals(ahead, key), finals(behind, key)
+    classifies = "test_accuracy" in ahead["runs"][0]["epochs"][-1]
+    factor, gap = LEADS["train_loss" if classifies else key]
     lower, higher, both = median(low), median(high), f'"{first["name"]}" and "{second["name"]}"'
     evidence = f"{_ending(first, key)}, and {_ending(second, key)}."
     factor = math.sqrt(factor) if len(low) >= 3 else factor  # three seeds that agree are evidence

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from tinyres import Tensor, nn
 from tinyres.nn import init
@@ -90,6 +91,15 @@ def add_count(
 ) -> None:
     help = f"{about} (default {default})"
     parser.add_argument(flag, type=integer(*limits), default=default, metavar="N", help=help)
+
+
+def add_list(
+    parser: argparse.ArgumentParser, flag: str, default: list, about: str, kind: Any
+) -> None:
+    """A flag that takes several values. `kind` is an argparse type, or the names on offer."""
+    how = {"type": kind, "metavar": "N"} if callable(kind) else {"choices": kind}
+    help = f"{about} (default {' '.join(map(str, default))})"
+    parser.add_argument(flag, nargs="+", default=default, help=help, **how)
 
 
 def add_seeds(parser: argparse.ArgumentParser, default: int = 1) -> None:

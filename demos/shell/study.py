@@ -19,7 +19,7 @@ from statistics import median
 from typing import Any
 
 import tinyres
-from tinyres import nn
+from tinyres import diagnostics, nn
 
 from . import options, parallel, training
 from .claims import Claims, finals
@@ -36,6 +36,14 @@ def kaiming(layer: nn.Linear | nn.Conv2d) -> nn.Module:
     if layer.bias is not None:
         nn.init.zeros_(layer.bias)
     return layer
+
+
+def measure_gradient(training: Training, run: Record) -> None:
+    """A `watch`: before training, the gradient's size at each layer over that at the last."""
+    if not training.history:
+        x, y = diagnostics.sample_batch(training.data.x_train, training.data.y_train, 64)
+        sizes = [layer.gradient_rms for layer in diagnostics.probe(training.model, x, y)[:-1]]
+        run["gradient"] = [size / (sizes[-1] or math.nan) for size in sizes]
 
 
 def train_once(build: Build, data: Data, recipe: Recipe, seed: int, watch: Watch | None) -> Record:
@@ -63,6 +71,7 @@ class Study(Claims):
     def __init__(self, args: argparse.Namespace) -> None:
         self.args, self.epochs, self.seeds = args, args.epochs, options.seeds(args)
         self.data = training.load(args.data, args.device)
+        self.steps = self.epochs * math.ceil(len(self.data.x_train) / Recipe.batch_size)
         self.floats = 0.0  # how many numbers a run holds: it decides how many runs fit in memory
         self.result: Record = {"data": self.data.name, "networks": []}
 

@@ -14,6 +14,10 @@ def losses(result: Record) -> Parts:
     for title, networks in groups(result["networks"]).items():
         yield loss_table(title, networks)
         yield loss_chart(title, networks)
+        if "gradient" in networks[0]["runs"][0]:
+            sizes = curves(networks, lambda run: run["gradient"])
+            label = "size of the gradient (last layer = 1)"
+            yield Chart(f"{title}, before training", "layer", label, sizes, log=1e8)
     first = result["networks"][0]
     text = f"\nThe data is {result['data']}. "
     if len({network["guess"] for network in result["networks"]}) == 1:

@@ -4,6 +4,7 @@ import numpy as np
 
 FLAGS = {
     "flow": "--depth 5 --width 8",
+    "depth": "--depth 2 4 --width 4 --steps 10",
     "variance": "--depth 3 --width 4",
     "phase": "--depth 4 --width 4",
     "landscape": "--depth 4 --width 4 --epochs 1 --points 5",
