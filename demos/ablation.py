@@ -85,13 +85,18 @@ def norm(study: Study) -> None:
 
     study.state(
         beats(net["BatchNorm, std 0.01"], net["no norm, std 0.01"]),
-        yes="A norm forgives weights that are far too small. It divides each layer's output by "
+        yes="BatchNorm forgives weights that are far too small. It divides each layer's output by "
         "its spread, so the size of the weights cancels out.",
     )
     study.state(
+        beats(net["LayerNorm, Kaiming"], net["LayerNorm, std 0.01"]),
+        yes="With LayerNorm, they still do harm at this learning rate. A step is a large share of "
+        "a small weight, so behind a norm, small weights act like a higher learning rate.",
+        try_next="To give the small weights a rate that suits them, add --lr 0.001",
+    )
+    study.state(
         beats(net["BatchNorm, Kaiming"], net["BatchNorm, std 1"]),
-        yes="But behind a norm, large weights still learn more slowly. The same step is a smaller "
-        "share of a large weight, so they act like a lower learning rate.",
+        yes="Behind a norm, far too large weights learn slowly. They act like a lower rate.",
     )
     study.state(
         beats(net["LayerNorm, batch 2"], net["BatchNorm, batch 2"]),
@@ -211,15 +216,13 @@ def clipping(study: Study) -> None:
             yes=f"{at}, clipping helps. It shortens any gradient that is longer than 1, so a "
             "steep slope cannot throw the weights far off.",
             no=f"{at}, clipping does harm. It shortens steps that were safe.",
-            close=f"{at}, clipping makes no clear difference. The run is stable without it.",
+            close=f"{at}, clipping makes no clear difference. It matters only where steps overshoot.",
         )
-        study.state(
-            beats(net["warm-up"], net["neither"]),
-            yes=f"{at}, a warm-up helps. The rate rises slowly from 0, so the first steps are short.",
-            no=f"{at}, a warm-up does harm. Its short first steps only cost time.",
-            close=f"{at}, a warm-up makes no clear difference.",
-            neither=f"{at}, a warm-up is not enough. The full rate is still too high.",
-        )
+    study.state(
+        beats(net["clipping"], net["warm-up"]),
+        yes=f"{at}, clipping does more than a warm-up. A warm-up lets the rate rise slowly from "
+        "0, so it guards only the first steps. Clipping guards all of them.",
+    )
 
 
 def batch(study: Study) -> None:
@@ -277,7 +280,7 @@ TOPICS: Record = {  # each experiment, and its usual depth
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("topic", choices=TOPICS, metavar="TOPIC", help="one of those above")
     help = f"layers, even (default: {', '.join(f'{t} {n}' for t, (_, n) in TOPICS.items())})"
-    parser.add_argument("--depth", type=options.integer(4), metavar="N", help=help)
+    parser.add_argument("--depth", type=options.integer(4, step=2), metavar="N", help=help)
     options.add_count(parser, "--width", 64, "units in a layer")
     Study.add_arguments(parser, epochs=10, recipe="SGD 0.01, or the topic's rates")
 
@@ -285,8 +288,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> Record:
     experiment, usual_depth = TOPICS[args.topic]
     args.depth, study = args.depth or usual_depth, Study(args)
-    if args.depth % 2:
-        raise ValueError(f"a block has two layers, so --depth must be even, not {args.depth}")
     study.make_room("mlp", args.depth, args.width)
     experiment(study)
     return study.as_dict(topic=args.topic)

@@ -63,6 +63,16 @@ def overview() -> str:
     return "\n".join([*lines, "", FOOTER])
 
 
+def their_files_first(words: list[str]) -> list[str]:
+    """Or a flag that takes several values would swallow them. Two flags do take FILE.py:NAME."""
+    files, rest, flag = list[str](), list[str](), ""
+    for word in words:
+        flag = word if word.startswith("--") else flag
+        is_value = flag in ("--activation", "--init") and ":" in Path(word).name
+        (files if CODE.search(word) and not is_value and word != flag else rest).append(word)
+    return files + rest
+
+
 def parse(demo: ModuleType | str, argv: Sequence[str]) -> argparse.Namespace:
     demo = demo_named(demo) if isinstance(demo, str) else demo
     name = Path(str(demo.__file__)).stem
@@ -81,8 +91,7 @@ def parse(demo: ModuleType | str, argv: Sequence[str]) -> argparse.Namespace:
     own, theirs = list(argv), []
     if parser.get_default("their_flags") is not None:  # the demo takes a person's files
         end = own.index("--") if "--" in own else len(own)
-        # Their files go first, or a flag that takes several values would swallow them.
-        own, theirs = sorted(own[:end], key=lambda word: not CODE.search(word)), own[end + 1 :]
+        own, theirs = their_files_first(own[:end]), own[end + 1 :]
     args = parser.parse_args(own)
     args.their_flags = theirs
     options.check_files_differ(parser, args)

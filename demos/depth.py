@@ -138,24 +138,25 @@ def explain(result: Record) -> Parts:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    options.add_list(parser, "--depth", [6, 16, 40, 100], "layers, even", options.integer(2))
+    options.add_list(parser, "--depth", [6, 16, 40, 100], "layers", options.integer(2, step=2))
     options.add_list(parser, "--lr", [0.02, 0.004, 0.0008], "rates to race", options.non_negative)
-    options.add_count(parser, "--width", 64, "units in a layer")
+    options.add_count(parser, "--width", 32, "units in a layer")
     options.add_count(parser, "--steps", 500, "after which a network has failed")
     options.add_data(parser)
 
 
 def run(args: argparse.Namespace) -> Record:
     data, depths = load(args.data, args.device), sorted(set(args.depth))
-    if len(depths) < 2 or any(depth % 2 for depth in depths):
-        raise ValueError("--depth takes two or more different even numbers, such as 6 16 40")
+    if len(depths) < 2:
+        raise ValueError("--depth takes two or more different depths, such as 6 16 40")
     floats = len(args.lr) * Network("mlp", depths[-1], args.width).floats((64, *data.shape))
     options.check_memory(floats, "lower --depth or --width")
     found, going = {}, list(RECIPES)
     for depth in depths:
         jobs = [partial(race, name, depth, data, args) for name in going]
         label = f"{depth} layers ({depths.index(depth) + 1} of {len(depths)})"
-        found |= zip([(name, depth) for name in going], parallel.run(jobs, label, floats))
+        ends = parallel.run(jobs, label, floats)
+        found |= {(name, depth): end for name, end in zip(going, ends, strict=True)}
         going = [name for name in going if found[name, depth]]
     runs = [
         {"recipe": name, "depth": depth, "steps": None, "lr": None} | found.get((name, depth), {})

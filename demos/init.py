@@ -70,12 +70,13 @@ def deep(study: Study, f: str, inits: list[str], depth: int, width: int) -> None
             try_next="To see how far Kaiming's initializer takes you, run: tinyres depth",
         )
     elif net.keys() >= {"kaiming", "xavier"}:
+        no_gain = "With tanh, Xavier's is the usual advice, but it is not clearly better."
         study.state(
             beats(net["xavier"], net["kaiming"]),
             yes="With tanh, Xavier's initializer beats Kaiming's. Near 0, tanh blocks nothing.",
-            no="With tanh, Kaiming's initializer beats Xavier's, against the usual advice.",
-            close="With tanh, neither Xavier's nor Kaiming's is clearly better. Larger weights "
-            "push tanh to where it is flatter, which takes back much of what they add.",
+            no=f"{no_gain} In this run, Kaiming's is even ahead.",
+            close=f"{no_gain} Larger weights push tanh to where it is flatter, which takes back "
+            "much of what they add.",
         )
 
 
@@ -111,9 +112,9 @@ def symmetry(study: Study, f: str) -> None:
         count_units,
     )
     counts = [run["distinct_units"] for run in net["equal"]["runs"]]
-    evidence = f"After training, the {UNITS} units have {spread(counts)} different set of weights."
+    evidence = f"Of the {UNITS} units, the number of different ones in the end is {spread(counts)}."
     study.state(
-        on_every_seed((count == 1 for count in counts), evidence.replace("set", "set(s)")),
+        on_every_seed((count == 1 for count in counts), evidence),
         yes="Units that start equal stay equal. They get the same gradient at every step.",
         no="Rounding parted the equal units. Training then widened the gap.",
     )

@@ -1,69 +1,116 @@
 """How well does this model learn this data?
 
-Trains one model, or several side by side. With --checkpoint FILE the run is saved after every
-epoch, and `tinyres train --checkpoint FILE --resume` goes on from there with the saved settings.
-On NumPy the result is the same, bit for bit, as if it had never stopped.
+Trains any network that `tinyres flow` can measure, or several side by side. They are those of
+tinyres.models. With --checkpoint FILE the run is saved after every epoch, and
+`tinyres train --checkpoint FILE --resume` goes on from there with the saved settings. On NumPy the
+result is the same, bit for bit, as if it had never stopped.
 """
 
 import argparse
-from collections import Counter
+from dataclasses import asdict
+from functools import partial
 from statistics import median
+from typing import Any
 
-from tinyres import nn
 from tinyres.demos import cli
-from tinyres.demos.shell import report, train_flags, training_views
+from tinyres.demos.shell import network_flags, options, report, study_report, terminal
 from tinyres.demos.shell.claims import finals
-from tinyres.demos.shell.terminal import spread
-from tinyres.demos.shell.training import Recipe, Record
-from tinyres.demos.shell.trials import Study, Watch, kaiming
+from tinyres.demos.shell.report import Chart, Heading, Parts
+from tinyres.demos.shell.saved_run import SavedRun
+from tinyres.demos.shell.study import Study
+from tinyres.demos.shell.training import SCHEDULES, Recipe, Record, Training
+
+BLOCKS: Record = {"block": "residual", "order": "post-activation", "norm": "batch"}
+USUAL: dict[str, Record] = {
+    "resnet": {"depth": 20, "width": 16},
+    "conv": {"depth": 8, "width": 16, **BLOCKS},
+    "mlp": {"depth": 8, "width": 128, **BLOCKS},
+    "transformer": {"depth": 6, "width": 32},
+    "convnet": {},
+    "resnet18": {},
+}
+DEFAULTS: Record = {"seed": 0, "dropout": 0.0} | asdict(Recipe(epochs=10))
 
 
-def resnet(image: tuple[int, ...], classes: int, depth: int, width: int) -> nn.Module:
-    """A block is relu(x + BN(conv(relu(BN(conv(x)))))). Its stride is 2 where the width doubles."""
-    conv = kaiming(nn.Conv2d(image[0], width, 3, padding=1, bias=False))
-    stem, blocks = nn.Sequential(conv, nn.BatchNorm2d(width), nn.ReLU()), nn.Sequential()
-    for channels in sorted([width, 2 * width, 4 * width] * ((depth - 2) // 6)):
-        blocks.append(nn.ConvBlock(width, channels, channels // width, order="post-activation"))
-        width = channels
-    head = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten(), kaiming(nn.Linear(width, classes)))
-    return nn.Sequential({"stem": stem, "blocks": blocks, "head": head})
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    def add(name: str, about: str, **how: Any) -> None:
+        """The default is None, so that a flag left out can be told from one that was given."""
+        parser.add_argument(options.flag(name), help=f"{about} (default {DEFAULTS[name]})", **how)
 
-
-def experiment(study: Study, variants: Record, recipe: Recipe, watch: Watch) -> None:
-    commonest = max(Counter(study.data.y_test.tolist()).values()) / len(study.data.y_test)
-    for name, network in study.train(resnet, variants, recipe, watch=watch).items():
-        accuracies = finals(network, "test_accuracy")
-        evidence = f"Held-out accuracy {spread([100 * each for each in accuracies])}%; "
-        evidence += f"always naming the commonest class gets {100 * commonest:.1f}%."
-        why_not, advice = "It has not yet fit the data, or cannot.", "--epochs 30, or another --lr."
-        if diverged := sum(run["diverged"] for run in network["runs"]):
-            evidence = f"{diverged} of {len(accuracies)} runs diverged."
-            why_not, advice = "It overflowed, or its steps overshot.", "--clip 1, or a lower --lr."
-        learned = [1 - accuracy < (1 - commonest) / 2 for accuracy in accuracies]
-        subject = f'"{network["name"]}"' if len(study.result["networks"]) > 1 else "It"
-        study.judge(f"{subject} makes under half the mistakes of a guess.", learned, evidence)
-        study.why("What it learned on the training data carries over to the held-out data.")
-        study.why_not(why_not)
-        harder = "--data mnist, fashion-mnist or cifar10, each harder than the one before."
-        study.try_next(harder if all(learned) else advice)
-
-        if "tried" in network:
-            worst = max(network["tried"].values(), key=lambda each: median(finals(each)))
-            study.beats(f'The rate or the optimizer matters to "{name}".', network, worst)
-            study.why("Too low a rate goes nowhere in the time given, and too high overshoots.")
-            study.try_next("--schedule cosine, which passes through high rates and low ones")
-
-
-# The command line. Flags other than the sizes take the network from tinyres.models.
+    whole, real = options.integer, partial(add, type=options.non_negative, metavar="X")
+    network_flags.add(parser, USUAL, least_depth=1)
+    Study.add_arguments(parser, DEFAULTS["epochs"], "Adam, and here 0.001 for every optimizer")
+    parser.set_defaults(epochs=None, data=None)
+    real("dropout", "the share of a transformer's units dropped")
+    real("momentum", "of SGD")
+    real("weight_decay", "pulls the weights towards 0")
+    add("batch_size", "samples in a step", type=whole(), metavar="N")
+    add("schedule", "step divides the rate by 10 at 1/2 and 3/4 of the run", choices=SCHEDULES)
+    add("warmup_steps", "over which the rate rises from 0", type=whole(0), metavar="N")
+    real("clip", "the longest gradient allowed; 0 allows any")
+    help = "save the run here at the start and after each epoch"
+    parser.add_argument("--checkpoint", type=options.writable_path, metavar="FILE", help=help)
+    help = "go on from the checkpoint; under a constant schedule, --epochs can extend the run"
+    parser.add_argument("--resume", action="store_true", help=help)
 
 
 def run(args: argparse.Namespace) -> Record:
-    return train_flags.run(args, experiment)
+    given = {name: value for name in DEFAULTS if (value := getattr(args, name)) is not None}
+    given |= {name: given[name][0] for name in ("lr", "optimizer") if name in given}
+    if not args.seed_was_given:
+        del given["seed"]
+    saved = SavedRun(args)
+    nets = network_flags.chosen(args)
+    settings = saved.settle(DEFAULTS, given, [net.settings() for net in nets.values()])
+    if "momentum" in given and "sgd" not in (args.optimizer or [settings["optimizer"]]):
+        raise ValueError("--momentum needs --optimizer sgd")
+    if settings["dropout"] and all(net.arch != "transformer" for net in nets.values()):
+        raise ValueError("only a transformer takes --dropout")
+
+    recipe = Recipe(**{name: settings[name] for name in asdict(Recipe())})
+    args.seed, args.epochs, args.lr = settings["seed"], recipe.epochs, args.lr or [recipe.lr]
+    study, variants = Study(args), {}
+    x, classes = study.data.x_train[: recipe.batch_size], study.data.classes
+    for name, net in nets.items():
+        if (net.arch, net.norm, recipe.batch_size) == ("mlp", "batch", 1):
+            raise ValueError("BatchNorm needs batches of 2 or more: use --norm layer or none")
+        more = {"dropout": settings["dropout"]} if net.arch == "transformer" else {}
+        variants[name if len(nets) > 1 else net.arch] = {"make": net.builder(x, classes, **more)}
+        study.floats = max(study.floats, net.floats(x.shape))
+
+    def watch(training: Training, run: Record) -> None:
+        if training.history:
+            last = training.history[-1]
+            loss, right = terminal.number(last["train_loss"]), last["test_accuracy"]
+            terminal.note(f"epoch {len(training.history)}: loss {loss}, test accuracy {right:.1%}")
+        saved.keep(training, run)
+
+    with saved:
+        study.train(lambda *_, make: make(), variants, recipe, "", watch if saved.is_one else None)
+    return study.as_dict(settings=settings, checkpoint=saved.path and str(saved.path))
 
 
-add_arguments = train_flags.add_arguments
-show, plot = report.of(__doc__, training_views.train)
+def explain(result: Record) -> Parts:
+    networks = result["networks"]
+    best = min(networks, key=lambda network: median(finals(network)))
+    name, epochs = "It" if len(networks) == 1 else f'"{best["name"]}"', best["recipe"]["epochs"]
+    if all(run["diverged"] for run in best["runs"]):
+        yield Heading("Training diverged: the loss overflowed, or grew out of all bounds.")
+        yield "Try a lower --lr, or --clip 1. `tinyres flow` shows whether the start is to blame."
+    else:
+        right = study_report.percent(finals(best, "test_accuracy"))
+        yield Heading(f"{name} gets {right} of the test images right after epoch {epochs}.")
+    yield from study_report.losses(result)
+    accuracy = report.curves(networks, lambda r: [100 * e["test_accuracy"] for e in r["epochs"]])
+    yield Chart("", "epoch", "test accuracy, %", accuracy, log=0)
+    sizes = " or ".join(dict.fromkeys(f"{network['parameters']:,}" for network in networks))
+    yield f"The model has {sizes} parameters. --json lists all of its settings."
+    if result["checkpoint"]:
+        done = networks[0]["runs"][0]["saved_epochs"]
+        yield f"{result['checkpoint']} holds the run as it was after epoch {done}."
 
+
+show, plot = report.of(__doc__, explain)
 
 if __name__ == "__main__":
     cli.run_this_file()

@@ -47,13 +47,16 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def integer(least: int = 1, most: int = 2**31) -> Callable[[str], int]:
+def integer(least: int = 1, most: int = 2**31, step: int = 1) -> Callable[[str], int]:
     """An argparse type for whole numbers in a range."""
 
     def whole_number(text: str) -> int:
-        if text.lstrip("+-").isdecimal() and least <= int(text) <= most:
+        if text.lstrip("+-").isdecimal() and int(text) in range(least, most + 1, step):
             return int(text)
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from {least} to {most}")
+        allowed = f"a whole number from {least} to {most}"
+        if step > 1:
+            allowed = f"one of {least}, {least + step}, {least + 2 * step} and so on"
+        raise argparse.ArgumentTypeError(f"{text!r} is not {allowed}")
 
     return whole_number
 

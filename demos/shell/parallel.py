@@ -47,10 +47,6 @@ def run(
     return [task() for task in (terminal.progress(tasks, label) if len(tasks) > 1 else tasks)]
 
 
-def report(share: float) -> None:
-    """OLD: until lab.py no longer calls it."""
-
-
 def _do(job: Callable[[], Result], random_state: Any, threads: int | None) -> Result:
     with tinyres.fork_rng(), threadpool_limits(threads), np.errstate(all="ignore"):
         tinyres.set_rng_state(random_state)

@@ -15,7 +15,6 @@ from .options import writable_path
 
 Figure = Any  # a matplotlib.figure.Figure
 Panel = Callable[[Any], None]  # it draws on the axes that it is given
-Row = tuple[str, Sequence[Panel]]  # with its title
 
 LOG_LABELS = "{x:g}"  # matplotlib's own for a log axis need the math parser, which is off
 _FORMATS = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
@@ -58,19 +57,6 @@ def grid(
         draw_sheet(next(parts))
     for row, part in zip(rows, parts, strict=True):
         for place, draw in enumerate(row, 1):
-            draw(part.add_subplot(1, columns, place, **kind))
-        _add_legends(part)
-
-
-def in_rows(figure: Figure, title: str, rows: Sequence[Row], height: float, **kind: str) -> None:
-    """Each row is that many inches high. The first one sets the panels' width."""
-    columns = len(rows[0][1])
-    figure.set_size_inches(max(9, min(4.6 * columns, 14)), 0.6 + height * len(rows))
-    figure.suptitle(title)
-    parts = figure.subfigures(len(rows), squeeze=False).flat
-    for part, (subtitle, panels) in zip(parts, rows, strict=True):
-        part.suptitle(subtitle, fontsize="medium")
-        for place, draw in enumerate(panels, 1):
             draw(part.add_subplot(1, columns, place, **kind))
         _add_legends(part)
 

@@ -21,8 +21,6 @@ from . import plots, terminal
 from .terminal import heading, say
 from .training import Record
 
-LEAST_SPAN = math.log(4)  # of a sparkline's scale, so that a loss that hardly moves looks flat
-
 Curve = dict[Any, float]  # y by x
 Parts = Iterator[Any]
 
@@ -128,7 +126,9 @@ def of(docstring: str | None, explain: Callable[[Record], Parts]) -> tuple[Calla
 
     def show(result: Record) -> None:
         heading(question)
-        conclude(result)
+        for claim in result.get("claims", ()):
+            heading(f"\n{claim['found']}")
+            say(f"{claim['evidence']} {claim['why']}".strip(), lead="  ")
         for part in explain(result):
             part = part.table() if isinstance(part, Chart) and part.points else part
             if isinstance(part, Heading):
@@ -152,79 +152,3 @@ def of(docstring: str | None, explain: Callable[[Record], Parts]) -> tuple[Calla
         plots.grid(figure, title, [part for part in parts if callable(part)], sheets)
 
     return show, plot
-
-
-def conclude(result: Record) -> None:
-    for claim in result.get("claims", ()):
-        heading(f"\n{claim.get('found', claim['claim'])}")
-        say(f"{claim['evidence']} {claim['why']}".strip(), lead="  ")
-
-
-# OLD: study_report.py takes the place of all below
-
-
-def training(result: Record, tables: bool = True) -> Parts:
-    """What the figures rest on, and for each group of networks a table and a panel of its loss."""
-    about = "One seed, so a close result may be chance: --seeds 3 checks"
-    if (seeds := len(result["networks"][0]["runs"])) > 1:
-        about = f"Medians of {seeds} seeds, with their ranges"
-    yield f"Data: {result['data']}. {about}."
-    for title, networks in groups(result["networks"]).items():
-        yield loss_chart(title, networks)
-        if tables:
-            yield loss_table(title, networks)
-
-
-def loss_table(title: str, networks: Sequence[Record]) -> Table:
-    columns: dict[str, Callable[[Record], float]] = {"train loss": lambda e: e["train_loss"]}
-    if "test_accuracy" in networks[0]["runs"][0]["epochs"][0]:
-        columns["train error %"] = lambda epoch: 100 * (1 - epoch["train_accuracy"])
-        columns["test acc. %"] = lambda epoch: 100 * epoch["test_accuracy"]
-    else:
-        columns["test loss"] = lambda epoch: epoch["test_loss"]
-    rows = []
-    for network, line in zip(networks, sparklines(networks), strict=True):
-        ends = [run["epochs"][-1] for run in network["runs"] if not run["diverged"]]
-        cells = [cell([read(end) for end in ends], "%" in name) for name, read in columns.items()]
-        rows.append([network["name"], line, cells[0] if ends else "diverged", *cells[1:]])
-    return Table(title, ["network", "loss by epoch", *columns], rows, "ll" + "r" * len(columns))
-
-
-def sparklines(networks: Sequence[Record], width: int = 14) -> list[str]:
-    """The loss of each network's first seed, on one log scale. An × is where it diverged."""
-    curves = [[math.log(max(loss, 1e-12)) for loss in losses(net["runs"][0])] for net in networks]
-    finite = [value for curve in curves for value in curve if math.isfinite(value)] or [0.0]
-    low, high = min(*finite, max(finite) - LEAST_SPAN), max(finite)
-    lines = []
-    for network, curve in zip(networks, curves, strict=True):
-        diverged = sum(run["diverged"] for run in network["runs"])
-        some = f"\n{diverged} diverged" if 0 < diverged < len(network["runs"]) else ""
-        lines.append(terminal.curve(curve, low, high, width) + some)
-    return lines
-
-
-def cell(values: Sequence[float], percent: bool) -> str:
-    """The median, and beneath it the range if there are several."""
-    if not values:
-        return "-"
-    ends = median(values), min(values), max(values)
-    middle, low, high = (f"{value:.1f}" if percent else terminal.number(value) for value in ends)
-    return middle if len(values) == 1 else f"{middle}\n{low}–{high}"
-
-
-def losses(run: Record) -> list[float]:
-    """The training loss by epoch. The epoch in which the run diverged has none."""
-    values = [epoch["train_loss"] for epoch in run["epochs"]]
-    return [*values[:-1], math.nan] if run["diverged"] else values
-
-
-def loss_chart(title: str, networks: Sequence[Record]) -> Chart:
-    """A curve ends where its run diverged, and the legend says so."""
-
-    def label(network: Record) -> str:
-        ends = [str(len(run["epochs"])) for run in network["runs"] if run["diverged"]]
-        return network["name"] + f"\ndiverged in epoch {', '.join(ends)}" * bool(ends)
-
-    named = [network | {"name": label(network)} for network in networks]
-    faint = " (faint lines are further seeds)" * (len(networks[0]["runs"]) > 1)
-    return Chart(title, f"epoch{faint}", "training loss", curves(named, losses))

@@ -67,4 +67,4 @@ def loss_chart(title: str, networks: Sequence[Record]) -> Chart:
     lines = curves([network | {"name": label(network)} for network in networks], by_epoch)
     faint = " (faint lines are further seeds)" * (len(networks[0]["runs"]) > 1)
     guess = {"guessing": networks[0]["guess"]}
-    return Chart(title, f"epoch{faint}", "training loss", lines, levels=guess, log=1e4)
+    return Chart(title, f"epoch{faint}", "training loss", lines, levels=guess, log=1e8)

@@ -35,15 +35,9 @@ def heading(text: str) -> None:
     say(text, style="bold")
 
 
-def advise(why: str, try_next: str) -> None:
-    """A long command gets a line of its own. A terminal wraps that itself, so it can be copied."""
-    say(why, lead="  Why: ")
-    words, has_command, flags = try_next.partition(": tinyres ")
-    if not has_command or len(f"  Try: {try_next}") <= console().width:
-        return say(try_next, lead="  Try: ")
-    say(f"{words}:", lead="  Try: ")
-    command, margin = f"tinyres {flags}", " " * 7
-    return print(margin + command) if console().is_terminal else say(command, lead=margin)
+def note(text: str) -> None:
+    """On stderr, and not wrapped, so that a command in it can be copied."""
+    console(stderr=True).print(text, soft_wrap=True)
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[Any]], align: str = "") -> None:
@@ -65,13 +59,6 @@ def number(value: float | None) -> str:
     return f"{value:#.3g}".rstrip(".") if 0.001 <= abs(value) < 999.5 else f"{value:.1e}"
 
 
-def cosine_text(value: float | None) -> str:
-    """With more digits near 1, where they matter."""
-    if value is None or math.isnan(value):
-        return "-"
-    return f"{value:.{2 + (value > 0.95) + (value > 0.998)}f}"
-
-
 def spread(values: Sequence[float]) -> str:
     """The median, and the range if there are several."""
     values = [math.inf if math.isnan(value) else value for value in values]
@@ -87,13 +74,6 @@ def log_bar(value: float, low: float, high: float, width: int) -> str:
     share = math.log(min(value, high) / low) / math.log(high / low) if high > low else 1
     full, eighths = divmod(max(1, round(8 * width * share)), 8)
     return ("█" * full + " ▏▎▍▌▋▊▉"[eighths]).ljust(width)[:width]
-
-
-def curve(values: Sequence[float], low: float, high: float, width: int = 20) -> str:
-    """A curve as one line of blocks, from `low` to `high`. An × is a value that is not finite."""
-    shown = np.array(values)[spread_over(len(values), width)]
-    heights = np.where(np.isfinite(shown), np.interp(shown, (low, high), (0, 7)).round(), np.nan)
-    return "".join("▁▂▃▄▅▆▇█"[int(h)] if math.isfinite(h) else "×" for h in heights)
 
 
 def spread_over(count: int, most: int) -> list[int]:

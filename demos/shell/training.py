@@ -229,7 +229,3 @@ def optimizer_for(model: nn.Module, recipe: Recipe) -> optim.Optimizer:
     rule: Any = OPTIMIZERS[recipe.optimizer]
     momentum = {"momentum": recipe.momentum} if rule is optim.SGD else {}
     return rule(model.parameters(), recipe.lr, weight_decay=recipe.weight_decay, **momentum)
-
-
-def is_finite(model: nn.Module) -> bool:
-    return bool(tinyres.stack([x.isfinite().all() for x in model.state_dict().values()]).all())
