@@ -10,7 +10,7 @@ The first sentence of each text is the finding, and the rest is the reason for t
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from statistics import median
 

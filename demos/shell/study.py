@@ -100,9 +100,7 @@ class Study(Claims):
                 label = name if len(recipes) == 1 else f"{name}, {each.label}"
                 about: Record = {"name": label, "group": title, "recipe": asdict(each)}
                 tried.setdefault(name, []).append(about | {"guess": _loss_of_a_guess(data)})
-        copies = 3 * (
-            self.data.x_train.numel() + self.data.x_test.numel()
-        )  # sent to a worker
+        copies = 3 * (self.data.x_train.numel() + self.data.x_test.numel())  # sent to a worker
         runs = iter(parallel.run(jobs, "training", self.floats + copies))
         for network in (network for own in tried.values() for network in own):
             network["runs"] = [next(runs) for _ in self.seeds]
