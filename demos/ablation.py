@@ -71,12 +71,14 @@ def train(study: Study, title: str, variants: Record, watch: Any = None, **share
     return study.train(build, variants, sgd, f"{title} ({depth} layers)", watch)
 
 
+def drawn_with(std: float) -> Record:
+    return {"init": partial(nn.init.normal_, std=std)}
+
+
 def norm(study: Study) -> None:
     norms: Record = {"no norm": {}, "BatchNorm": BATCH, "LayerNorm": LAYER}
-    inits = {f"std {std:g}": {"init": partial(nn.init.normal_, std=std)} for std in (0.01, 1)}
-    variants = {
-        f"{n}, {i}": norms[n] | own for i, own in ({"Kaiming": {}} | inits).items() for n in norms
-    }
+    inits: Record = {"Kaiming": {}, "std 0.01": drawn_with(0.01), "std 1": drawn_with(1)}
+    variants = {f"{n}, {i}": norms[n] | inits[i] for i in inits for n in norms}
     net = train(study, "Right, small and large weights", variants, test_both_modes, **PLAIN)
     # An epoch has 32 times as many steps, so they can be shorter, and there can be fewer epochs.
     pairs = {"batch_size": 2, "lr": 0.01 / 32, "epochs": math.ceil(study.epochs / 4)}
@@ -184,14 +186,9 @@ def scale(study: Study) -> None:
         neither="Halving the branches is not enough. The variance still grows by 1.25 in a block.",
         try_next="To find a depth at which halving is enough, add --depth 22",
     )
-    study.state(
-        beats(net["ReZero"], net["scale 1"]),
-        yes="ReZero helps too. Its scale starts at 0, and is learned like a weight.",
-    )
-    study.state(
-        beats(net["Fixup"], net["scale 1"]),
-        yes="Fixup helps too. It starts the last layer of each branch at 0.",
-    )
+    for name, how in (("ReZero", "a learned scale"), ("Fixup", "the last layer")):
+        found = f"{name} helps too. It starts {how} of each branch at 0."
+        study.state(beats(net[name], net["scale 1"]), yes=found)
 
 
 def rate(study: Study) -> None:
@@ -216,7 +213,7 @@ def clipping(study: Study) -> None:
             yes=f"{at}, clipping helps. It shortens any gradient that is longer than 1, so a "
             "steep slope cannot throw the weights far off.",
             no=f"{at}, clipping does harm. It shortens steps that were safe.",
-            close=f"{at}, clipping makes no clear difference. It matters only where steps overshoot.",
+            close=f"{at}, clipping makes no clear difference. It guards against overshooting.",
         )
     study.state(
         beats(net["clipping"], net["warm-up"]),
@@ -226,20 +223,19 @@ def clipping(study: Study) -> None:
 
 
 def batch(study: Study) -> None:
-    twice = {"init": partial(nn.init.variance_scaling_, scale=4, distribution="normal")}
-    inits = {"Kaiming": {}, "twice its variance": twice, "variance 1": {"init": nn.init.normal_}}
-    variants = {f"{i}, batch {n}": inits[i] | {"batch_size": n} for i in inits for n in (64, 4)}
+    variants: Record = {f"batch {size}": {"batch_size": size} for size in (64, 4)}
+    variants["batch 64, weights of std 1"] = drawn_with(1)
     net = train(study, "Small batches and large weights", variants, **PLAIN)
     study.state(
-        beats(net["Kaiming, batch 64"], net["Kaiming, batch 4"]),
+        beats(net["batch 64"], net["batch 4"]),
         yes="At the same learning rate, small batches do harm. Their gradients are noisier, so "
         "the weights keep jumping about.",
         no="Small batches help here. They take 16 times as many steps.",
         try_next="To give small batches a rate that suits them, add --lr 0.001 0.01",
     )
     study.state(
-        beats(net["Kaiming, batch 64"], net["variance 1, batch 64"]),
-        yes="Weights of variance 1 do harm. Each layer multiplies the signal several times over.",
+        beats(net["batch 64"], net["batch 64, weights of std 1"]),
+        yes="Large weights do harm. Each layer multiplies the signal several times over.",
     )
 
 

@@ -10,12 +10,14 @@ network here starts with the weights of its residual twin. Only the skip connect
 
 import argparse
 from functools import partial
+from statistics import median
 
 from tinyres import nn
 from tinyres.demos import cli
 from tinyres.demos.shell import options, report, study_report
 from tinyres.demos.shell.claims import beats
 from tinyres.demos.shell.study import Study, kaiming, measure_gradient
+from tinyres.demos.shell.terminal import number
 from tinyres.demos.shell.training import Recipe, Record
 
 
@@ -45,18 +47,21 @@ def experiment(study: Study, depths: list[int], width: int) -> None:
     net = study.train(partial(resnet, width=width), twins, sgd, title, measure_gradient)
     shallow_plain, shallow_resnet, *_, deep_plain, deep_resnet = net.values()
 
+    growth = [median(run["gradient"][0] for run in n["runs"]) for n in (deep_plain, deep_resnet)]
     study.state(
         beats(shallow_plain, deep_plain),
         yes=f"Yes: without skip connections, {depths[-1]} layers train worse than {depths[0]}. "
         "That is on the training data, so it is not overfitting.",
         no="No: at these depths, the deeper plain network still trains better.",
-        tie="No: at these depths, both plain networks still train equally well.",
+        close="At these depths, neither plain network trains clearly better.",
         try_next="To check that it is not just the learning rate, add --lr 0.002 0.02 0.2",
     )
     study.state(
         beats(deep_resnet, deep_plain),
         yes="Skip connections make the deep network train better. "
-        "A block with a skip has only to add a correction to its input.",
+        f"Before training, the first layer's gradient is {number(growth[0])} times the last's "
+        f"without skips, and {number(growth[1])} times with them. The further apart these are, "
+        "the less one learning rate can suit all layers.",
     )
 
 
@@ -64,7 +69,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     about = "two or more numbers of layers, each 6n + 2"
     options.add_list(parser, "--depth", [20, 56], about, options.integer(8, step=6))
     options.add_count(parser, "--width", 8, "channels in the first stage")
-    Study.add_arguments(parser, epochs=12, recipe="SGD 0.02")
+    Study.add_arguments(parser, epochs=10, recipe="SGD 0.02")
 
 
 def run(args: argparse.Namespace) -> Record:

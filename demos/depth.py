@@ -18,7 +18,7 @@ import tinyres
 from tinyres import diagnostics, nn
 from tinyres.demos import cli
 from tinyres.demos.shell import options, parallel, report
-from tinyres.demos.shell.claims import Claims, Outcome
+from tinyres.demos.shell.claims import Claims, on_every_seed
 from tinyres.demos.shell.networks import Network
 from tinyres.demos.shell.report import Chart, Parts, Table
 from tinyres.demos.shell.training import Data, Recipe, Record, Training, load
@@ -28,8 +28,8 @@ RECIPES: Record = {
     "Kaiming": {},
     "Kaiming, LayerNorm": {"norm": nn.LayerNorm},
     "Kaiming, BatchNorm": {"norm": nn.BatchNorm1d},
-    "skips, BatchNorm": {"skips": True, "norm": nn.BatchNorm1d},
-    "skips, small branches": {"skips": True, "small_branches": True},
+    "skips, BatchNorm": {"skips": "full", "norm": nn.BatchNorm1d},
+    "skips, small branches": {"skips": "small"},
 }
 TARGET, CHECK_EVERY = 0.8, 10  # the test accuracy to reach, and the steps between looks at it
 CLEARLY = 1.5  # times as many steps
@@ -41,8 +41,7 @@ def mlp(
     width: int,
     init: Callable = nn.init.kaiming_normal_,
     norm: Callable = nn.Identity,
-    skips: bool = False,
-    small_branches: bool = False,
+    skips: str | None = None,
 ) -> nn.Module:
     def linear(fan_in: int, fan_out: int) -> nn.Module:
         layer = nn.Linear(fan_in, fan_out)
@@ -54,7 +53,7 @@ def mlp(
         return nn.Sequential(norm(width), nn.ReLU(), linear(width, fan_out))
 
     model = nn.Sequential(nn.Flatten(), linear(math.prod(data.shape), width))
-    scale = 1 / math.sqrt(depth / 2) if small_branches else 1.0  # all branches together add about 1
+    scale = 1 / math.sqrt(depth / 2) if skips == "small" else 1.0  # together they then add about 1
     for _ in range(depth // 2 - 1):
         branch = nn.Sequential(layer(), layer())
         model.append(nn.Residual(branch, scale=scale) if skips else branch)  # x + scale·branch(x)
@@ -78,43 +77,41 @@ def race(recipe: str, depth: int, data: Data, args: argparse.Namespace) -> Recor
     return {}
 
 
-def conclude(steps: dict[str, dict[int, int | None]], most: int) -> Claims:
-    """`steps[recipe][depth]` is None where the network did not get there."""
-    claims, (shallowest, *_, deepest) = Claims(), steps["Kaiming"]
-    xavier, kaiming, *normed, skips, small = RECIPES
-    reach = {name: max((d for d in own if own[d]), default=0) for name, own in steps.items()}
+def conclude(steps: dict[str, dict[int, float]], most: int) -> Claims:
+    """`steps[recipe][depth]` has the depths that were tried, and is inf where a network failed."""
+    claims, (xavier, kaiming, *normed, skips, small) = Claims(), steps.values()
 
-    def faster(one: tuple[str, int], other: tuple[str, int]) -> Outcome:
-        """Does one recipe, at its depth, need clearly fewer steps than the other at its?"""
-        ours, theirs = (steps[name][depth] for name, depth in (one, other))
-        took = [f"{n} steps" if n else f"over {most}" for n in (ours, theirs)]
-        evidence = f'"{one[0]}" needs {took[0]} at {one[1]} layers, and '
-        evidence += f'"{other[0]}" {took[1]} at {other[1]} layers.'
-        is_clear = ours and CLEARLY * ours <= (theirs or most)
-        return Outcome("yes" if is_clear else "no", evidence, "")
+    def reach(*recipes: dict[int, float]) -> int:
+        return max((d for own in recipes for d in own if own[d] < math.inf), default=0)
 
-    def best(names: list[str], depth: int) -> tuple[str, int]:
-        return min(names, key=lambda name: steps[name][depth] or math.inf), depth
+    def took(own: dict[int, float], depth: int) -> str:
+        return f"{own[depth]} steps" if own.get(depth, math.inf) <= most else f"over {most} steps"
 
+    deep, plain, first = reach(skips, small), reach(xavier, kaiming, *normed), min(kaiming)
+    evidence = f"With skips, {deep} layers learn within {most} steps. Without them, {plain} do."
     claims.state(
-        faster(best([skips, small], deepest), best([xavier, kaiming, *normed], deepest)),
+        on_every_seed([deep > plain], evidence),
         yes="Skip connections take you deepest. They carry the input past the layers, so a deep "
         "network starts out much like a shallow one.",
-        no=f"At {deepest} layers, skip connections are not clearly ahead in this run.",
+        no="At these depths, skip connections take you no deeper than the other recipes.",
     )
-    both = reach[xavier] if reach[xavier] > shallowest else max(reach[kaiming], shallowest)
+    at = max(reach(kaiming), first)
+    evidence = f"At {at} layers it needs {took(kaiming, at)}, and Xavier's {took(xavier, at)}."
     claims.state(
-        faster((kaiming, both), (xavier, both)),
-        yes="Kaiming's initializer is the first fix. Each ReLU blocks half of the signal. "
-        "Kaiming's weights have twice the variance of Xavier's, which makes up for that.",
-        no="Kaiming's initializer is not clearly ahead of Xavier's in this run.",
+        on_every_seed([CLEARLY * kaiming[at] <= min(xavier.get(at, most), most)], evidence),
+        yes="Kaiming's initializer is the first fix. Each ReLU blocks half of the signal, and "
+        "Kaiming's weights make up for that with twice the variance of Xavier's.",
+        no="Kaiming's initializer is not clearly ahead of Xavier's here.",
     )
+    slower = all(min(own[max(own)], most) >= CLEARLY * own[first] for own in (kaiming, *normed))
+    evidence = f"With Kaiming's initializer, {first} layers need {took(kaiming, first)}, and "
+    evidence += f"{max(kaiming)} layers {took(kaiming, max(kaiming))}."
     claims.state(
-        faster(best([kaiming, *normed], shallowest), best([kaiming, *normed], deepest)),
-        yes="Without skips, depth still slows learning, even with a norm. This is a second "
+        on_every_seed([slower], evidence),
+        yes="Without skips, depth still makes learning slow, even with a norm. This is a second "
         "problem, called collapse: after many layers, different inputs give almost the same "
-        "output. BatchNorm prevents that, but makes the gradient explode instead.",
-        no="This run does not show that depth slows a network without skips.",
+        "output. BatchNorm prevents collapse, but it makes the gradient explode instead.",
+        no="This run does not show that depth slows every network without skips.",
     )
     return claims
 
@@ -124,15 +121,13 @@ def explain(result: Record) -> Parts:
     for name, runs in report.groups(result["runs"], "recipe").items():
         reached = {run["depth"]: run["steps"] for run in runs if run["steps"]}
         failed = {run["depth"]: 1.2 * most for run in runs[len(reached) :][:1]}
-        rows.append([name, *reached.values(), *[f">{most}"] * len(failed)])
+        rows.append([name, *(f">{most}" if r["depth"] in failed else r["steps"] for r in runs)])
         lines[name], failures[name] = [reached], dict(list(reached.items())[-1:]) | failed
-    depths = [f"{depth} layers" for depth in result["depths"]]
     title = f"Training steps until {TARGET:.0%} of the test images are right"
-    yield Table(title, ["recipe", *depths], [(row + ["-"] * 99)[: len(depths) + 1] for row in rows])
-    rates = ", ".join(f"{lr:g}" for lr in result["rates"])
-    yield f"\nThe data is {result['data']}. Each network has the best of the learning rates {rates}."
-    yield "A dash is a depth that was not tried, because a shallower one had failed."
-    yield "The skip networks start from Kaiming's weights. Small branches need no norm."
+    yield Table(title, ["recipe", *(f"{run['depth']} layers" for run in runs)], rows)
+    yield "\nA dash is a depth that was skipped, because a shallower one had failed."
+    yield f"Each network has the best of the learning rates {', '.join(map(str, result['lr']))}."
+    yield "The networks with skips start from Kaiming's weights. Small branches need no norm."
     levels = {f"not there after {most} steps": 1.2 * most}
     yield Chart(title, "layers", "steps", lines, failures, levels=levels, log_x=True)
 
@@ -151,21 +146,18 @@ def run(args: argparse.Namespace) -> Record:
         raise ValueError("--depth takes two or more different depths, such as 6 16 40")
     floats = len(args.lr) * Network("mlp", depths[-1], args.width).floats((64, *data.shape))
     options.check_memory(floats, "lower --depth or --width")
-    found, going = {}, list(RECIPES)
-    for depth in depths:
+    steps: Record = {name: {} for name in RECIPES}
+    failure = {"steps": None, "lr": None}
+    runs = {(n, d): {"recipe": n, "depth": d} | failure for n in RECIPES for d in depths}
+    for number, depth in enumerate(depths, 1):
+        going = [name for name in RECIPES if math.inf not in steps[name].values()]
         jobs = [partial(race, name, depth, data, args) for name in going]
-        label = f"{depth} layers ({depths.index(depth) + 1} of {len(depths)})"
-        ends = parallel.run(jobs, label, floats)
-        found |= {(name, depth): end for name, end in zip(going, ends, strict=True)}
-        going = [name for name in going if found[name, depth]]
-    runs = [
-        {"recipe": name, "depth": depth, "steps": None, "lr": None} | found.get((name, depth), {})
-        for name in RECIPES
-        for depth in depths
-    ]
-    steps = {name: {d: found.get((name, d), {}).get("steps") for d in depths} for name in RECIPES}
-    about = {"data": data.name, "depths": depths, "rates": args.lr, "most_steps": args.steps}
-    return about | {"runs": runs, "claims": conclude(steps, args.steps)}
+        ends = parallel.run(jobs, f"{depth} layers ({number} of {len(depths)})", floats)
+        for name, end in zip(going, ends, strict=True):
+            runs[name, depth] |= end
+            steps[name][depth] = end.get("steps", math.inf)
+    about = {"data": data.name, "lr": args.lr, "most_steps": args.steps}
+    return about | {"runs": list(runs.values()), "claims": conclude(steps, args.steps)}
 
 
 show, plot = report.of(__doc__, explain)

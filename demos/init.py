@@ -23,17 +23,18 @@ from tinyres.demos.shell.claims import beats, on_every_seed
 from tinyres.demos.shell.study import Study, measure_gradient
 from tinyres.demos.shell.terminal import spread
 from tinyres.demos.shell.training import Recipe, Record, Training
+from tinyres.nn.init import constant_, kaiming_normal_, normal_, xavier_normal_, zeros_
 
 INITIALIZERS: Record = {
-    "zeros": nn.init.zeros_,
-    "equal": partial(nn.init.constant_, val=0.05),
-    "small": partial(nn.init.normal_, std=0.01),
-    "xavier": nn.init.xavier_normal_,  # variance 1/n, between layers of n units
-    "kaiming": nn.init.kaiming_normal_,  # 2/n, because a ReLU drops half of the signal
+    "zeros": zeros_,
+    "equal": partial(constant_, val=0.05),
+    "small": partial(normal_, std=0.01),
+    "xavier": xavier_normal_,  # variance 1/n, between layers of n units
+    "kaiming": kaiming_normal_,  # 2/n, because a ReLU drops half of the signal
     # For a convolution, n can count its outputs in place of its inputs. torchvision does that.
-    "kaiming-fan-out": lambda w: nn.init.kaiming_normal_(w, mode=FAN[w.ndim]),
+    "kaiming-fan-out": lambda w: kaiming_normal_(w, mode="fan_out" if w.ndim > 2 else "fan_in"),
 }
-FAN, ACTIVATIONS = {2: "fan_in", 4: "fan_out"}, {"relu": nn.ReLU, "tanh": nn.Tanh}
+ACTIVATIONS = {"relu": nn.ReLU, "tanh": nn.Tanh}
 UNITS = 16  # in the one hidden layer of the test of symmetry
 
 
@@ -54,7 +55,7 @@ def convnet(image: tuple, classes: int, f: str, init: str) -> nn.Module:
 
 def filled(layer: nn.Linear | nn.Conv2d, init: str) -> nn.Module:
     INITIALIZERS[init](layer.weight)
-    nn.init.zeros_(layer.bias)
+    zeros_(layer.bias)
     return layer
 
 

@@ -73,15 +73,15 @@ def experiment(study: Study, depth: int, width: int) -> None:
         high = train(VARIANTS | warm_up, Recipe(study.epochs, lr=0.01), "At a high rate")
 
     bare, post = ([r["token_spread"][-1] for r in low[n]["runs"]] for n in list(VARIANTS)[:2])
-    evidence = f"After the last layer, they differ by {spread(bare)} of their size before "
-    evidence += f"training. With skips that is {spread(post)}."
+    evidence = f"Before training, the last layer's tokens differ by {spread(bare)} of their size. "
+    evidence += f"With skips they differ by {spread(post)}."
     study.state(
         on_every_seed((a < b / 100 for a, b in zip(bare, post, strict=True)), evidence),
         yes="Without skips, all tokens of an image collapse into one. Attention averages the "
         "tokens, and only a skip keeps what set them apart.",
         no="The tokens do not collapse here. That takes more layers of attention.",
     )
-    study.state(beats(low["post-norm"], low["no skips"]), yes="So skips make it train better.")
+    study.state(beats(low["post-norm"], low["no skips"]), yes="With skips, it trains better.")
     where = "At your rate" if low is high else "At a high learning rate"
     study.state(
         beats(high["pre-norm"], high["post-norm"]),
@@ -112,7 +112,7 @@ def explain(result: Record) -> Parts:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_count(parser, "--depth", 6, "layers, each of attention and a small MLP")
     options.add_count(parser, "--width", 32, f"numbers in a token, a multiple of {HEADS}")
-    Study.add_arguments(parser, epochs=10, recipe="Adam 0.001 and 0.01")
+    Study.add_arguments(parser, epochs=8, recipe="Adam 0.001 and 0.01")
 
 
 def run(args: argparse.Namespace) -> Record:

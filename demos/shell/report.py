@@ -58,9 +58,7 @@ class Chart:
     y_label: str
     curves: dict[str, list[Curve]]
     dashed: dict[str, Curve] = field(default_factory=dict)  # a second quantity, in the same colour
-    bands: dict[str, dict[Any, Any]] = field(default_factory=dict)  # shaded: (low, high) by x
     log: float = math.inf  # a log scale shows at most 1/log to log; 0 is a plain axis
-    top: float = 0  # a plain axis reaches at least this high
     levels: dict[str, float] = field(default_factory=dict)  # named heights, such as a guess's loss
     log_x: bool = False  # with a tick at each x of the curves
     points: int = 0  # the terminal gets a table of that many: the medians over the seeds
@@ -83,9 +81,6 @@ class Chart:
                 style = {"alpha": 0.35, "linewidth": 0.8}
             if curve := self.dashed.get(name, {}):
                 axes.plot(list(curve), list(curve.values()), ".--", color=colour, ms=2, lw=1)
-            if band := self.bands.get(name, {}):
-                lows, highs = zip(*band.values(), strict=True)
-                axes.fill_between(list(band), lows, highs, color=colour, alpha=0.15, lw=0)
         places = [(x, 0) for line in axes.lines for x, _ in line.get_xydata()]
         axes.update_datalim(places, updatey=False)  # also those at which a curve has no number
         drawn = [y for line in axes.lines for y in line.get_ydata() if 0 < y < math.inf]
@@ -98,7 +93,7 @@ class Chart:
             low, high = axes.get_ylim()
             axes.set_ylim(max(low, 1 / self.log), min(high, self.log))
         else:  # from zero, or a loss that goes from 2.30 to 2.28 would seem to fall
-            axes.update_datalim([(0, 0), (0, self.top)], updatex=False)
+            axes.update_datalim([(0, 0)], updatex=False)
             axes.autoscale_view()
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         if self.log_x:
