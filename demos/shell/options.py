@@ -7,12 +7,10 @@ import os
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-from tinyres import Tensor, nn
-from tinyres.nn import init
+from tinyres import nn
 
 from . import machine
 
@@ -23,23 +21,6 @@ ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
     "tanh": nn.Tanh,
     "sigmoid": nn.Sigmoid,
     "linear": nn.Identity,
-}
-NORMS = ("none", "batch", "layer")
-INITIALIZERS: dict[str, Callable[[Tensor], Tensor]] = {
-    "kaiming": init.kaiming_normal_,
-    "kaiming-uniform": init.kaiming_uniform_,
-    "kaiming-fan-out": partial(init.kaiming_normal_, mode="fan_out"),
-    "kaiming-truncated": partial(init.variance_scaling_, scale=2),
-    "xavier": init.xavier_normal_,
-    "xavier-uniform": init.xavier_uniform_,
-    "lecun": init.lecun_normal_,
-    "lecun-uniform": init.lecun_uniform_,
-    "orthogonal": init.orthogonal_,
-    "default": init.layer_default_,
-    "small": partial(init.normal_, std=0.01),
-    "large": partial(init.variance_scaling_, scale=4, distribution="normal"),
-    "normal": init.normal_,
-    "zeros": init.zeros_,
 }
 
 

@@ -168,7 +168,7 @@ class Training:
         while self.steps < step and not self.diverged:
             self.step()
 
-    def epoch(self, _: str = "") -> None:
+    def epoch(self) -> None:
         """Go on to the end of this pass over the data, and add its figures to `history`."""
         self.run_to((len(self.history) + 1) * len(self.batches))
         with self.own_stream():

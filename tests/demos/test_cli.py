@@ -20,10 +20,9 @@ def test_help_lists_every_demo_file_with_its_question(command):
     assert status == 0 and listed == files and max(map(len, out.splitlines())) <= 79
 
 
-def test_help_is_a_path_that_starts_with_one_gradient(command):
-    lines = command("--help")[1].splitlines()
-    stages = [index for index, line in enumerate(lines) if line[:1].isdigit()]
-    assert len(stages) > 3 and lines[stages[0] + 1].split()[0] == "backprop"
+def test_help_starts_with_a_short_path(command):
+    path = command("--help")[1].split("\n\n")[2].splitlines()[1:]
+    assert [line.split()[0] for line in path][:3] == ["backprop", "flow", "depth"] and len(path) == 7
 
 
 @pytest.mark.parametrize(
@@ -40,7 +39,7 @@ def test_an_npz_is_read_under_peoples_keys_or_they_are_listed(keys, status, comm
     x, y = keys.split()
     np.savez(tmp_path / "a.npz", **{x: np.eye(20), y: np.arange(20) % 2})
     found, out, err = command("--depth", 3, "--width", 4, "--data", tmp_path / "a.npz")
-    assert found == status and (f"['{x}', '{y}']" in err if status else "16 samples" in out)
+    assert found == status and (f"['{x}', '{y}']" in err if status else "batch of 16" in out)
 
 
 @pytest.mark.parametrize(
@@ -148,7 +147,7 @@ def test_a_demo_runs_alone_with_its_flags(start, demo_json, tmp_path):
 
 def test_a_changed_copy_of_a_demo_runs_its_own_lesson(tmp_path):
     source = (ROOT / "demos" / "flow.py").read_text(encoding="utf-8")
-    source = source.replace("= 50, 256", "= 6, 8").replace("nn.ReLU()", "nn.Sigmoid()")
+    source = source.replace("= 50, 256", "= 6, 8").replace("activation()", "nn.Sigmoid()")
     (tmp_path / "mine.py").write_text(source, encoding="utf-8")
     result = json.loads(
         subprocess.check_output([sys.executable, "mine.py", "--json"], cwd=tmp_path)
