@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import subprocess
 import sys
 import types
 from pathlib import Path
@@ -46,3 +47,11 @@ def test_links_and_commands_are_real(page, tmp_path, monkeypatch):
 def test_the_readme_quotes_the_textbook_as_it_is():
     (quoted,) = re.findall(r"```py\n(.*?)```", PAGES["README.md"].read_text("utf-8"), re.DOTALL)
     assert quoted in (ROOT / "tinyres/textbook/ops.py").read_text("utf-8")
+
+
+@pytest.mark.long
+def test_the_manuals_demo_runs(tmp_path):
+    (tmp_path / "mine.py").write_text(blocks_of("contributing.md")[-1], encoding="utf-8")
+    line = [sys.executable, "mine.py", "--depth", "6", "--plot", "mine.svg"]
+    assert b"furthest apart at width" in subprocess.check_output(line, cwd=tmp_path)
+    assert (tmp_path / "mine.svg").exists()
