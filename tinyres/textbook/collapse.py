@@ -1,11 +1,12 @@
 """6. The second way that depth fails: all examples come to look alike.
 
 With Kaiming's weights, the signal and the gradient keep their size on average, even through 100
-layers. Yet such a network hardly learns. Size is only half of the story: to give two examples
+layers. Yet such a network hardly learns. The right size is not enough: to give two examples
 different answers, the last layer must be able to tell them apart.
 
 Let x and x′ be the features of two examples, in the same layer. How alike they are is measured by
-the *cosine* of the angle between them. With · taken entry by entry, as always, it is
+the *cosine* of the angle between them. As before, · multiplies entry by entry, and E averages over
+the entries. Then the cosine is
 
     ρ = E[x·x′] / √(E[x²]·E[x′²])        1 if they point the same way, 0 at right angles
 
@@ -20,7 +21,7 @@ where they disagree. The ReLU keeps half of the agreements (those where both are
 keeps half of the mean square. But of the disagreements it keeps none. So the bottom of ρ is halved,
 and the top is left with more than half, as its negative terms are gone.
 
-So ρ only ever rises, and creeps towards 1. This is *collapse*: whatever goes in, nearly the same
+So ρ only ever rises, and slowly approaches 1. This is *collapse*: whatever goes in, nearly the same
 direction comes out. No choice of Var(w) helps, since Var(w) has cancelled.
 
 Why does that slow learning down? Say that x is a cat and x′ is a dog, and look at one output of the
@@ -35,8 +36,9 @@ scored with the same weights. If both examples have length 1, then
 
 The gap between the two scores grows by only c·(1 - ρ). At ρ = 0.99, that is a hundredth of the
 step, so we need a hundred times as many steps as at ρ = 0. Could we take steps that are a hundred
-times larger? No: each would throw the scores of all examples far up or far down together, and the
-loss would grow. The same holds in every layer whose inputs have collapsed.
+times larger? No. One such step would raise the "cat" score of every picture by a large amount. The
+network would then be sure that every dog is a cat, which is a far higher loss than before. The same
+holds in every layer whose inputs have collapsed.
 
 So collapse is a cost, and it grows with depth. With Kaiming's weights, 10 layers learn quickly, 30
 need several times as many steps, and 100 hardly move.
@@ -51,7 +53,7 @@ from .tensor import Tensor
 
 
 def cosine_after_relu(cosine: float) -> float:
-    """How far one ReLU raises ρ, for inputs on a bell curve. (Take this integral on trust.)
+    """How far one ReLU raises ρ, for inputs on a bell curve. (We skip the integral.)
 
         ρ ← (sin θ + (π - θ)·ρ)/π        where θ = arccos ρ is the angle between the two examples
 
@@ -67,9 +69,9 @@ def cosine_after_relu(cosine: float) -> float:
     40 0.982
     100 0.996
 
-    For small angles a ReLU takes θ to θ - θ²/3π. So after L layers, θ is about 3π/L, and 1 - ρ is
-    about 44/L². That is for very wide layers. Narrow ones scatter around it, and mostly collapse
-    sooner.
+    For small angles, a ReLU takes θ to θ - θ²/(3π). So for a large number L of layers, θ is about
+    3π/L, and 1 - ρ is about 44/L². All this is for very wide layers. Narrow ones scatter around
+    it, and mostly collapse sooner.
     """
     angle = math.acos(cosine)
     return (math.sin(angle) + (math.pi - angle) * cosine) / math.pi

@@ -52,9 +52,11 @@ With α = 1, B blocks make that 2ᴮ: an explosion. There are three ways to keep
                          there, and E[y²] grows only to about B
     F = 0 at the start   every block begins as y = x: see zero_last_layer_ and fixup_
 
-With LayerNorm in F, the gradient's mean square grows as the signal's does: about 20 times in 20
-blocks, if the first x has size 1. With BatchNorm it grows about 200 times, because of the factor
-1.21 in normalize.py. Both are far from 2²⁰, which is a million, and both train well.
+With LayerNorm in F, block k adds 1/k to the gradient's mean square too, which makes it about 20
+times larger in 20 blocks, if the first x has size 1. With BatchNorm it grows faster. Each of a
+branch's two BatchNorms multiplies its mean square by 1.21² (see normalize.py), so together they
+double it. Block k then adds 2/k, and (1 + 2/1)·(1 + 2/2)·…·(1 + 2/20) is about 230. Both are far
+from 2²⁰, which is a million, and both networks train well.
 
 Weak branches cure collapse too. E[y·y′] adds up as E[y²] does. So if F keeps the size of its input,
 the cosine after a block is a weighted mean of the skip's and the branch's:
@@ -63,8 +65,8 @@ the cosine after a block is a weighted mean of the skip's and the branch's:
 
 With α² = 1/B, a block moves ρ only about 1/B of the way that a plain block would. All B blocks
 together then do no more harm than one plain block, however large B is. With LayerNorm in F, 1/k
-takes the place of α², and the harm grows very slowly with B. With BatchNorm, each branch's ρ is 1/π
-whatever goes in, so ρ stays near that.
+takes the place of α², and the harm grows very slowly with B. A BatchNorm in F resets ρ to 0,
+and the one ReLU after it raises that to 1/π. So the ρ of F(x) is always 1/π, and y's stays near it.
 
 Where the norm goes
 -------------------
@@ -145,9 +147,11 @@ def fixup_scale(blocks: int, layers_per_branch: int) -> float:
         ΔW = -lr·∂W = -lr·∂yᵀ @ h        the step
         Δy = h @ ΔWᵀ = -lr·h @ hᵀ @ ∂y   what that does to the block's output
 
-    Every block is still y = x, so all B of them get the same ∂y. Each has its own h, but h @ hᵀ is
-    about the same in all, so they push the output the same way. Together they move it B times as
-    far as one would, and a deep network overshoots.
+    Every block is still y = x, so all B of them get the same x and the same ∂y. Each has its own
+    random weights, and so its own h. But an entry of h @ hᵀ is a sum of h·h′ for two examples. As
+    in collapse.py, that depends on x and on Var(w), and hardly on which weights were drawn. So all
+    blocks push the output the same way. Together they move it B times as far as one would, and a
+    deep network overshoots.
 
     To cancel that, Δy must shrink to 1/B. It has h in it twice, so h must shrink to 1/√B. We get
     there by multiplying the weights of the branch's m - 1 other layers by s. Each passes its factor
