@@ -84,6 +84,7 @@ def treat(code: str, data: Data, epochs: int, seed: int) -> Record:
 
 KAIMING = "Kaiming's initializer", {"weights": init.kaiming_normal_}
 XAVIER = "Xavier's initializer", {"weights": init.xavier_normal_}
+RELU = "ReLU", {"activation": nn.ReLU}
 SMALL, EQUAL = partial(init.normal_, std=0.01), partial(init.constant_, val=0.01)
 SIGMOIDS = {"activation": nn.Sigmoid, "depth": 12} | XAVIER[1]
 LARGE_TANH = {"activation": nn.Tanh, "depth": 12, "weights": init.normal_}
@@ -95,10 +96,7 @@ CASES: dict[str, list[tuple[str, dict[str, Any]]]] = {  # the sick network, and 
     ],
     "symmetric-weights": [("Every weight starts at 0.01", {"weights": EQUAL}), KAIMING],
     "init-mismatch": [("12 layers have small weights", {"depth": 12, "weights": SMALL}), KAIMING],
-    "vanishing-gradients": [
-        ("12 layers use sigmoids", SIGMOIDS),
-        ("ReLU and Kaiming's initializer", {"activation": nn.ReLU} | KAIMING[1]),
-    ],
+    "vanishing-gradients": [("12 layers use sigmoids", SIGMOIDS), RELU],
     "exploding-gradients": [
         ("50 layers have BatchNorm and no skips", {"depth": 50, "norm": nn.BatchNorm1d}),
         ("skip connections", {"branch_scale": 0.2}),
@@ -113,8 +111,8 @@ CASES: dict[str, list[tuple[str, dict[str, Any]]]] = {  # the sick network, and 
         ("10 residual blocks each end in a sigmoid", BLOCKS | {"after_sum": nn.Sigmoid}),
         ("nothing after the sums", {"after_sum": nn.Identity}),
     ],
-    "learning-rate-too-high": [("The learning rate is 3", {"lr": 3.0}), ("0.03", {"lr": 0.03})],
-    "learning-rate-too-low": [("The learning rate is 1e-6", {"lr": 1e-6}), ("0.01", {"lr": 0.01})],
+    "learning-rate-too-high": [("The learning rate is 3", {"lr": 3.0}), ("lr=0.03", {"lr": 0.03})],
+    "learning-rate-too-low": [("The learning rate is 1e-6", {"lr": 1e-6}), ("lr=0.1", {"lr": 0.1})],
 }
 
 
@@ -161,7 +159,8 @@ def explain_cases(result: Record) -> Parts:
         sick, fixed = ("diverged" if end["diverged"] else end["loss"] for end in ends.values())
         rows.append([case["planted"], sick, case["fix"], fixed])
         curves = {name: [dict(enumerate(end["losses"], 1))] for name, end in ends.items()}
-        yield Chart(case["network"], "epoch", "training loss", curves, levels={"guessing": guess})
+        title = case["network"] + ": it diverges" * case["before"]["diverged"]
+        yield Chart(title, "epoch", "training loss", curves, levels={"guessing": guess})
     title = f"Training loss in epoch {result['epochs']}, where guessing gives {guess:.2f}"
     yield Table(title, ["fault", "sick", "fixed with", "fixed"], rows, "lrlr")
     yield "\nTo examine your own script: tinyres doctor train.py"

@@ -49,10 +49,11 @@ if __name__ == "__main__":
 
 
 @pytest.fixture
-def own(tmp_path):
+def own(tmp_path, monkeypatch):
     """A file as Windows saves it, in a folder with a space, beside a module that it imports."""
     folder = tmp_path / "my nets"
     folder.mkdir()
+    monkeypatch.chdir(tmp_path)
     (folder / "doctor_neighbour.py").write_text("WIDTH = 16")
     (folder / "net.py").write_text(OWN_FILE, encoding="utf-8-sig", newline="\r\n")
     yield folder / "net.py"

@@ -15,7 +15,9 @@ def digits():
 
 
 @pytest.fixture
-def target(tmp_path):
+def target(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
     def write(body, top=""):
         build = textwrap.indent(textwrap.dedent(body), "    ")
         (tmp_path / "net.py").write_text(f"{HEADER}def build():\n{build}\n{top}")

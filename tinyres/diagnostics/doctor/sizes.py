@@ -110,7 +110,7 @@ def small_weights(exam: Exam) -> Fault:
     flow = exam.flow
     if flow.verdict != "vanishes" or flow.remedy != "initializer" or flow.worst is None:
         return None
-    cause = "The weights are too small for the gradient to get back to the first layers."
+    cause = "The weights are too small, so the gradient vanishes."
     return _with_cure(exam, "small", (flow.worst.name, flow.why, cause, UNCURED))
 
 
@@ -267,8 +267,8 @@ def blocked_skips(exam: Exam) -> Fault:
     if not (share := math.prod(passed.values())) < 1 / max(HOLDS_WITHIN, 10 * run.depth):
         return None
     worst = firsts[min(passed, key=passed.__getitem__)]
-    obstacle = "A norm" if worst.op.kind == "norm" else f"A '{worst.op}'"
-    cause = f"{obstacle} stands on the skip connections, so they do not pass the gradient on."
+    obstacle = "A norm" if worst.op.kind == "norm" else f"The operation '{worst.op}'"
+    cause = f"{obstacle} stands on the skip connections, and blocks the gradient."
     evidence = f"Along {count(len(run.sums), 'skip')}, it shrinks to {share:.2g} of its size."
     fix = "Write every block as x + f(x), with all norms, activations, dropout and scales inside f."
     return worst.module, evidence, cause, fix

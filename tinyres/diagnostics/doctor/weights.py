@@ -65,7 +65,8 @@ class Cure(NamedTuple):
         gain = "" if self.gain in (KAIMING, 1) else f", gain={self.gain}"
         call = f"nn.init.{'xavier' if self.gain else 'kaiming'}_normal_(weight{gain})"
         redraw = f"Redraw the weights of {self.exam.called(*self.matrices.values())} with {call}, "
-        redraw += f"and set their biases to 0. That is {listed([*self.matrices], 5)} in the code. "
+        redraw += "and set their biases to 0. "
+        redraw += f"That is {listed([*self.matrices])} in the code. " * (len(self.matrices) < 6)
         return redraw * bool(self.matrices) + RESET * bool(self.norms) + "This worked on a copy."
 
 
