@@ -20,7 +20,7 @@ from ..steps import Step, rms
 
 FEW = 13  # samples for an experiment. Few networks have another axis of this length
 MOST_VALUES = 1e8  # that one pass may hold: with their gradients, about 1 GB
-STEP_VALUES = 500  # a recorded op takes the memory, and any op the time, of about this many
+STEP_VALUES = 800  # a recorded op takes the memory, and any op the time, of about this many
 
 
 class Outcome(NamedTuple):

@@ -10,7 +10,6 @@ import sys
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -28,13 +27,14 @@ LIBRARIES = (
 MEMORY = 2  # backward passes that a value outlives: a GAN's fakes are used after its critic's two
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Call:
     """In `arguments`, a tensor that the tape saw being made is a Value."""
 
     function: Any  # an op or a module
     arguments: Any
     settings: dict[str, Any]  # for a module, its keywords
+    inputs: list[Any]  # the tensors and Values among both
     line: str
     module: nn.Module | None  # the innermost that was running
     order: int = field(default_factory=itertools.count().__next__)
@@ -43,12 +43,8 @@ class Call:
     def is_module(self) -> bool:
         return isinstance(self.function, nn.Module)
 
-    @cached_property
-    def inputs(self) -> list[Any]:
-        return parts((self.arguments, self.settings) if self.is_module else self.arguments)
 
-
-@dataclass(frozen=True)
+@dataclass(unsafe_hash=True, slots=True)
 class Value:
     """One of the tensors that a call returned."""
 
@@ -74,21 +70,24 @@ class Tape:
 
     def note_op(self, op: Any, output: Tensor, inputs: list[Tensor], settings: Any) -> None:
         if is_grad_enabled():  # an evaluation would only fill the memory
-            self._note(self._call(op, list(inputs), settings), output)
+            values, module = [self.find(x) for x in inputs], (self.running or [None])[-1]
+            self._note(Call(op, values, settings, values, their_line(), module), [output])
 
     def call(self, run: Any, *args: Any, **options: Any) -> Any:
         """Make a call that the engine hands over, and note it if it is a module's."""
         if not (args and isinstance(module := args[0], nn.Module)):
             return run(*args, **options)
-        is_outermost = not self.running
-        call = is_outermost and self._call(module, args[1:], map_tensors(options, self.find))
+        call = None
+        if not self.running and is_grad_enabled():
+            given = map_tensors((args[1:], options), self.find)
+            call = Call(module, given[0], given[1], parts(given), their_line(), None)
         self.running.append(module)
         try:
             output = run(*args, **options)
         finally:
             self.running.pop()
-        if call and is_grad_enabled():
-            self._note(call, output)
+        if call:
+            self._note(call, parts(output))
         return output
 
     def forget(self) -> None:
@@ -98,13 +97,9 @@ class Tape:
             if value.since < self.passes - MEMORY:
                 self._made.pop(key, None)
 
-    def _call(self, function: Any, arguments: Any, settings: Any) -> Call:
-        module = self.running[-1] if self.running else None
-        return Call(function, map_tensors(arguments, self.find), settings, their_line(), module)
-
-    def _note(self, call: Call, output: Any) -> None:
+    def _note(self, call: Call, outputs: list[Tensor]) -> None:
         since = min((x.since for x in call.inputs if isinstance(x, Value)), default=self.passes)
-        for position, tensor in enumerate(parts(output)):
+        for position, tensor in enumerate(outputs):
             inside = self.find(tensor) if call.is_module else None
             if inside is tensor:  # the module only handed it on, and it may be a weight
                 continue

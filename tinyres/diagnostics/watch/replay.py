@@ -155,7 +155,8 @@ def replay(calls: list[Call], known: dict[Any, Tensor]) -> Callable[[Any], Any]:
 def _has_weights(call: Call, sees_batch: list[bool]) -> bool:
     """A penalty that is added to the loss is made of weights too, but is one number."""
     if call.is_module:
-        return bool(list(call.function.parameters()))
+        held = (x for module in call.function.modules() for x in vars(module).values())
+        return any(isinstance(x, nn.Parameter) for x in held)
     others = (x for x, sees in zip(call.inputs, sees_batch, strict=True) if not sees)
     is_last = all(numbers(x).numel() == 1 for x in call.inputs)
     return any(x.requires_grad for x in others) and not is_last
