@@ -124,12 +124,9 @@ def draw(activation: str, flows: dict[str, Flow], figure: report.plots.Figure) -
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_count(parser, "--depth", DEPTH, "weight layers", 3)
     options.add_count(parser, "--width", WIDTH, "units in a layer")
-    for flag, usual, names in (
-        ("--activation", ACTIVATIONS, networks.ACTIVATIONS),
-        ("--init", INITIALIZERS, networks.PER_LAYER),
-    ):
-        kind, help = network_flags.name_or_file(names), f"{', '.join(names)}, or FILE.py:NAME"
-        parser.add_argument(flag, type=kind, nargs="+", default=usual, metavar="NAME", help=help)
+    add, name_or_file = partial(parser.add_argument, nargs="+"), network_flags.name_or_file
+    add("--activation", default=ACTIVATIONS, **name_or_file(networks.ACTIVATIONS))
+    add("--init", default=INITIALIZERS, **name_or_file(networks.PER_LAYER))
     options.add_data(parser)
     options.add_seeds(parser)
 
