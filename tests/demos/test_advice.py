@@ -3,6 +3,7 @@
 import math
 import shlex
 
+import numpy as np
 import pytest
 
 import tinyres
@@ -34,6 +35,7 @@ def follow(net, demo_json):
     return result
 
 
+@np.errstate(all="ignore")  # the higher rate may diverge
 def learns(settings):
     data = training.load("digits", "cpu")
     for lr in (0.03, 0.003):

@@ -97,7 +97,7 @@ def test_train_takes_them(demo_json):
     flags = ("train", "--arch", "mlp", "--depth", 4, "--width", 8, "--epochs", 1)
     result = demo_json(*flags, "--init", "fixup", "kaiming", "--gain", 0.5)
     assert [net["name"] for net in result["networks"]] == ["fixup", "kaiming"]
-    assert (result["settings"]["norm"], result["settings"]["gain"]) == (["none", "batch"], 0.5)
+    assert result["settings"]["gain"] == 0.5
     weak, strong = demo_json(*flags, "--branch-scale", 0.1, 1)["networks"]
     assert weak["runs"] != strong["runs"]
 

@@ -81,8 +81,9 @@ def geometric_mean(sizes: Sequence[float]) -> float:
 def rms(x: Tensor) -> float:
     """In float64 where need be: the square of 1e-30 or of 1e30 does not fit in float32."""
     flat = x.array.ravel("K")
-    if x.dtype == "float32" and flat.size < 2**20 and 1e-20 < (total := float(flat @ flat)) < 1e30:
-        return math.sqrt(total / flat.size)  # a longer sum would lose digits
+    is_short = x.dtype == "float32" and flat.size < 2**20  # a longer sum would lose digits
+    if is_short and 1e-20 < (total := float(x.xp.vdot(flat, flat))) < 1e30:
+        return math.sqrt(total / flat.size)
     values, scale = flat.astype("float64"), 1.0
     if x.dtype == "float64" and x.numel() and 0 < (largest := float(abs(values).max())) < math.inf:
         values, scale = values / largest, largest  # their squares may not fit there either
