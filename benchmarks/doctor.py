@@ -1,6 +1,7 @@
 """How often is the doctor right? python -m benchmarks.doctor [SET ...]
 
 held-out    patients on which no check was tuned, each with a cured twin
+watched     the same, trained by the short loop of `tinyres doctor FILE.py:FUNCTION`
 tuned       the other patients
 sound       networks that look like some fault, and have none
 loops       whole training loops under `watch`, sick, cured and sound
@@ -21,18 +22,23 @@ from tests import patients
 from tests.patients import generated, loops
 from tests.patients.kit import Setup
 from tinyres import Tensor
+from tinyres.demos.doctor import FUNCTION_STEPS
+from tinyres.demos.shell import own_model
 from tinyres.diagnostics import diagnose
 from tinyres.nn import functional as F
 
-SETS = ["held-out", "tuned", "sound", "loops", "generated"]
+SETS = ["held-out", "watched", "tuned", "sound", "loops", "generated"]
 STEPS, BATCH, LAST = 300, 64, 20
 ROUNDS = 4  # of each family of generated networks
 
 Verdict = tuple[str, str | None, list[str]]  # a name, the code to come first, and those found
 
 
-def examined(build: Callable[[], Setup], seed: int) -> list[str]:
+def examined(build: Callable[[], Setup], seed: int, is_watched: bool = False) -> list[str]:
     tinyres.manual_seed(seed)
+    if is_watched:
+        run = own_model.trained(own_model.OwnModel(*build(), program=None, data=""), FUNCTION_STEPS)
+        return [finding.code for finding in run.report().findings]
     return [finding.code for finding in build().examine().findings]
 
 
@@ -75,9 +81,9 @@ def verdicts(kind: str, seed: int) -> Iterator[Verdict]:
             yield name, None, loops.codes(loop, False, seed)
     else:
         for name, (code, build, held_out) in patients.PATIENTS.items():
-            if held_out == (kind == "held-out"):
-                yield name, code, examined(partial(build, True), seed)
-                yield name, None, examined(partial(build, False), seed)
+            if held_out == (kind != "tuned"):
+                yield name, code, examined(partial(build, True), seed, kind == "watched")
+                yield name, None, examined(partial(build, False), seed, kind == "watched")
 
 
 def main() -> None:

@@ -102,8 +102,11 @@ def trained(own: OwnModel, steps: int, keep: Container[int] = (), optimizer: Any
     """The short loop that stands for a script."""
     optimizer = optimizer or own.optimizer or optim.Adam(own.model.parameters())
     case = Case.of(own.model.train(), own.x, own.y, loss=own.loss)
+    whole = max(1, len(case) // own.batch_size)  # batches in an epoch
+    epochs = (tinyres.randperm(len(case)).split(own.batch_size)[:whole] for _ in itertools.count())
     with diagnostics.watch(steps, keep) as run:
-        for batch in (case.draw(own.batch_size) for _ in itertools.count()):
+        for rows in itertools.chain.from_iterable(epochs):
+            batch = case.take(rows) if case.divisible else case
             optimizer.zero_grad()
             if (loss := own.loss(batch.forward(), batch.y)).requires_grad:
                 loss.backward()

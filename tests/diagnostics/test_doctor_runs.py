@@ -11,6 +11,7 @@ from tests.patients import kit
 from tinyres import models, nn, optim
 from tinyres.diagnostics import diagnose
 from tinyres.diagnostics.doctor import CHECKS, training, trials
+from tinyres.diagnostics.watch.invariants import INVARIANTS
 from tinyres.nn import functional as F
 
 X, Y = (part[:64] for part in kit.digits())
@@ -31,7 +32,8 @@ def batch_sizes(model):
 def test_the_manual_has_every_code_and_checks_explain_only_those():
     manual = (Path(__file__).parents[2] / "docs/troubleshooting.md").read_text(encoding="utf-8")
     known = {check.code for check in CHECKS}
-    assert set(re.findall(r"\[`([a-z-]+)`\]\[", manual)) == known
+    listed = " ".join(re.findall(r"^\| (`[a-z]+-.*?) \|", manual, re.MULTILINE))
+    assert set(re.findall(r"`([a-z-]+)`", listed)) == known | {code for code, _ in INVARIANTS}
     assert all(known.issuperset(check.explains) for check in CHECKS)
 
 
