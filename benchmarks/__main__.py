@@ -10,6 +10,7 @@ import time
 from collections.abc import Sequence
 from contextlib import ExitStack
 from importlib.metadata import version
+from importlib.util import find_spec
 from pathlib import Path
 
 from rich import box, print
@@ -48,7 +49,12 @@ def compare(names: Sequence[str], threads: int, args: argparse.Namespace) -> Non
         table.add_column(heading.replace(" ", "\n"), justify="right")
     for name in names:
         engines = ["tinyres", "torch"]
-        if name in dezero_models.NAMES and threads == 1 and args.device == "cpu":
+        if (
+            name in dezero_models.NAMES
+            and threads == 1
+            and args.device == "cpu"
+            and find_spec("dezero")
+        ):
             engines.append("dezero")
         with ExitStack() as stack:
             workers = [Worker(threads, each, name, args.device, args.batch) for each in engines]
