@@ -155,6 +155,11 @@ def test_a_deep_copy_of_an_array_with_gaps(key):
     assert copied.tolist() == array.tolist() and not np.shares_memory(copied.array, array)
 
 
+def test_a_deep_copy_of_a_column_of_packed_records():
+    records = np.array([(1, 0.1), (2, 0.2), (3, 0.3)], "i1, f8")
+    assert copy.deepcopy(tinyres.from_numpy(records["f1"])).tolist() == [0.1, 0.2, 0.3]
+
+
 def test_the_constructor_shares_float32_and_keeps_its_graph():
     array, x = np.ones(2, np.float32), tinyres.ones(2, requires_grad=True)
     assert np.shares_memory(tinyres.Tensor(array).array, array)

@@ -35,6 +35,8 @@ def deep_copy(x: Tensor, memo: dict[int, Any]) -> Tensor:
     """Tensors that share memory and are copied together share the copy of it, as in PyTorch."""
     new = memo[id(x)] = object.__new__(type(x))
     array, *rest = x.__getstate__()
+    if any(step % array.itemsize for step in array.strides):  # a column of packed records
+        array = array.copy()
     whole, xp = x._version.whole, x.xp
     if whole is None or not xp.may_share_memory(whole, array):
         whole = array
