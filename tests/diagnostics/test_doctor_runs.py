@@ -184,11 +184,11 @@ def test_work_is_bounded_by_a_count_and_a_run_that_is_cut_short_says_so(monkeypa
 
 @pytest.mark.parametrize("optimizer", [None, kit.adam, kit.sgd])
 @long
-def test_25_layers_with_norms_take_under_100_passes(optimizer):
+def test_25_layers_that_collapse_take_one_short_run_and_at_most_one_longer(optimizer):
     model = kit.mlp(*[64] * 26, 10, between=lambda: [nn.LayerNorm(64), nn.ReLU()])
     sizes = batch_sizes(model)
     assert not diagnose(model, X, Y, optimizer and optimizer(model)).cut_short
-    assert len(sizes) < 100
+    assert len(sizes) < trials.STEPS + training.FITTING_STEPS + 50  # for experiments and judging
 
 
 def test_without_training_the_rate_is_not_judged():

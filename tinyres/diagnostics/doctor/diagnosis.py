@@ -142,7 +142,7 @@ def examine(
                 fault, unfinished = None, unfinished or code
             if fault:
                 if code in causes:
-                    fault = *fault[:2], f"This follows from {causes[code]}.", "Fix that first."
+                    fault = *fault[:2], f"This follows from {causes[code]}.", "See above."
                 found[code] = Finding(code, *fault, exam.called(fault[0]))
                 causes = dict.fromkeys([*explains, "non-finite"], code) | causes
         if unfinished and not found:

@@ -70,7 +70,8 @@ class Tape:
 
     def note_op(self, op: Any, output: Tensor, inputs: list[Tensor], settings: Any) -> None:
         if is_grad_enabled():  # an evaluation would only fill the memory
-            values, module = [self.find(x) for x in inputs], (self.running or [None])[-1]
+            values = [self.find(x) for x in inputs]
+            module = self.running[-1] if self.running else None
             self._note(Call(op, values, settings, values, their_line(), module), [output])
 
     def call(self, run: Any, *args: Any, **options: Any) -> Any:

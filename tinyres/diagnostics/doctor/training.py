@@ -65,8 +65,8 @@ def poor_start(exam: Exam) -> Fault:
     given = trials.given
     if not (0 < cured.loss < BETTER * given.loss and cured.gain > max(LEARNING, given.gain)):
         return None
-    cause = f"Some {'scales of the norms' if cure.norms else 'weights'} start at an unusual size."
-    evidence = f"As it is, {given}. With the usual start, {cured._replace(start=given.start)}."
+    cause = f"Learning is slow, because some {'norms' if cure.norms else 'weights'} start badly."
+    evidence = f"As it is, {given}. With the fix below, {cured._replace(start=given.start)}."
     return cure.place, evidence, cause, str(cure)
 
 

@@ -1,1 +1,0 @@
-"""Checks on the project itself. They are not part of the wheel."""
