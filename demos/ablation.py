@@ -9,7 +9,7 @@ network, and compares the training losses at the end. The topics are:
     scale      how large should a branch start out, if there is no norm?
     lr         is a plain network just short of the right learning rate?
     clipping   do gradient clipping and a warm-up rescue a high learning rate?
-    batch      what do small batches and large weights do?
+    batch      what do small batches do?
     input      does the input have to be standardized?
 """
 
@@ -25,7 +25,7 @@ from tinyres import nn
 from tinyres.demos import cli
 from tinyres.demos.shell import options, report, study_report
 from tinyres.demos.shell.claims import beats, on_every_seed
-from tinyres.demos.shell.study import Study, kaiming
+from tinyres.demos.shell.study import Study, initialized, kaiming
 from tinyres.demos.shell.training import Recipe, Record, Training
 
 ORDERS = {  # a block's branch, and what follows its sum. W is Linear, N a norm and f a ReLU.
@@ -52,10 +52,7 @@ def mlp(
     """Blocks of skip(x) + scale·branch(x). Each topic changes some of the arguments."""
 
     def linear(fan_in: int = width, fan_out: int = width) -> nn.Module:
-        layer = nn.Linear(fan_in, fan_out)
-        init(layer.weight)
-        nn.init.zeros_(layer.bias)
-        return layer
+        return initialized(nn.Linear(fan_in, fan_out), init)
 
     make: Record = {"W": linear, "N": partial(norm, width), "f": nn.ReLU}
     model = nn.Sequential(nn.Flatten(), linear(math.prod(image)))
@@ -71,14 +68,11 @@ def train(study: Study, title: str, variants: Record, watch: Any = None, **share
     return study.train(build, variants, sgd, f"{title} ({depth} layers)", watch)
 
 
-def drawn_with(std: float) -> Record:
-    return {"init": partial(nn.init.normal_, std=std)}
-
-
 def norm(study: Study) -> None:
     norms: Record = {"no norm": {}, "BatchNorm": BATCH, "LayerNorm": LAYER}
-    inits: Record = {"Kaiming": {}, "std 0.01": drawn_with(0.01), "std 1": drawn_with(1)}
-    variants = {f"{n}, {i}": norms[n] | inits[i] for i in inits for n in norms}
+    inits: Record = {"Kaiming": nn.init.kaiming_normal_}
+    inits |= {f"std {std}": partial(nn.init.normal_, std=std) for std in (0.01, 1)}
+    variants = {f"{n}, {i}": norms[n] | {"init": inits[i]} for i in inits for n in norms}
     net = train(study, "Right, small and large weights", variants, test_both_modes, **PLAIN)
     # An epoch has 32 times as many steps, so they can be shorter, and there can be fewer epochs.
     pairs = {"batch_size": 2, "lr": 0.01 / 32, "epochs": math.ceil(study.epochs / 4)}
@@ -87,19 +81,17 @@ def norm(study: Study) -> None:
 
     study.state(
         beats(net["BatchNorm, std 0.01"], net["no norm, std 0.01"]),
-        yes="BatchNorm forgives weights that are far too small. It divides each layer's output by "
-        "its spread, so the size of the weights cancels out.",
+        yes="BatchNorm forgives weights that are far too small. A norm divides a layer's output "
+        "by its spread, so the size of the weights cancels out.",
     )
     study.state(
         beats(net["LayerNorm, Kaiming"], net["LayerNorm, std 0.01"]),
-        yes="With LayerNorm, they still do harm at this learning rate. A step is a large share of "
-        "a small weight, so behind a norm, small weights act like a higher learning rate.",
+        yes="With LayerNorm, such weights still do harm at this learning rate. A step is a large "
+        "share of a small weight, so behind a norm, small weights act like a higher rate.",
         try_next="To give the small weights a rate that suits them, add --lr 0.001",
     )
-    study.state(
-        beats(net["BatchNorm, Kaiming"], net["BatchNorm, std 1"]),
-        yes="Behind a norm, far too large weights learn slowly. They act like a lower rate.",
-    )
+    found = "Behind a norm, far too large weights learn slowly. Large weights act like a low rate."
+    study.state(beats(net["BatchNorm, Kaiming"], net["BatchNorm, std 1"]), yes=found)
     study.state(
         beats(net["LayerNorm, batch 2"], net["BatchNorm, batch 2"]),
         yes="In batches of 2, LayerNorm beats BatchNorm. BatchNorm turns any two values into -1 "
@@ -119,7 +111,7 @@ def norm(study: Study) -> None:
 
 @tinyres.no_grad()
 def test_both_modes(training: Training, run: Record) -> None:
-    """After training: the share of test images whose answer depends on the mode."""
+    """After training: the share of images whose answer depends on the mode."""
     if training.finished:
         model, x = training.model, training.data.x_train[:256]
         x = x[: len(x) // 2 * 2]
@@ -140,19 +132,12 @@ def shortcut(study: Study) -> None:
     skips = {"x": nn.Identity, "0.5·x": Half, "a layer": projection, "no skip": None}
     variants = {name: {"skip": skip} for name, skip in skips.items()}
     net = train(study, "What the skip carries", variants, order="post-activation", **BATCH)
-    study.state(
-        beats(net["x"], net["no skip"]),
-        yes="A skip that carries x itself beats no skip. It is a path that no weight multiplies.",
-    )
-    study.state(
-        beats(net["x"], net["a layer"]),
-        yes="A layer on every skip does harm. Then no path is clear of weights.",
-    )
-    study.state(
-        beats(net["x"], net["0.5·x"]),
-        yes="Halving the skip does harm. After ten blocks, only a thousandth of that path is left.",
-        try_next="To see that a shallow network cares less, add --depth 8",
-    )
+    for name, found in {
+        "no skip": "A skip that carries x beats no skip. No weight multiplies that path.",
+        "a layer": "A layer on every skip does harm. No path is then clear of weights.",
+        "0.5·x": "Halving the skip does harm. After ten blocks, a thousandth of that path is left.",
+    }.items():
+        study.state(beats(net["x"], net[name]), yes=found)
 
 
 def order(study: Study) -> None:
@@ -160,14 +145,14 @@ def order(study: Study) -> None:
     net = train(study, "The order within a block", variants)
     study.state(
         beats(net["pre-norm"], net["post-norm"]),
-        yes="LayerNorm belongs inside the branch (pre-norm). After the sum (post-norm), it "
+        yes="LayerNorm belongs inside the branch (pre-norm). After the sum (post-norm), a norm "
         "shrinks what the skip carries in every block.",
         try_next="To see that a shallow network cares less, add --depth 12",
     )
     study.state(
         beats(net["pre-activation"], net["post-activation"]),
         yes="The ReLU belongs inside the branch too (pre-activation). After the sum "
-        "(post-activation), it blocks a part of what the skip carries.",
+        "(post-activation), a ReLU blocks a part of what the skip carries.",
     )
 
 
@@ -187,7 +172,7 @@ def scale(study: Study) -> None:
         try_next="To find a depth at which halving is enough, add --depth 22",
     )
     for name, how in (("ReZero", "a learned scale"), ("Fixup", "the last layer")):
-        found = f"{name} helps too. It starts {how} of each branch at 0."
+        found = f"{name} helps too. {name} starts {how} of each branch at 0."
         study.state(beats(net[name], net["scale 1"]), yes=found)
 
 
@@ -210,10 +195,10 @@ def clipping(study: Study) -> None:
         net, at = train(study, f"At a learning rate of {lr:g}", variants), f"At a rate of {lr:g}"
         study.state(
             beats(net["clipping"], net["neither"]),
-            yes=f"{at}, clipping helps. It shortens any gradient that is longer than 1, so a "
+            yes=f"{at}, clipping helps. Clipping shortens any gradient longer than 1, so a "
             "steep slope cannot throw the weights far off.",
-            no=f"{at}, clipping does harm. It shortens steps that were safe.",
-            close=f"{at}, clipping makes no clear difference. It guards against overshooting.",
+            no=f"{at}, clipping does harm. The steps that it shortens were safe.",
+            close=f"{at}, clipping makes no clear difference. Only overlong steps need it.",
         )
     study.state(
         beats(net["clipping"], net["warm-up"]),
@@ -224,40 +209,32 @@ def clipping(study: Study) -> None:
 
 def batch(study: Study) -> None:
     variants: Record = {f"batch {size}": {"batch_size": size} for size in (64, 4)}
-    variants["batch 64, weights of std 1"] = drawn_with(1)
-    net = train(study, "Small batches and large weights", variants, **PLAIN)
+    net = train(study, "The size of a batch", variants, **PLAIN)
     study.state(
         beats(net["batch 64"], net["batch 4"]),
-        yes="At the same learning rate, small batches do harm. Their gradients are noisier, so "
-        "the weights keep jumping about.",
-        no="Small batches help here. They take 16 times as many steps.",
+        yes="At the same learning rate, small batches do harm. A small batch gives a noisy "
+        "gradient, so the weights keep jumping about.",
+        no="Small batches help here. An epoch then has 16 times as many steps.",
         try_next="To give small batches a rate that suits them, add --lr 0.001 0.01",
-    )
-    study.state(
-        beats(net["batch 64"], net["batch 64, weights of std 1"]),
-        yes="Large weights do harm. Each layer multiplies the signal several times over.",
     )
 
 
 def raw_input(study: Study) -> None:
     if study.args.optimizer:
         raise ValueError("this topic compares optimizers itself: drop --optimizer")
-    x, test = study.data.x_train, study.data.x_test
-    pixels = [255 * (each - x.min()) / (x.max() - x.min()).clamp(min=1e-6) for each in (x, test)]
-    inputs = {
-        "standardized": study.data,
-        "raw": replace(study.data, x_train=pixels[0], x_test=pixels[1]),
-    }
+    data, low, high = study.data, study.data.x_train.min().item(), study.data.x_train.max().item()
+    x, test = (255 * (each - low) / (high - low or 1) for each in (data.x_train, data.x_test))
+    inputs = {"standardized": data, "raw": replace(data, x_train=x, x_test=test)}
     ways: Record = {"SGD": {}, "Adam": {"optimizer": "adam", "lr": 0.001}, "BatchNorm": BATCH}
     variants = {f"{way}, {i}": ways[way] | {"data": inputs[i]} for way in ways for i in inputs}
     net = train(study, "Standardized inputs, or raw pixels from 0 to 255", variants, **PLAIN)
     sgd, adam, normed = (beats(net[f"{way}, standardized"], net[f"{way}, raw"]) for way in ways)
-    study.state(sgd, yes="Raw inputs harm SGD. They make the gradients large, so steps overshoot.")
+    study.state(sgd, yes="Raw inputs harm SGD. Large inputs give steps that overshoot.")
     study.state(adam, yes="Raw inputs harm Adam. The first outputs are huge: confident and wrong.")
     study.state(
         normed,
         yes="Raw inputs do harm even with BatchNorm.",
-        tie="BatchNorm removes the harm. It undoes any scale and shift of the input.",
+        tie="BatchNorm removes the harm. A norm undoes any scale and shift of the input.",
     )
 
 

@@ -51,7 +51,7 @@ def experiment(study: Study, depths: list[int], width: int) -> None:
     study.state(
         beats(shallow_plain, deep_plain),
         yes=f"Yes: without skip connections, {depths[-1]} layers train worse than {depths[0]}. "
-        "That is on the training data, so it is not overfitting.",
+        "This is the loss on the training data, so overfitting is not the cause.",
         no="No: at these depths, the deeper plain network still trains better.",
         close="At these depths, neither plain network trains clearly better.",
         try_next="To check that it is not just the learning rate, add --lr 0.002 0.02 0.2",

@@ -21,6 +21,7 @@ from tinyres.demos.shell import options, parallel, report
 from tinyres.demos.shell.claims import Claims, on_every_seed
 from tinyres.demos.shell.networks import Network
 from tinyres.demos.shell.report import Chart, Parts, Table
+from tinyres.demos.shell.study import initialized
 from tinyres.demos.shell.training import Data, Recipe, Record, Training, load
 
 RECIPES: Record = {
@@ -43,16 +44,10 @@ def mlp(
     norm: Callable = nn.Identity,
     skips: str | None = None,
 ) -> nn.Module:
-    def linear(fan_in: int, fan_out: int) -> nn.Module:
-        layer = nn.Linear(fan_in, fan_out)
-        init(layer.weight)
-        nn.init.zeros_(layer.bias)
-        return layer
-
     def layer(fan_out: int = width) -> nn.Module:
-        return nn.Sequential(norm(width), nn.ReLU(), linear(width, fan_out))
+        return nn.Sequential(norm(width), nn.ReLU(), initialized(nn.Linear(width, fan_out), init))
 
-    model = nn.Sequential(nn.Flatten(), linear(math.prod(data.shape), width))
+    model = nn.Sequential(nn.Flatten(), initialized(nn.Linear(math.prod(data.shape), width), init))
     scale = 1 / math.sqrt(depth / 2) if skips == "small" else 1.0  # together they then add about 1
     for _ in range(depth // 2 - 1):
         branch = nn.Sequential(layer(), layer())
@@ -88,11 +83,11 @@ def conclude(steps: dict[str, dict[int, float]], most: int) -> Claims:
         return f"{own[depth]} steps" if own.get(depth, math.inf) <= most else f"over {most} steps"
 
     deep, plain, first = reach(skips, small), reach(xavier, kaiming, *normed), min(kaiming)
-    evidence = f"With skips, {deep} layers learn within {most} steps. Without them, {plain} do."
+    evidence = f"The deepest network that learns has {deep} layers with skips, and {plain} without."
     claims.state(
         on_every_seed([deep > plain], evidence),
-        yes="Skip connections take you deepest. They carry the input past the layers, so a deep "
-        "network starts out much like a shallow one.",
+        yes="Skip connections take you deepest. A skip carries the input past the layers, so a "
+        "deep network starts out much like a shallow one.",
         no="At these depths, skip connections take you no deeper than the other recipes.",
     )
     at = max(reach(kaiming), first)
@@ -108,8 +103,8 @@ def conclude(steps: dict[str, dict[int, float]], most: int) -> Claims:
     evidence += f"{max(kaiming)} layers {took(kaiming, max(kaiming))}."
     claims.state(
         on_every_seed([slower], evidence),
-        yes="Without skips, depth still makes learning slow, even with a norm. This is a second "
-        "problem, called collapse: after many layers, different inputs give almost the same "
+        yes="Without skips, depth still makes learning slow, even with a norm. The cause is a "
+        "second problem, collapse: after many layers, different inputs give almost the same "
         "output. BatchNorm prevents collapse, but it makes the gradient explode instead.",
         no="This run does not show that depth slows every network without skips.",
     )
@@ -120,15 +115,15 @@ def explain(result: Record) -> Parts:
     most, rows, lines, failures = result["most_steps"], [], {}, {}
     for name, runs in report.groups(result["runs"], "recipe").items():
         reached = {run["depth"]: run["steps"] for run in runs if run["steps"]}
-        failed = {run["depth"]: 1.2 * most for run in runs[len(reached) :][:1]}
+        failed = {run["depth"]: most for run in runs[len(reached) :][:1]}
         rows.append([name, *(f">{most}" if r["depth"] in failed else r["steps"] for r in runs)])
         lines[name], failures[name] = [reached], dict(list(reached.items())[-1:]) | failed
     title = f"Training steps until {TARGET:.0%} of the test images are right"
     yield Table(title, ["recipe", *(f"{run['depth']} layers" for run in runs)], rows)
     yield "\nA dash is a depth that was skipped, because a shallower one had failed."
     yield f"Each network has the best of the learning rates {', '.join(map(str, result['lr']))}."
-    yield "The networks with skips start from Kaiming's weights. Small branches need no norm."
-    levels = {f"not there after {most} steps": 1.2 * most}
+    yield f"A layer has {result['width']} units. The networks with skips use Kaiming's weights."
+    levels = {f"gave up after {most} steps": most}
     yield Chart(title, "layers", "steps", lines, failures, levels=levels, log_x=True)
 
 
@@ -156,7 +151,7 @@ def run(args: argparse.Namespace) -> Record:
         for name, end in zip(going, ends, strict=True):
             runs[name, depth] |= end
             steps[name][depth] = end.get("steps", math.inf)
-    about = {"data": data.name, "lr": args.lr, "most_steps": args.steps}
+    about = {"data": data.name, "width": args.width, "lr": args.lr, "most_steps": args.steps}
     return about | {"runs": list(runs.values()), "claims": conclude(steps, args.steps)}
 
 

@@ -20,7 +20,8 @@ from tinyres import nn
 from tinyres.demos import cli
 from tinyres.demos.shell import options, report, study_report
 from tinyres.demos.shell.claims import beats, on_every_seed
-from tinyres.demos.shell.study import Study, measure_gradient
+from tinyres.demos.shell.report import Parts
+from tinyres.demos.shell.study import Study, initialized, measure_gradient
 from tinyres.demos.shell.terminal import spread
 from tinyres.demos.shell.training import Recipe, Record, Training
 from tinyres.nn.init import constant_, kaiming_normal_, normal_, xavier_normal_, zeros_
@@ -41,22 +42,16 @@ UNITS = 16  # in the one hidden layer of the test of symmetry
 def mlp(image: tuple, classes: int, depth: int, width: int, f: str, init: str) -> nn.Module:
     layers: list[nn.Module] = [nn.Flatten()]
     for fan_in, fan_out in pairwise([math.prod(image), *[width] * (depth - 1), classes]):
-        layers += [filled(nn.Linear(fan_in, fan_out), init), ACTIVATIONS[f]()]
+        layers += [initialized(nn.Linear(fan_in, fan_out), INITIALIZERS[init]), ACTIVATIONS[f]()]
     return nn.Sequential(*layers[:-1])  # no activation on the output
 
 
 def convnet(image: tuple, classes: int, f: str, init: str) -> nn.Module:
     model, features = nn.Sequential(), 32 * (image[1] // 4) * (image[2] // 4)
     for channels in pairwise([image[0], 16, 32]):
-        conv = filled(nn.Conv2d(*channels, 3, padding=1), init)
+        conv = initialized(nn.Conv2d(*channels, 3, padding=1), INITIALIZERS[init])
         model.extend([conv, ACTIVATIONS[f](), nn.MaxPool2d(2)])
     return model.append(mlp((features,), classes, 2, 128, f, init))
-
-
-def filled(layer: nn.Linear | nn.Conv2d, init: str) -> nn.Module:
-    INITIALIZERS[init](layer.weight)
-    zeros_(layer.bias)
-    return layer
 
 
 def deep(study: Study, f: str, inits: list[str], depth: int, width: int) -> None:
@@ -95,8 +90,8 @@ def shallow(study: Study, f: str, inits: list[str]) -> None:
         study.state(
             beats(net["kaiming-fan-out"], net["kaiming"]),
             yes="On convolutions, fan_out beats fan_in.",
-            close="On convolutions, fan_out and fan_in are about as good. They give different "
-            "variances only where the number of channels changes, so that cannot build up.",
+            close="On convolutions, fan_out and fan_in are about as good. Counting a layer's "
+            "outputs or its inputs differs only where the number of channels changes.",
         )
 
 
@@ -113,10 +108,10 @@ def symmetry(study: Study, f: str) -> None:
         count_units,
     )
     counts = [run["distinct_units"] for run in net["equal"]["runs"]]
-    evidence = f"Of the {UNITS} units, the number of different ones in the end is {spread(counts)}."
+    evidence = f"After training, the {UNITS} units are copies of just {spread(counts)}."
     study.state(
         on_every_seed((count == 1 for count in counts), evidence),
-        yes="Units that start equal stay equal. They get the same gradient at every step.",
+        yes="Units that start equal stay equal. Equal units get the same gradient at every step.",
         no="Rounding parted the equal units. Training then widened the gap.",
     )
 
@@ -153,7 +148,12 @@ def run(args: argparse.Namespace) -> Record:
     return study.as_dict()
 
 
-show, plot = report.of(__doc__, study_report.losses)
+def explain(result: Record) -> Parts:
+    yield from study_report.losses(result)
+    yield 'The weights of "small" have a std of 0.01, and those of "equal" are all 0.05.'
+
+
+show, plot = report.of(__doc__, explain)
 
 if __name__ == "__main__":
     cli.run_this_file()

@@ -90,14 +90,14 @@ def experiment(study: Study, depth: int, width: int) -> None:
     )
     study.state(
         beats(high["post-norm, warm-up"], high["post-norm"]),
-        yes=f"{where}, a warm-up helps post-norm. It keeps the first steps short.",
+        yes=f"{where}, a warm-up helps post-norm. The rate then starts near 0.",
     )
     study.state(
         beats(low["pre-norm, dropout"], low["pre-norm"], "test_loss"),
-        yes="Dropout on the branches helps on the test images. It makes overfitting harder.",
-        no="Dropout on the branches does harm here. Its noise slows the learning.",
-        close="Dropout on the branches makes no clear difference here. It is meant to prevent "
-        "overfitting, which takes longer runs to set in.",
+        yes="Dropout on the branches helps on the test images. Noise makes overfitting harder.",
+        no="Dropout on the branches does harm here. The noise slows the learning.",
+        close="Dropout on the branches makes no clear difference here. Dropout is meant to "
+        "prevent overfitting, and a short run leaves little time for that.",
         try_next="To give overfitting more time, add --epochs 40 --lr 0.001",
     )
 

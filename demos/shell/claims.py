@@ -20,6 +20,7 @@ from .training import Record
 # The factor and the gap that make a lead. The held-out loss is a denoiser's: none gets near zero
 # error, so a tenth less is a real gain.
 LEADS = {"train_loss": (1.5, 0.05), "test_loss": (1.1, 0.0)}
+LOSSES = {"train_loss": "training loss", "test_loss": "test loss"}
 STUCK = 0.9  # a loss above this share of a guess's has not moved
 VERDICTS = {"yes": "held", "no": "failed"}  # in the JSON; any other answer is "not shown"
 
@@ -66,7 +67,8 @@ def beats(first: Record, second: Record, key: str = "train_loss") -> Outcome:
     classifies = "test_accuracy" in ahead["runs"][0]["epochs"][-1]
     factor, gap = LEADS["train_loss" if classifies else key]
     lower, higher, both = median(low), median(high), f'"{first["name"]}" and "{second["name"]}"'
-    evidence = f"{_ending(first, key)}, and {_ending(second, key)}."
+    ends = (f'{spread(finals(net, key))} for "{net["name"]}"' for net in (first, second))
+    evidence = f"Final {LOSSES[key]}: {', and '.join(ends)}."
     factor = math.sqrt(factor) if len(low) >= 3 else factor  # three seeds that agree are evidence
     if lower >= STUCK * ahead.get("guess", math.inf):
         return Outcome("neither", evidence, f"{both} both fail to learn.")
@@ -82,13 +84,6 @@ def beats(first: Record, second: Record, key: str = "train_loss") -> Outcome:
         plainly = f'"{ahead["name"]}" trains better than "{behind["name"]}".'
         return Outcome("yes" if ahead is first else "no", evidence, plainly)
     return Outcome("unclear", evidence, f"There is no clear winner between {both}. {doubt}")
-
-
-def _ending(network: Record, key: str) -> str:
-    losses, kind = finals(network, key), "training" if key == "train_loss" else "test"
-    if losses[0] == math.inf:
-        return f'"{network["name"]}" diverges'
-    return f'"{network["name"]}" ends at a {kind} loss of {spread(losses)}'
 
 
 def _lead_changed_hands(ahead: Record, behind: Record, key: str) -> bool:

@@ -36,14 +36,14 @@ def run(
     Every job starts from the caller's random state, and leaves it alone. Jobs that are quick can
     stay `here`, in this process.
     """
-    sizes, is_alone = np.broadcast_to(floats, len(jobs)), here or len(jobs) <= 1
+    size, is_alone = np.max(floats, initial=0), here or len(jobs) <= 1
     # The number of threads can change how BLAS rounds, so it must not depend on the workers'.
-    threads = None if is_alone and not 0 < sizes.max(initial=0) < LARGE else 1
+    threads = None if is_alone and not 0 < size < LARGE else 1
     tasks = [partial(_do, job, tinyres.get_rng_state(), threads) for job in jobs]
     if not is_alone:
-        fitting = machine.free_memory() // (4 * sizes.max() + WORKER_BYTES)
+        fitting = machine.free_memory() // (4 * size + WORKER_BYTES)
         if (workers := min(most_workers or machine.cores(), len(jobs), int(fitting))) > 1:
-            return _in_workers(tasks, label, sizes, workers)
+            return _in_workers(tasks, label, workers)
     return [task() for task in (terminal.progress(tasks, label) if len(tasks) > 1 else tasks)]
 
 
@@ -53,20 +53,18 @@ def _do(job: Callable[[], Result], random_state: Any, threads: int | None) -> Re
         return job()
 
 
-def _in_workers(tasks: Sequence[Callable], label: str, sizes: Any, workers: int) -> list[Any]:
+def _in_workers(tasks: Sequence[Callable], label: str, workers: int) -> list[Any]:
     from loky import get_reusable_executor
 
     pool = get_reusable_executor(workers, initializer=_start_worker, env=ONE_THREAD)
     try:
-        # The largest go first, so that no core is left alone with one at the end.
-        started = {i: pool.submit(tasks[i]) for i in np.argsort(-sizes, kind="stable")}
-        running = set(started.values())
-        with terminal.progress_bar(label, lambda: 1 - len(running) / len(tasks)):
-            while running:  # on Windows, Ctrl-C cannot end a wait that has no time limit
-                done, running = futures.wait(running, 0.2, futures.FIRST_COMPLETED)
-                for job in done:
+        started = [pool.submit(task) for task in tasks]
+        with terminal.progress_bar(label, lambda: np.mean([job.done() for job in started])):
+            # On Windows, Ctrl-C cannot end a wait that has no time limit.
+            while (state := futures.wait(started, 0.2, futures.FIRST_EXCEPTION)).not_done:
+                for job in state.done:
                     job.result()  # it raises the job's error
-        return [started[index].result() for index in range(len(tasks))]
+        return [job.result() for job in started]
     except BaseException as error:  # also Ctrl-C. The pool would wait for the other jobs.
         pool.shutdown(kill_workers=True)
         if isinstance(error, futures.BrokenExecutor):

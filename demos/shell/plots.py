@@ -37,11 +37,7 @@ def plot_path(text: str) -> Path:
 
 
 def grid(
-    figure: Figure,
-    title: str,
-    panels: Sequence[Panel],
-    sheets: Sequence[tuple[Callable[[Figure], object], float]] = (),
-    **kind: str,
+    figure: Figure, title: str, panels: Sequence[Panel], sheets: Sequence[tuple[Callable, float]]
 ) -> None:
     """The sheets, each with its height, and beneath them the panels in rows of up to three."""
     if len(sheets) == 1 and not panels:
@@ -57,21 +53,10 @@ def grid(
         draw_sheet(next(parts))
     for row, part in zip(rows, parts, strict=True):
         for place, draw in enumerate(row, 1):
-            draw(part.add_subplot(1, columns, place, **kind))
-        _add_legends(part)
-
-
-def _add_legends(row: Figure) -> None:
-    """Beneath the panels, where they hide no curve. If all say the same, one will do."""
-    legends = {axes: found for axes in row.axes if (found := axes.get_legend_handles_labels())[1]}
-    if len(legends) > 1 and len({tuple(labels) for _, labels in legends.values()}) == 1:
-        lines, labels = legends.popitem()[1]
-        fitting = max(1, 12 * row.figure.get_figwidth() // (max(map(len, labels)) + 8))
-        row.legend(lines, labels, loc="outside lower center", ncols=int(fitting), frameon=False)
-        return
-    for axes in legends:
-        place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "borderaxespad": 4}
-        axes.legend(ncols=2, frameon=False, **place)
+            draw(axes := part.add_subplot(1, columns, place))
+            if axes.get_legend_handles_labels()[1]:  # beneath the panel, where it hides no curve
+                beneath = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "borderaxespad": 4}
+                axes.legend(ncols=2, frameon=False, **beneath)
 
 
 def save(draw: Callable[[Any, Figure], None], result: Any, path: Path) -> None:

@@ -102,7 +102,7 @@ class Chart:
             axes.set_xticks([], minor=True)
         for name, height in self.levels.items():
             axes.axhline(height, color="gray", linestyle=":", label=name)
-        axes.set(title=textwrap.fill(self.title, 46), xlabel=self.x_label, ylabel=self.y_label)
+        axes.set(title=textwrap.fill(self.title, 54), xlabel=self.x_label, ylabel=self.y_label)
 
 
 def curves(nets: Sequence[Record], read: Callable[[Record], Any], first: int = 1) -> Record:

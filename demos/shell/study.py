@@ -19,7 +19,7 @@ from statistics import median
 from typing import Any
 
 import tinyres
-from tinyres import diagnostics, nn
+from tinyres import Tensor, diagnostics, nn
 
 from . import options, parallel, training
 from .claims import Claims, finals
@@ -30,12 +30,15 @@ Build = Callable[..., nn.Module]  # called with an image's shape, the classes, a
 Watch = Callable[[Training, Record], None]
 
 
-def kaiming(layer: nn.Linear | nn.Conv2d) -> nn.Module:
-    """The layer, with Kaiming's weights and a bias of 0."""
-    nn.init.kaiming_normal_(layer.weight)
+def initialized(layer: nn.Linear | nn.Conv2d, init: Callable[[Tensor], Tensor]) -> nn.Module:
+    """The layer, with its weights from `init` and a bias of 0."""
+    init(layer.weight)
     if layer.bias is not None:
         nn.init.zeros_(layer.bias)
     return layer
+
+
+kaiming = partial(initialized, init=nn.init.kaiming_normal_)
 
 
 def measure_gradient(training: Training, run: Record) -> None:
@@ -46,11 +49,10 @@ def measure_gradient(training: Training, run: Record) -> None:
         run["gradient"] = [size / (sizes[-1] or math.nan) for size in sizes]
 
 
-def train_once(build: Build, data: Data, recipe: Recipe, seed: int, watch: Watch | None) -> Record:
+def train_once(build: Build, data: Data, recipe: Recipe, seed: int, watch: Watch) -> Record:
     tinyres.manual_seed(seed)  # so twins start from the same weights
     progress = Training(build(data.shape, data.classes), data, recipe, seed)
     run: Record = {"seed": seed, "parameters": sum(p.numel() for p in progress.model.parameters())}
-    watch = watch or (lambda *_: None)
     watch(progress, run)
     while not progress.finished:
         progress.epoch()
@@ -96,7 +98,7 @@ class Study(Claims):
             recipes = {replace(r, **changes): None for r in training.recipes(self.args, recipe)}
             for each in recipes:
                 once = partial(train_once, partial(build, **settings), data, each)
-                jobs += [partial(once, seed, watch) for seed in self.seeds]
+                jobs += [partial(once, seed, watch or (lambda *_: None)) for seed in self.seeds]
                 label = name if len(recipes) == 1 else f"{name}, {each.label}"
                 about: Record = {"name": label, "group": title, "recipe": asdict(each)}
                 tried.setdefault(name, []).append(about | {"guess": _loss_of_a_guess(data)})
