@@ -153,6 +153,8 @@ def order(study: Study) -> None:
         beats(net["pre-activation"], net["post-activation"]),
         yes="The ReLU belongs inside the branch too (pre-activation). After the sum "
         "(post-activation), a ReLU blocks a part of what the skip carries.",
+        close="The place of the ReLU makes no clear difference. A ReLU after the sum "
+        "(post-activation) leaves the positive values on the skip as they are.",
     )
 
 

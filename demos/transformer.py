@@ -81,7 +81,7 @@ def experiment(study: Study, depth: int, width: int) -> None:
         "tokens, and only a skip keeps what set them apart.",
         no="The tokens do not collapse here. That takes more layers of attention.",
     )
-    study.state(beats(low["post-norm"], low["no skips"]), yes="With skips, it trains better.")
+    study.state(beats(low["post-norm"], low["no skips"]), yes="Skips make it train better.")
     where = "At your rate" if low is high else "At a high learning rate"
     study.state(
         beats(high["pre-norm"], high["post-norm"]),

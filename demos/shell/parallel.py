@@ -7,6 +7,7 @@ own. loky starts them, and can send them any function, a lambda too.
 import os
 import signal
 import threading
+import time
 from collections.abc import Callable, Sequence
 from concurrent import futures
 from functools import partial
@@ -56,7 +57,8 @@ def _do(job: Callable[[], Result], random_state: Any, threads: int | None) -> Re
 def _in_workers(tasks: Sequence[Callable], label: str, workers: int) -> list[Any]:
     from loky import get_reusable_executor
 
-    pool = get_reusable_executor(workers, initializer=_start_worker, env=ONE_THREAD)
+    me = os.getpid()
+    pool = get_reusable_executor(workers, initializer=_start, initargs=(me,), env=ONE_THREAD)
     try:
         started = [pool.submit(task) for task in tasks]
         with terminal.progress_bar(label, lambda: np.mean([job.done() for job in started])):
@@ -72,11 +74,12 @@ def _in_workers(tasks: Sequence[Callable], label: str, workers: int) -> list[Any
         raise
 
 
-def _start_worker() -> None:
+def _start(parent: int) -> None:
     import psutil
 
     def end_with_parent() -> None:  # a parent that is killed has no chance to end its workers
-        psutil.Process(os.getppid()).wait()
+        while parent in (each.pid for each in psutil.Process().parents()):
+            time.sleep(0.5)
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers it, once for all

@@ -44,7 +44,7 @@ def loss_table(title: str, networks: Sequence[Record]) -> Table:
         name = network["name"].removesuffix(f", {trained_by}")
         rows.append([name, trained_by, spread(finals(network)), test])
     last = "test accuracy" if classifies else "test loss"
-    return Table(title, ["network", "optimizer, rate", "training loss", last], rows, "llrr")
+    return Table(title, ["network", "trained by", "training loss", last], rows, "llrr")
 
 
 def percent(shares: Sequence[float]) -> str:

@@ -22,7 +22,9 @@ def test_help_lists_every_demo_file_with_its_question(command):
 
 def test_help_starts_with_a_short_path(command):
     path = command("--help")[1].split("\n\n")[2].splitlines()[1:]
-    assert [line.split()[0] for line in path][:3] == ["backprop", "flow", "depth"] and len(path) == 7
+    assert [line.split()[0] for line in path][:3] == ["backprop", "flow", "depth"] and len(
+        path
+    ) == 7
 
 
 @pytest.mark.parametrize(

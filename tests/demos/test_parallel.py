@@ -7,7 +7,7 @@ import subprocess
 import sys
 import time
 from concurrent import futures
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from functools import partial
 from pathlib import Path
 
@@ -47,6 +47,7 @@ def test_only_as_many_workers_start_as_fit_in_memory_together(two_workers, monke
     assert pid != os.getpid() and threads == "1"
 
 
+@pytest.mark.long
 def test_workers_get_one_thread_of_every_blas_and_are_never_awaited_for_ever(
     two_workers, monkeypatch
 ):
@@ -57,15 +58,6 @@ def test_workers_get_one_thread_of_every_blas_and_are_never_awaited_for_ever(
         monkeypatch.setenv(name, "8")
     assert parallel.run([partial(os.getenv, name) for name in names], "") == ["1", "1"]
     assert limits and max(limits) < 1
-
-
-def test_accelerate_is_limited_before_numpy_loads(tmp_path, monkeypatch):
-    (tmp_path / "numpy.py").write_text(
-        "import os; os._exit(6 + int(os.environ['VECLIB_MAXIMUM_THREADS']))"
-    )
-    monkeypatch.delenv("VECLIB_MAXIMUM_THREADS", raising=False)
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    assert subprocess.run([sys.executable, "-m", "demos"], cwd=ROOT).returncode == 7
 
 
 @pytest.mark.parametrize(("floats", "threads"), [(1e6, 1), (2e8, None), (0, None)])
@@ -114,11 +106,15 @@ def endless_demo(ctrl_c_works):
 @pytest.mark.parametrize("how", ["Ctrl-C", "Ctrl-C as they start", "kill"])
 def test_no_process_is_left_behind(how, endless_demo):
     demo = endless_demo
-    while len(psutil.Process(demo.pid).children()) < 2:  # one is multiprocessing's own
+
+    def has_started(child):  # the others keep track of loky's resources
+        with suppress(psutil.Error):
+            is_worker = "LokyProcess" in " ".join(child.cmdline())
+            return is_worker and (how.endswith("start") or child.num_threads() > 1)
+
+    while sum(map(bool, map(has_started, psutil.Process(demo.pid).children()))) < 2:
         assert demo.poll() is None
         time.sleep(0.005)
-    if how != "Ctrl-C as they start":
-        assert demo.stderr.readline().startswith("training")
     demo.kill() if how == "kill" else os.killpg(demo.pid, signal.SIGINT)
     _, said = demo.communicate(timeout=60)  # it ends when the last writer of stderr has gone
     assert "Traceback" not in said

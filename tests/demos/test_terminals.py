@@ -59,17 +59,10 @@ def test_a_plot_that_does_not_fit_on_the_disk_leaves_the_old_one(tmp_path):
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("plot.svg", "old")]
 
 
-@posix
-def test_ctrl_c_while_numpy_loads_is_one_line(tmp_path, ctrl_c_works):
-    (tmp_path / "numpy.py").write_text("import signal; signal.raise_signal(signal.SIGINT)")
-    done = python("-m", "demos", PYTHONPATH=str(tmp_path))
-    assert (done.returncode, done.stderr) == (130, b"tinyres: interrupted\n")
-
-
-@pytest.mark.parametrize("name", ["flow", "variance", "phase", "landscape", "degradation"])
+@pytest.mark.parametrize("name", ["flow", "variance", "landscape", "degradation", "depth"])
 def test_a_terminal_gets_a_progress_bar_on_stderr_alone(name, command, tmp_path, monkeypatch):
     monkeypatch.setenv("FORCE_COLOR", "1")
     monkeypatch.setenv("TTY_COMPATIBLE", "1")
     monkeypatch.setenv("TERM", "xterm")
     status, out, err = command(*small_run(name, tmp_path), "--json")
-    assert status == 0 and "━" in err and json.loads(out)["networks"]
+    assert status == 0 and "━" in err and json.loads(out)

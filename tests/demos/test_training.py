@@ -1,6 +1,9 @@
 """The shared loop, and how claims are judged."""
 
 import math
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,9 +11,9 @@ from matplotlib.figure import Figure
 
 import tinyres
 from tinyres import nn
-from tinyres.demos.shell import plots, report
-from tinyres.demos.shell.claims import Claims, finals
-from tinyres.demos.shell.training import Data, Recipe, Training, batches, evaluate
+from tinyres.demos.shell import plots, report, study_report
+from tinyres.demos.shell.claims import Claims, beats, finals, on_every_seed
+from tinyres.demos.shell.training import Data, Recipe, Training, batches, evaluate, has_diverged
 from tinyres.nn import functional as F
 
 
@@ -43,6 +46,7 @@ def test_the_loop_equals_one_written_out():
     tinyres.manual_seed(1)
     model = nn.Linear(4, 3)
     optimizer = tinyres.optim.SGD(model.parameters(), 0.1, momentum=0.9, weight_decay=0.01)
+    tinyres.set_rng_state(Training(model, data, recipe).random_state)
     for _ in range(2):
         total = 0
         for rows in tinyres.randperm(30).split(8):
@@ -58,7 +62,9 @@ def test_the_loop_equals_one_written_out():
 
 def test_evaluation_in_batches_equals_one_pass():
     data, model = blobs(300), nn.Sequential(nn.Linear(4, 3), nn.Dropout(0.5))
-    found, logits = evaluate(model, data), model(data.x_test)
+    found = evaluate(model, data)
+    assert model.training
+    logits = model.eval()(data.x_test)
     assert found["test_loss"] == pytest.approx(F.cross_entropy(logits, data.y_test).item())
     assert found["test_accuracy"] == (logits.argmax(1) == data.y_test).sum().item() / 300
 
@@ -84,6 +90,37 @@ def test_a_diverged_run_stops_early():
     with np.errstate(all="ignore"):
         training = trained(model, blobs(), Recipe(50, "sgd", lr=1e9, batch_size=8))
     assert training.diverged and len(training.history) == 1
+    assert [has_diverged(x, training.losses[0]) for x in training.losses][-2:] == [False, True]
+    training.run_to(99)
+    assert training.steps == len(training.losses) - 1
+
+
+@pytest.mark.parametrize(
+    ("loss", "first", "diverged"),
+    [(712, 2.4, False), (2e6, 2.4, True), (2e9, 1e9, False), (math.nan, math.nan, True)],
+)
+def test_a_loss_has_diverged_if_it_is_huge_and_has_grown(loss, first, diverged):
+    assert has_diverged(loss, first) == diverged
+
+
+def test_what_happens_between_steps_changes_nothing():
+    def losses(between):
+        tinyres.manual_seed(1)
+        model = nn.Sequential(nn.Linear(4, 8), nn.Dropout(0.5), nn.Linear(8, 3))
+        training = Training(model, blobs(), Recipe(batch_size=8), seed=2)
+        for step in (1, 4, 11) if between else (11,):
+            training.run_to(step)
+            model(tinyres.randn(5, 4)).sum().backward()
+            model.eval()
+        return training.losses
+
+    assert losses(between=True) == losses(between=False) and len(losses(False)) == 11
+
+
+def test_the_loop_needs_numpy_alone():
+    absent = "rich", "loky", "psutil", "threadpoolctl", "matplotlib"
+    program = f"import sys; sys.modules |= dict.fromkeys({absent}); import demos.shell.training"
+    subprocess.run([sys.executable, "-c", program], check=True, cwd=Path(__file__).parents[2])
 
 
 def network(*losses):
@@ -91,90 +128,72 @@ def network(*losses):
         {"diverged": math.isnan(loss), "epochs": [{"train_loss": loss, "test_loss": loss}]}
         for loss in losses
     ]
-    return {"name": "net", "runs": runs}
+    return {"name": "net", "guess": 2.3, "recipe": {"optimizer": "sgd", "lr": 1}, "runs": runs}
 
 
-def beats(winner, loser):
-    claims = Claims()
-    claims.beats("", winner, loser)
-    claims.why("because")
-    claims.why_not("alas")
-    return claims[0]
+def course(*losses):
+    """One seed, with these losses by epoch."""
+    run = {"diverged": math.isnan(losses[-1]), "epochs": [{"train_loss": x} for x in losses]}
+    return network() | {"runs": [run]}
 
 
 @pytest.mark.parametrize(
-    ("winner", "loser", "verdict"),
+    ("first", "second", "answer", "words"),
     [
-        ([0.1], [1.0], "held"),
-        ([1.0], [0.1], "failed"),
-        ([0.9], [1.0], "not shown"),
-        ([0.001], [0.004], "not shown"),
-        ([0.1, 0.1, 0.95], [0.9, 1.0, 1.1], "not shown"),
-        ([0.1, 0.2, 0.3], [0.9, 1.0, math.nan], "held"),
-        ([2.3], [math.nan], "held"),
-        ([math.nan], [2.3], "failed"),
-        ([math.nan], [math.nan], "failed"),
+        (network(0.1), network(1.0), "yes", "trains better"),
+        (network(1.0), network(0.1), "no", "trains better"),
+        (network(0.32, 0.38, 0.43), network(0.47, 0.55, 0.72), "yes", ""),
+        (network(0.1, 0.2, 0.3), network(0.9, 1.0, math.nan), "yes", ""),
+        (network(math.nan), network(1.0), "no", ""),
+        (network(0.004), network(0.02), "tie", "equally well"),
+        (network(0.0751), network(0.0751), "tie", ""),
+        (network(0.38), network(0.55), "unclear", "chance"),
+        (network(0.06), network(0.1), "unclear", "chance"),
+        (network(0.1, 0.1, 0.95), network(0.9, 1.0, 1.1), "unclear", "seed"),
+        (network(0.1, 0.2, math.nan), network(0.9, 1.0, 1.1), "unclear", "seed"),
+        (course(2, 1, 1, 1, 0.1), course(2, 1, 1, 0.1, 1), "unclear", "changed hands"),
+        (network(2.3), network(2.3), "neither", "fail to learn"),
+        (network(2.3), network(math.nan), "neither", ""),
+        (network(math.nan), network(math.nan), "neither", ""),
     ],
 )
-def test_a_lead_must_be_large_and_hold_for_every_seed(winner, loser, verdict):
-    assert beats(network(*winner), network(*loser))["verdict"] == verdict
+def test_a_lead_must_be_large_and_hold_for_every_seed(first, second, answer, words):
+    outcome = beats(first, second)
+    assert outcome.answer == answer and words in outcome.plainly
 
 
-def test_other_claims_need_every_seed():
+def test_a_classifiers_test_loss_needs_the_larger_lead():
+    first, second = network(0.20), network(0.25)
+    assert beats(first, second, "test_loss").answer == "yes"
+    first["runs"][0]["epochs"][0]["test_accuracy"] = 0.9
+    assert beats(first, second, "test_loss").answer == "unclear"
+
+
+def test_the_finding_and_its_reason_belong_to_the_outcome():
     claims = Claims()
-    for by_seed in ([True, True], [True, False], [False, False]):
-        claims.judge("", by_seed, "")
-        claims.why("Because.")
-    assert [(claim["verdict"], claim["why"]) for claim in claims] == [
-        ("held", "Because."),
-        ("not shown", "The seeds disagree: 1 of 2 say so."),
-        ("failed", "This did not decide the run: Because."),
+    for by_seed in ([True, True], [False, False], [True, False]):
+        claims.state(on_every_seed(by_seed, ""), yes="At 0.1, yes. One. Two.", no="No. Alas.")
+    claims.state(beats(network(1), network(1)), yes="Yes. One.", close="Close. Three.")
+    assert [(claim["verdict"], claim["found"], claim["why"]) for claim in claims] == [
+        ("held", "At 0.1, yes.", "One. Two."),
+        ("failed", "No.", "Alas."),
+        ("not shown", "The seeds disagree here, so this run cannot say.", ""),
+        ("not shown", "Close.", "Three."),
     ]
 
 
 def test_the_table_does_not_hide_seeds_that_diverged():
     some = network(0.2, math.nan, 0.4)
     assert finals(some) == [0.2, 0.4, math.inf]
-    ((_, line, loss, _),) = report.loss_table("", [some]).rows
-    assert "1 diverged" in line and "0.200–0.400" in loss
-
-
-def course(*losses):
-    """One seed, with these losses by epoch."""
-    run = {"diverged": math.isnan(losses[-1]), "epochs": [{"train_loss": x} for x in losses]}
-    return {"name": "net", "recipe": {"epochs": 8}, "runs": [run]}
-
-
-@pytest.mark.parametrize(
-    ("winner", "loser", "verdict", "why"),
-    [
-        (network(0.1), network(1.0), "held", "because"),
-        (network(1.0), network(0.1), "failed", "alas"),
-        (network(0.1, 0.1, 0.95), network(0.9, 1.0, 1.1), "not shown", "seeds disagree"),
-        (network(0.1, 0.2, math.nan), network(0.9, 1.0, 1.1), "not shown", "seeds disagree"),
-        (network(0.004), network(0.02), "not shown", "Both fit"),
-        (network(2.30, 2.31), network(2.30, 2.32), "not shown", "tie"),
-        (network(0.38), network(0.55), "not shown", "Too close"),
-        (network(0.32, 0.38, 0.43), network(0.47, 0.55, 0.72), "held", "because"),
-        (course(2, 1, 1, 1, 0.1), course(2, 1, 1, 0.1, 1), "not shown", "changed hands"),
-    ],
-)
-def test_the_reason_fits_the_verdict(winner, loser, verdict, why):
-    found = beats(winner, loser)
-    assert found["verdict"] == verdict and why in found["why"]
-
-
-def test_a_sparkline_is_flat_where_the_loss_is():
-    assert report.sparklines([course(2.30, 2.29, 2.28)]) == ["███"]
-    assert report.sparklines([course(2.0, 0.01), course(2.0, math.nan)]) == ["█▁", "█×"]
+    assert study_report.loss_table("", [some]).rows[0][2] == "0.400 (0.200 to diverged)"
 
 
 def test_a_plot_marks_where_a_run_diverged_and_starts_at_zero():
-    chart = report.loss_chart("", [course(2.30, 2.28) | {"name": "a"}, course(2.3, 2.3, math.nan)])
-    plots.grid(figure := Figure(), "", [chart])
+    nets = [course(2.30, 2.28) | {"name": "a"}, course(2.3, 2.3, math.nan)]
+    plots.grid(figure := Figure(), "", [study_report.loss_chart("", nets)], [])
     (axes,) = figure.axes
     labels = [text.get_text() for text in axes.get_legend().get_texts()]
-    assert labels == ["a", "net\ndiverged in epoch 3"] and axes.get_ylim()[0] <= 0
+    assert labels == ["a", "net\ndiverged in epoch 3", "guessing"] and axes.get_ylim()[0] <= 0
 
 
 def test_a_charts_table_has_the_medians_of_a_few_points():

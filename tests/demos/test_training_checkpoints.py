@@ -11,11 +11,11 @@ import pytest
 
 import tinyres
 from tinyres import checkpoint
-from tinyres.demos.shell.training import Tally
+from tinyres.nn import functional as F
 
-TRANSFORMER = "--model transformer --depth 1 --width 8 --dropout 0.2 --schedule cosine --seed 3"
+TRANSFORMER = "--arch transformer --depth 1 --width 8 --dropout 0.2 --schedule cosine --seed 3"
 RESNET = "--depth 8 --width 2 --optimizer sgd --lr 0.05 --schedule step --warmup-steps 2"
-MLP = "--model mlp --depth 4 --width 8"
+MLP = "--arch mlp --depth 4 --width 8"
 
 
 @pytest.fixture(autouse=True)
@@ -50,12 +50,12 @@ def saved_epochs():
 
 def before_batch(monkeypatch, number, action):
     """An epoch has two training batches, then one to evaluate."""
-    calls, original = iter(range(1, 1000)), Tally.loss
+    calls, original = iter(range(1, 1000)), F.cross_entropy
 
-    def loss(self, output, target):
-        return original(self, action(output) if next(calls) == number else output, target)
+    def loss(output, target):
+        return original(action(output) if next(calls) == number else output, target)
 
-    monkeypatch.setattr(Tally, "loss", loss)
+    monkeypatch.setattr(F, "cross_entropy", loss)
 
 
 def interrupt(output):
@@ -65,24 +65,24 @@ def interrupt(output):
 @pytest.mark.parametrize(
     "flags",
     [
-        "--model resnet --depth 8 --width 2 --block plain --order pre-activation",
-        "--model convstack --depth 3 --norm layer --optimizer adamw --weight-decay 0.1",
-        "--model mlp --activation tanh --init xavier --clip 1",
-        "--model transformer --depth 1 --order post-norm",
-        "--model convnet",
-        pytest.param("--model resnet18 --optimizer sgd --momentum 0", marks=pytest.mark.long),
+        "--arch resnet --depth 8 --width 2 --block plain --order pre-activation",
+        "--arch conv --depth 3 --norm layer --optimizer adamw --weight-decay 0.1",
+        "--arch mlp --activation tanh --init xavier --clip 1",
+        "--arch transformer --depth 1 --order post-norm",
+        "--arch convnet",
+        pytest.param("--arch resnet18 --optimizer sgd --momentum 0", marks=pytest.mark.long),
     ],
 )
 def test_every_model_trains(flags, demo_json):
     result = demo_json("train", "--data", "data.npz", "--epochs", 1, *flags.split())
     (run,) = result["networks"][0]["runs"]
-    assert result["settings"]["model"] == flags.split()[1] and not run["diverged"]
+    assert result["settings"]["arch"] == flags.split()[1] and not run["diverged"]
 
 
 def test_it_learns_the_digits(demo_json):
-    result = demo_json("train", "--model", "mlp", "--depth", 4, "--epochs", 2)
+    result = demo_json("train", "--arch", "mlp", "--depth", 4, "--epochs", 2)
     assert result["networks"][0]["runs"][0]["epochs"][-1]["test_accuracy"] > 0.9
-    assert result["claims"][0]["verdict"] == "held"
+    assert result["claims"] == []
 
 
 @pytest.mark.parametrize("flags", [TRANSFORMER, RESNET])
@@ -96,6 +96,23 @@ def test_resuming_after_ctrl_c_is_exact(flags, batch, done, command, demo_json, 
     resumed = demo_json(*shlex.split(advice.partition("tinyres ")[2]))
     assert resumed["networks"] == whole["networks"]
     assert contents("run.st") == contents("whole.st")
+
+
+@pytest.mark.parametrize("flags", ["--block pre-norm --arch mlp", "--init fixup --arch conv"])
+def test_the_same_command_resumes(flags, demo_json):
+    demo_json(*start(flags, epochs=1))
+    assert len(demo_json(*start(flags), "--resume")["networks"][0]["runs"][0]["epochs"]) == 3
+
+
+def test_a_checkpoint_that_names_its_model_the_old_way_resumes(demo_json):
+    whole = demo_json(*start("--arch conv --depth 3", "whole.st"))
+    demo_json(*start("--arch conv --depth 3", epochs=1))
+    saved = checkpoint.read("run.st")
+    for name in ("arch", "gain", "dropout"):
+        del saved["extra"]["settings"][name]
+    saved["extra"]["settings"]["model"] = "convstack"
+    tinyres.save(saved, "run.st")
+    assert demo_json(*RESUME, "--epochs", 3)["networks"] == whole["networks"]
 
 
 def test_a_finished_run_can_be_extended_from_anywhere(demo_json, monkeypatch):
@@ -164,10 +181,10 @@ def test_a_checkpoint_is_left_alone_when_the_flags_conflict(flags, message, comm
         ("--resume --checkpoint missing.st", "needs --checkpoint"),
         ("--resume --checkpoint data.npz", "not a safetensors file"),
         ("--checkpoint missing/run.st", "cannot write"),
-        ("--model convnet --depth 3", "takes no --depth"),
-        ("--model transformer --width 6", "divides its width"),
+        ("--arch convnet --depth 3", "takes no --depth"),
+        ("--arch transformer --width 6", "divides its width"),
         ("--momentum 0.5", "--optimizer sgd"),
-        ("--model mlp --width 10000000", "GiB"),
+        ("--arch mlp --width 10000000", "GiB"),
     ],
 )
 def test_refusals(flags, message, command):
