@@ -99,13 +99,13 @@ def explain(result: Record) -> Parts:
     yield Table("One training step of a small ResNet", headers[: len(rows[0])], cells)
     for name in ("NumPy", "CuPy") if result["gpu"] else ("NumPy",):
         lines[name] = [{row["batch"]: row[f"{name.lower()}_ms"] for row in rows}]
-    yield Chart("One training step", "batch size", "milliseconds", lines, log_x=True)
+    title = f"One training step (GPU: {result['gpu'] or 'none found'})"
+    yield Chart(title, "batch size", "milliseconds", lines, log_x=True)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_count(parser, "--width", 16, "channels in the network")
-    add, help = parser.add_argument, "batch sizes (default 1 4 16 64 256)"
-    add("--batches", type=options.integer(), nargs="+", default=[1, 4, 16, 64, 256], help=help)
+    options.add_list(parser, "--batches", [1, 4, 16, 64, 256], "batch sizes", options.integer())
 
 
 def run(args: argparse.Namespace) -> Record:

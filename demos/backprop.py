@@ -7,12 +7,11 @@ step by hand. Then it checks the result without any calculus, by nudging each we
 import argparse
 from collections import defaultdict
 from functools import partial
-from typing import Any
 
 import tinyres
 from tinyres import Tensor, diagnostics
 from tinyres.demos import cli
-from tinyres.demos.shell import options, report
+from tinyres.demos.shell import options, plots, report
 from tinyres.demos.shell.claims import Claims, on_every_seed
 from tinyres.demos.shell.report import Parts, Table
 from tinyres.demos.shell.training import Record
@@ -71,6 +70,8 @@ def conclude(checks: list[Record]) -> Claims:
 
 
 def explain(result: Record) -> Parts:
+    yield "\nA layer turns the input 1.5 into h = tanh(w0·1.5). A residual block follows:"
+    yield "y = h + w2·relu(w1·h), where h is the skip connection. The loss is y²."
     rows, received = [], defaultdict(list)
     for step in result["steps"]:
         name, gradient = step["name"], step["gradient"]
@@ -83,7 +84,7 @@ def explain(result: Record) -> Parts:
             own = ["", "", ""]  # a second input needs no second copy of these
     headers = ["step", "value", "gradient", "× local slope", "= what it sends"]
     yield Table("Forward runs up this table, and backward runs down", headers, rows, "lrrll")
-    yield "A row's gradient is ∂loss/∂(its value). The step y = h + f is a skip connection."
+    yield "A row's gradient is ∂loss/∂(its value)."
     for name, parts in received.items():
         if len(parts) > 1:
             yield f"{name} is used more than once, so its gradients add: {' + '.join(parts)}."
@@ -92,7 +93,7 @@ def explain(result: Record) -> Parts:
     yield report.Sheet(partial(draw_graph, result["steps"]))
 
 
-def draw_graph(steps: list[Record], figure: Any) -> None:
+def draw_graph(steps: list[Record], figure: plots.Figure) -> None:
     places = {"a": (0, 0), "h": (1, 0), "u": (1.7, 1), "r": (2.7, 1), "f": (3.7, 1), "y": (4.4, 0)}
     places |= {"loss": (5.4, 0), "w0": (0, 1), "w1": (1.7, 2), "w2": (3.7, 2)}
     axes = figure.subplots()
@@ -101,11 +102,12 @@ def draw_graph(steps: list[Record], figure: Any) -> None:
     axes.text(2.7, -0.2, "the skip", ha="center", color="grey")
     axes.text(2.7, 0.6, "the branch", ha="center", color="grey")
     box = {"boxstyle": "round", "facecolor": "whitesmoke"}
-    arrow = {"arrowstyle": "->", "color": "C3", "shrinkA": 38, "shrinkB": 38}
+    arrow = {"arrowstyle": "->", "color": "C3", "shrinkA": 42, "shrinkB": 42}
     for step in steps:
         name, (x, y) = step["name"], places.get(step["name"], (5.4, 2))
         text = f"{name} = {FORMULAS[name]}\n= " if name in FORMULAS else f"{name} = "
-        axes.text(x, y, f"{text}{step['value']:.3g}", ha="center", va="center", bbox=box)
+        text += f"{step['value']:.3g}\ngradient {step['gradient']:.3g}"
+        axes.text(x, y, text, ha="center", va="center", bbox=box)
         for share in step["shares"]:
             to_x, to_y = places.get(share["to"], (5.4, 2))
             axes.annotate("", (to_x, to_y), (x, y), arrowprops=arrow)

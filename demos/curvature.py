@@ -5,7 +5,8 @@ parabola, a step of gradient descent multiplies the distance to the bottom by 1 
 rate above 2/λ, each step overshoots by more than the last, and the loss rises.
 
 This computes λ for networks that are not trained yet. A network's loss is no parabola, so it also
-finds the largest safe rate by trying rates.
+finds the largest safe rate by trying rates. Both networks have BatchNorm. Without skips, that makes
+the gradient grow in every layer, and λ with it.
 """
 
 import argparse
@@ -67,17 +68,18 @@ def conclude(rows: list[Record]) -> Claims:
         why += ", so a long step overshoots." if growth > 10 else " at the start."
         claims.state(
             on_every_seed([deep["safe_rate"] < shallow["safe_rate"] / 10], evidence),
-            yes=f"{name.capitalize()}, the deep network needs a much smaller rate. {why}",
-            no=f"{name.capitalize()}, the deep network does not need a much smaller rate.",
+            yes=f"With {name}, the deep network needs a much smaller rate. {why}",
+            no=f"With {name}, depth costs less than a factor of 10 in the rate.",
         )
     ratios = [row["safe_rate"] / row["predicted_rate"] for row in rows]
-    evidence = f"The safe rates are {number(min(ratios))} to {number(max(ratios))} times 2/λ, "
-    evidence += "where λ is the loss's second derivative in the direction in which it bends most."
+    evidence = "The curvature λ is the loss's second derivative, in the direction in which it bends"
+    evidence += " most. On a parabola, the largest safe rate is exactly 2/λ. Here it is "
+    evidence += f"{number(min(ratios))} to {number(max(ratios))} times that."
     claims.state(
         on_every_seed([all(1 / 2 < ratio < 2 for ratio in ratios)], evidence),
-        yes="The loss's curvature predicts the safe rate. On a parabola, 2/λ is the exact limit.",
-        no="The loss's curvature is only a rough guide to the safe rate. On a parabola, 2/λ is "
-        "the exact limit. But a network's curvature changes with every step.",
+        yes="The loss's curvature predicts the safe rate.",
+        no="The loss's curvature is only a rough guide to the safe rate. "
+        "Unlike a parabola's, a network's curvature changes with every step.",
         try_next="To see how many steps such networks need, run tinyres depth",
     )
     return claims
@@ -90,7 +92,7 @@ def explain(result: Record) -> Parts:
 
     headers = ["network", "layers", "curvature λ", "2/λ", "largest safe rate"]
     rows = [list(net.values()) for net in result["networks"]]
-    yield Table("Before training, with Kaiming's weights and BatchNorm", headers, rows)
+    yield Table("Before training, with Kaiming's weights", headers, rows)
     yield f"A rate is safe if none of the first {STEPS} steps raises the loss."
     title = "How sharply the loss bends"
     yield Chart(title, "layers", "curvature λ", by_depth("curvature"), log_x=True)
@@ -100,15 +102,14 @@ def explain(result: Record) -> Parts:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    help = "two or more even numbers of layers (default 6 16 40)"
-    parser.add_argument("--depth", type=options.integer(4, 100), nargs="+", help=help)
+    options.add_list(parser, "--depth", [6, 16, 40], "layers", options.integer(4, 100, 2))
     options.add_count(parser, "--width", 32, "units in a layer", 16)
     options.add_data(parser)
 
 
 def run(args: argparse.Namespace) -> Record:
-    depths, rows = sorted(set(args.depth or (6, 16, 40))), []
-    if len(depths) < 2 or any(depth % 2 for depth in depths):
+    depths, rows = sorted(set(args.depth)), []
+    if len(depths) < 2:
         raise ValueError("--depth takes two or more different even numbers, such as 6 40")
     x, y, classes = training.first_batch(args, 128)
     data = Data(args.data, x.double(), y, x, y)  # float32 would lose what a tiny step gains
@@ -118,7 +119,7 @@ def run(args: argparse.Namespace) -> Record:
     for skips, depth in progress(list(product((False, True), depths)), "measuring"):
         tinyres.manual_seed(args.seed)  # twins get the same weights
         model = network(x[0].numel(), classes, depth, args.width, skips).to(x.device).double()
-        name = "with skips" if skips else "without skips"
+        name = "BatchNorm and skips" if skips else "BatchNorm alone"
         rows.append({"name": name, "depth": depth} | measure(model, data))
     return {"networks": rows, "claims": conclude(rows)}
 

@@ -68,33 +68,35 @@ def experiment(study: Study, sigma: float, noisy: Tensor) -> None:
             run["restored"] = training.model.restore(noisy).tolist()
 
     variants = {
-        "image, skips": {"predicts": "image", "skips": True},
-        "image, no skips": {"predicts": "image", "skips": False},
-        "noise, skips": {"predicts": "noise", "skips": True},
-        "noise, no skips": {"predicts": "noise", "skips": False},
+        "predict image, skips": {"predicts": "image", "skips": True},
+        "predict image, no skips": {"predicts": "image", "skips": False},
+        "predict noise, skips": {"predicts": "noise", "skips": True},
+        "predict noise, no skips": {"predicts": "noise", "skips": False},
     }
     build, adam = partial(UNet, sigma=sigma), Recipe(study.epochs, lr=0.003)
-    nets = study.train(build, variants, adam, "U-Nets, named by what they predict", take_pictures)
+    nets = study.train(build, variants, adam, "Four U-Nets", take_pictures)
     image, bare_image, noise, bare_noise = nets.values()
 
     study.state(
         beats(image, bare_image, "test_loss"),
         yes="Yes: a U-Net that predicts the clean image does better with skips. A U-Net shrinks "
-        "the image and grows it back. The skips carry the detail that shrinking loses.",
+        "the image and grows it back. Its skips are not sums like x + F(x). They hand the "
+        "late layers a copy of the early ones' output, with the detail that shrinking loses.",
         no="No: in this run, a U-Net that predicts the clean image does better without skips.",
         tie="No: in this run, skips do not help a U-Net to predict the clean image.",
-        try_next="Add --plot denoise.png to see the images.",
     )
     study.state(
         beats(noise, bare_noise, "test_loss"),
-        yes="Skips help a U-Net that predicts the noise and subtracts it. Noise is all detail, "
-        "because each pixel has its own.",
-        try_next="Which is the better thing to predict? Compare --noise 0.1 with --noise 1",
+        yes="Skips help a U-Net that predicts the noise and subtracts it. Noise differs from "
+        "pixel to pixel, so shrinking the image loses most of it.",
+        try_next="Add --plot clean.png to see the images, and compare --noise 0.1 with --noise 1",
     )
 
 
 def explain(result: Record) -> Parts:
-    yield from study_report.losses(result)
+    for part in study_report.losses(result):
+        is_chart = isinstance(part, report.Chart)
+        yield replace(part, levels={"before cleaning": result["noise"] ** 2}) if is_chart else part
     yield f"The loss is the squared error, which is {result['noise'] ** 2:.3g} before cleaning."
     rows = {"clean": result["clean"], "noisy": result["noisy"]}
     rows |= {net["name"]: net["runs"][0]["restored"] for net in result["networks"]}
@@ -107,7 +109,7 @@ def draw_images(rows: Record, axes: Any) -> None:
     sheet = np.block([list(row) for row in framed])
     axes.imshow(sheet, cmap="gray", vmin=grey[0].min(), vmax=grey[0].max(), interpolation="none")
     axes.set_yticks(framed.shape[2] * (np.arange(len(rows)) + 0.5) - 1, list(rows))
-    axes.set(title="Test images, and what each network makes of them", xticks=[], frame_on=False)
+    axes.set(title="Test images, as each network cleans them", xticks=[], frame_on=False)
     axes.grid(False)
 
 

@@ -1,7 +1,7 @@
-"""Is it easier to learn nothing than to learn the identity?
+"""Is it easier to learn to output zero than to learn the identity?
 
 A layer that is not needed should pass its input on. For that, a plain block must learn the
-identity, F(x) = x. A residual block, x + F(x), must learn nothing: F(x) = 0.
+identity, F(x) = x. A residual block, x + F(x), must only learn F(x) = 0.
 
 So this trains both to output the image that they are given. Either could be exact, because a plain
 block can compute relu(x) - relu(-x) = x. Each is tried with usual and with small weights, to tell
@@ -46,11 +46,12 @@ def experiment(study: Study, depth: int) -> None:
         ours, theirs = finals(small_residual), finals(other)  # by seed, the lowest first
         return on_every_seed([10 * ours[-1] < theirs[0]], beats(other, small_residual).evidence)
 
+    start = small_residual["runs"][0]["epochs"][0]["train_loss"]
     study.state(
         is_far_better_than(plain),
-        yes="Yes, if the blocks start near nothing: then skips make copying far easier. With "
-        "small weights, a residual block x + F(x) starts close to the answer x. A plain block has "
-        "to learn two matrices that undo each other.",
+        yes="Yes: a network copies its input far better if it has skips and small weights. A "
+        "residual block x + F(x) copies x once F outputs zero. Small weights start it near there: "
+        f"epoch 1 has a loss of {start:.2g}. A plain block needs two matrices that cancel.",
         no="Not in this run: skips with small weights do not copy far better than a plain network.",
     )
     study.state(
@@ -59,22 +60,21 @@ def experiment(study: Study, depth: int) -> None:
         no="In this run, adding skips to small weights does not make copying far easier.",
     )
     study.state(
-        is_far_better_than(residual),
-        yes="Skips alone are not enough. With the usual weights, each block adds as much as it "
-        "gets, and training first has to undo that.",
-        no="In this run, adding small weights to skips does not make copying far easier.",
+        beats(plain, residual),
+        yes="Skips with the usual weights even do worse than a plain network. F(x) is then as "
+        "large as x, so every block doubles the variance. Training first has to undo that.",
+        no="In this run, skips help even with the usual weights.",
+        tie="In this run, skips with the usual weights change the loss by little.",
         try_next="To see what this is worth in a deep classifier, run tinyres depth",
     )
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    options.add_count(parser, "--depth", 12, "layers, an even number", 2)
+    options.add_count(parser, "--depth", 12, "layers, an even number", 2, 10_000, 2)
     Study.add_arguments(parser, epochs=15, recipe="Adam 0.001")
 
 
 def run(args: argparse.Namespace) -> Record:
-    if args.depth % 2:
-        raise ValueError("--depth must be even: a block has two layers")
     study = Study(args)
     x, held_out = study.data.x_train.flatten(1), study.data.x_test.flatten(1)
     study.data = Data(study.data.name, x, x, held_out, held_out)  # the target is the input

@@ -67,8 +67,8 @@ def shattering(model: nn.Module, x: Tensor) -> Record:
 
 def conclude(nets: dict[str, Record], shares: list[float]) -> Claims:
     claims, plain, residual = Claims(), nets["plain"], nets["skips, small branches"]
-    evidence = f"The gradient is a vector with {len(plain['singular_values'])} directions. "
-    evidence += f"The plain network keeps {plain['kept']}, and skips can keep {residual['kept']}."
+    evidence = f"A layer's gradient is a vector in {len(plain['singular_values'])} dimensions. "
+    evidence += f"Plain layers keep {plain['kept']}, and with skips up to {residual['kept']}."
     claims.state(
         on_every_seed([residual["kept"] > 3 * plain["kept"]], evidence),
         yes="A deep plain network loses most directions of the gradient, but skips keep more. "
@@ -103,34 +103,32 @@ def conclude(nets: dict[str, Record], shares: list[float]) -> Claims:
 
 def explain(result: Record) -> Parts:
     rows, spectra, pixels = [], {}, {}
-    for place, net in enumerate(result["networks"]):
+    for place, net in enumerate(result["networks"][::-1]):  # one colour in all three charts
         name, values, pixel = net["name"], np.array(net["singular_values"]), net["one_pixel"]
         rows.append([name, f"{net['kept']} of {len(values)}", net["cosine"]])
         spectra[name] = [dict(enumerate(values[values > 1e-8 * values[0]] / values[0], 1))]
         pixels[name] = [dict(enumerate((pixel - np.min(pixel)) / np.ptp(pixel) + 1.2 * place))]
     headers = ["network", "directions kept", "cosine of two nearby gradients"]
-    yield Table(f"{result['depth']} layers with Kaiming's weights, before training", headers, rows)
+    yield Table(f"{result['depth']} layers with Kaiming's weights, untrained", headers, rows[::-1])
     yield "A block with a skip computes x + F(x). F is its branch, and a small one is scaled down."
     yield "A direction is kept if it comes through at least 1% as strongly as the strongest."
     yield "Two gradients with a cosine of 1 point the same way. At 0 they are unrelated."
     title, limit = "How strongly each direction gets through", {"1% of the strongest": 0.01}
-    yield Chart(title, "direction", "singular value (largest = 1)", spectra, levels=limit)
+    yield Chart(title, "direction", "strength (strongest = 1)", spectra, levels=limit)
     title = "One pixel's gradient, as one image is blended into another"
-    yield Chart(title, "step of the blend", "rescaled, and set apart", pixels, log=0)
+    yield Chart(title, "step of the blend", "each curve on its own scale", pixels, log=0)
     shares = {"skips, small branches": [dict(enumerate(100 * np.array(result["shares"][:9])))]}
     title = "The paths from the loss to the first block"
     yield Chart(title, "branches on the path", "% of the gradient's variance", shares, log=0)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    options.add_count(parser, "--depth", 50, "layers, an even number", 4, 400)
+    options.add_count(parser, "--depth", 50, "layers, an even number", 4, 400, 2)
     options.add_count(parser, "--width", 64, "units in a layer", 8)
     options.add_data(parser)
 
 
 def run(args: argparse.Namespace) -> Record:
-    if args.depth % 2:
-        raise ValueError("--depth must be even: a block has two layers")
     x, y, classes = training.first_batch(args, 256)
     x, nets = x.flatten(1).double(), {}  # the weakest directions need float64's digits
     floats = 8 * args.width * (args.depth * (args.width + 4 * len(x)) + x.shape[1])

@@ -11,14 +11,13 @@ long as its row of weights, and a distance of 1 means the same in both networks 
 
 import argparse
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 import tinyres
 from tinyres import Tensor, diagnostics, nn
 from tinyres.demos import cli
-from tinyres.demos.shell import options, report, terminal, training
+from tinyres.demos.shell import options, plots, report, terminal, training
 from tinyres.demos.shell.claims import Claims, Outcome, on_every_seed
 from tinyres.demos.shell.report import Parts, Sheet, Table
 from tinyres.demos.shell.study import kaiming
@@ -87,17 +86,17 @@ def roughness(losses: list[list[float]]) -> float:
 
 def conclude(plain: Record, residual: Record) -> Claims:
     claims = Claims()
-    evidence = f"To reach a loss below {GOAL}, it took {residual['steps']} steps with skips and "
-    evidence += f"{plain['steps']} without. There the roughness is {residual['roughness']:.2f} "
-    evidence += f"with skips and {plain['roughness']:.2f} without."
+    evidence = "Roughness is how much the loss's slope changes as the trained weights move a little"
+    evidence += f": it is {residual['roughness']:.2f} with skips, {plain['roughness']:.2f} without,"
+    evidence += " and 1.7 for pure noise."
     outcome = on_every_seed([plain["roughness"] > CLEARLY * residual["roughness"]], evidence)
     if not (plain["loss"] < GOAL and residual["loss"] < GOAL):
         advice = f"Both must reach a loss below {GOAL}. Try more --epochs, or another --lr."
         outcome = Outcome("unclear", advice, "This run cannot compare the two shapes fairly.")
     claims.state(
         outcome,
-        yes="Skip connections make the loss smoother. In a plain network, each layer amplifies "
-        "a change in the layers before it. That folds the loss, so a gradient is soon out of date.",
+        yes="Skip connections make the loss smoother. With BatchNorm and no skips, each layer "
+        "amplifies a change in the layers before it. So even a short step changes the gradient.",
         no="At this size, skip connections do not make the loss clearly smoother.",
         try_next="Run it with --depth 6 as well, and add --plot loss.png to see the two shapes.",
     )
@@ -108,12 +107,11 @@ def explain(result: Record) -> Parts:
     nets, headers = result["networks"], ["network", "steps", "training loss", "roughness"]
     rows = [[net["name"], net["steps"], net["loss"], net["roughness"]] for net in nets]
     yield Table(f"{result['depth']} layers with BatchNorm, after training", headers, rows)
-    yield "The trained weights are moved about, in small steps along two random directions."
-    yield "Roughness is how much the loss's slope changes on the way. Pure noise has 1.7."
+    yield f"Each trains until its loss is below {GOAL}. Then its weights move on a random plane."
     yield Sheet(partial(draw_surfaces, nets))
 
 
-def draw_surfaces(nets: list[Record], figure: Any) -> None:
+def draw_surfaces(nets: list[Record], figure: plots.Figure) -> None:
     heights = np.ma.masked_invalid([net["losses"] for net in nets]).filled(np.nan)
     top = np.nanmax(heights, initial=1)  # one scale for both
     figure.suptitle("The loss (height) around the trained weights, which are in the middle")
@@ -126,7 +124,7 @@ def draw_surfaces(nets: list[Record], figure: Any) -> None:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    options.add_count(parser, "--depth", 24, "layers, an even number", 4)
+    options.add_count(parser, "--depth", 24, "layers, an even number", 4, 10_000, 2)
     options.add_count(parser, "--width", 64, "units in a layer")
     options.add_count(parser, "--epochs", 40, f"at the most, to reach a loss of {GOAL}")
     parser.add_argument("--lr", type=options.non_negative, default=0.02, help="default 0.02")
@@ -134,8 +132,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> Record:
-    if args.depth % 2:
-        raise ValueError("--depth must be even: a block has two layers")
     data, recipe = training.load(args.data, args.device), Recipe(args.epochs, "sgd", args.lr)
     inputs, nets = data.x_train[0].numel(), []
     floats = 7 * args.width * (args.depth * (args.width + 100) + inputs)

@@ -92,14 +92,15 @@ def bisect(is_too_low: Callable[[float], bool]) -> float:
     return low
 
 
-def conclude(f: str, row: Record) -> Claims:
-    claims, edge = Claims(), row["measured_edge"]
-    evidence = f"That is with biases of variance {row['bias_variance']}. The formula in --help, "
-    evidence += f"which assumes very wide and deep networks, gives {number(row['edge'])}."
+def conclude(f: str, without: Record, small: Record) -> Claims:
+    claims, edge = Claims(), small["measured_edge"]
+    evidence = "Here fan_in is the number of a layer's inputs. For very wide and deep networks, "
+    evidence += f"theory gives {small['edge']:.2f}, and {without['edge']:.2f} with no biases."
     claims.state(
         on_every_seed([edge is not None], evidence),
-        yes=f"With {f}, the weights need a variance of {number(edge)} / fan_in. With less, the "
-        "gradient shrinks in every layer, and vanishes. With more, it grows, and explodes.",
+        yes=f"With {f} and biases of variance {small['bias_variance']}, the weights need a variance"
+        f" of {number(edge)}/fan_in. With smaller weights the gradient vanishes, and with larger"
+        " ones it explodes. The value in between is called the edge.",
         no=f"With {f}, none of the variances tried keeps the gradient's size in this network.",
         try_next="A steady gradient is not all that a deep network needs: see tinyres depth",
     )
@@ -107,17 +108,14 @@ def conclude(f: str, row: Record) -> Claims:
 
 
 def explain(result: Record) -> Parts:
-    yield "  fan_in is the number of a layer's inputs."
     rows = []
     for row in result["rows"]:
         factors = [f"× {chi**0.5:.2f}" for chi in row["chi"][3::4]]
         rows.append([f"{row['bias_variance']:g}", *factors, row["measured_edge"], row["edge"]])
     headers = [f"weights:\n{variance:.3g}/fan_in" for variance in result["weight_variances"][3::4]]
-    headers = ["biases", *headers, "edge,\nmeasured", "edge,\nformula"]
-    yield Table(
-        "What a layer does to the gradient's size, for each pair of variances", headers, rows
-    )
-    yield "The edge is the variance of the weights, times fan_in, at which the factor is 1."
+    headers = ["biases", *headers, "edge,\nmeasured", "edge,\ntheory"]
+    yield Table("What one layer does to the gradient's size, by the two variances", headers, rows)
+    yield "Xavier's variance is 1/fan_in in these layers, and Kaiming's 2/fan_in, with no biases."
     yield partial(draw_map, result)
 
 
@@ -126,7 +124,7 @@ def draw_map(result: Record, axes: Any) -> None:
     factors = np.sqrt([row["chi"] for row in rows])
     mesh = axes.pcolormesh(result["weight_variances"], BIAS_VARIANCES, factors, **colours)
     axes.figure.colorbar(mesh, label="a layer multiplies the gradient's size by", extend="both")
-    axes.plot([row["edge"] for row in rows], BIAS_VARIANCES, "k-", label="edge, formula")
+    axes.plot([row["edge"] for row in rows], BIAS_VARIANCES, "k-", label="edge, theory")
     found = [row["measured_edge"] or math.nan for row in rows]
     axes.plot(found, BIAS_VARIANCES, "ko", label="edge, measured")
     axes.set(xlabel="variance of the weights × fan_in", ylabel="variance of the biases")
@@ -154,7 +152,7 @@ def run(args: argparse.Namespace) -> Record:
         found = measured_edge(variances, chi)
         rows.append({"bias_variance": bias, "chi": chi, "edge": edge, "measured_edge": found})
     result = {"activation": args.activation, "weight_variances": variances, "rows": rows}
-    return result | {"claims": conclude(args.activation, rows[1])}  # small biases, as is usual
+    return result | {"claims": conclude(args.activation, *rows[:2])}
 
 
 show, plot = report.of(__doc__, explain)

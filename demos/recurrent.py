@@ -79,7 +79,8 @@ def size(gradient: float) -> str:
 def conclude(study: Study, f: str, bare: Record, activated: Record, nets: Record) -> None:
     usual, gaussian = "orthogonal, gain 1", "Gaussian, gain 1"
     kept, without = activated[usual][0][-1], size(bare[usual][0][-1])
-    evidence = f"A gradient of size 1 at the last step arrives at the first as {size(kept)}."
+    evidence = "This network reads an image in many steps, and uses the same matrix at each. "
+    evidence += f"A gradient of size 1 at the last step arrives at the first as {size(kept)}."
     study.state(
         on_every_seed([kept > 0.5], f"{evidence} With no activation, it arrives as {without}."),
         yes="Yes: orthogonal weights carry the gradient back. They turn it, and keep its length.",
@@ -92,7 +93,8 @@ def conclude(study: Study, f: str, bare: Record, activated: Record, nets: Record
     study.state(
         on_every_seed([high > 10 * low], evidence),
         yes="With Gaussian weights, the gradient's size is a matter of luck. Each matrix stretches "
-        "a little too much or too little, and every step repeats that same error.",
+        "a little too much or too little, and every step repeats that error. It also squeezes "
+        "most directions flat, so even a gradient of the right size says less about the image.",
         no="At this size, Gaussian weights give similar gradients from one draw to the next.",
     )
     for name in [name for name in nets if name not in (usual, gaussian)]:
@@ -113,13 +115,14 @@ def explain(result: Record) -> Parts:
         title = f"Before training, with {f} (faint lines are single matrices)"
         yield Chart(title, "steps back", "size of the gradient", lines)
     yield from study_report.losses(result)
+    yield "Training changes the matrix, so a poor first gradient need not stop all learning."
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_count(parser, "--steps", 64, "time steps over which an image is read", 2, 10_000)
     options.add_count(parser, "--width", 64, "numbers in the state h")
-    add, help = parser.add_argument, "of orthogonal weights, to compare with 1 (default 0.5 2)"
-    add("--gain", type=options.non_negative, nargs="+", default=[0.5, 2], metavar="X", help=help)
+    options.add_list(parser, "--gain", [0.5, 2], "to compare with 1", options.non_negative)
+    add = parser.add_argument
     add("--activation", choices=options.ACTIVATIONS, default="tanh", help="default tanh")
     Study.add_arguments(parser, epochs=20, recipe="Adam 0.001")
 
@@ -128,7 +131,7 @@ def run(args: argparse.Namespace) -> Record:
     study, f, bare, activated = Study(args), args.activation, {}, {}
     study.floats = 8 * args.width * (args.width + args.steps * Recipe.batch_size)
     options.check_memory(study.floats, "lower --width or --steps")
-    kinds = [("orthogonal", gain) for gain in sorted({1, *args.gain})] + [("Gaussian", 1)]
+    kinds = [("Gaussian", 1)] + [("orthogonal", gain) for gain in sorted({1, *args.gain})]
     variants = {f"{kind}, gain {gain:.10g}": {"kind": kind, "gain": gain} for kind, gain in kinds}
     build = partial(Recurrent, steps=args.steps, width=args.width, f=f)
     for name, variant in variants.items():

@@ -177,7 +177,7 @@ def test_a_plain_block_can_be_the_identity():
 
 @pytest.mark.long
 def test_copying_needs_both_skips_and_small_weights(demo_json):
-    result = demo_json("identity", "--epochs", 3, "--depth", 6)
+    result = demo_json("identity")
     assert verdicts(result) == ["held"] * 3 and result["claims"][0]["found"].startswith("Yes")
     assert "plain, small weights" in by_name(result)
 
