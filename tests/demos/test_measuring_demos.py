@@ -184,7 +184,7 @@ def test_copying_needs_both_skips_and_small_weights(demo_json):
 
 def test_identity_claims_nothing_of_runs_that_diverge(demo_json):
     result = demo_json("identity", "--epochs", 1, "--depth", 2, "--lr", 1e9)
-    assert "held" not in verdicts(result) and "diverges" in result["claims"][0]["evidence"]
+    assert "held" not in verdicts(result) and "diverge" in result["claims"][0]["evidence"]
 
 
 # recurrent
