@@ -23,9 +23,10 @@ from typing import Any
 import tinyres
 from tinyres import nn
 from tinyres.demos import cli
-from tinyres.demos.shell import options, report, study_report
+from tinyres.demos.shell import options, report
 from tinyres.demos.shell.claims import beats, on_every_seed
 from tinyres.demos.shell.study import Study, initialized, kaiming
+from tinyres.demos.shell.study_report import losses, percent
 from tinyres.demos.shell.training import Recipe, Record, Training
 
 ORDERS = {  # a block's branch, and what follows its sum. W is Linear, N a norm and f a ReLU.
@@ -86,7 +87,7 @@ def norm(study: Study) -> None:
     )
     study.state(
         beats(net["LayerNorm, Kaiming"], net["LayerNorm, std 0.01"]),
-        yes="With LayerNorm, such weights still do harm at this learning rate. A step is a large "
+        yes="With LayerNorm, small weights still do harm at this learning rate. A step is a large "
         "share of a small weight, so behind a norm, small weights act like a higher rate.",
         try_next="To give the small weights a rate that suits them, add --lr 0.001",
     )
@@ -97,12 +98,12 @@ def norm(study: Study) -> None:
         yes="In batches of 2, LayerNorm beats BatchNorm. BatchNorm turns any two values into -1 "
         "and +1. LayerNorm works within one image, so the batch does not matter to it.",
     )
-    batch, layer = net["BatchNorm, Kaiming"]["runs"], net["LayerNorm, Kaiming"]["runs"]
-    changed = [[run["changed_answers"] for run in runs] for runs in (batch, layer)]
-    evidence = "Tested two images at a time in training mode, a trained BatchNorm network changes "
-    evidence += "{} of its answers, and LayerNorm {}.".format(*map(study_report.percent, changed))
+    trained = net["BatchNorm, Kaiming"], net["LayerNorm, Kaiming"]
+    batch, layer = ([run["changed_answers"] for run in each["runs"]] for each in trained)
+    evidence = f"In batches of 2, training mode and evaluation mode disagree on {percent(batch)} "
+    evidence += f"of the images with BatchNorm, and on {percent(layer)} with LayerNorm."
     study.state(
-        on_every_seed((b > a + 0.1 for b, a in zip(*changed, strict=True)), evidence),
+        on_every_seed((b > a + 0.1 for b, a in zip(batch, layer, strict=True)), evidence),
         yes="BatchNorm needs evaluation mode, and LayerNorm does not. After model.eval(), "
         "BatchNorm uses averages that it kept during training, and ignores the rest of the batch.",
         no="In this run, evaluation mode matters little more to BatchNorm than to LayerNorm.",
@@ -268,7 +269,7 @@ def run(args: argparse.Namespace) -> Record:
     return study.as_dict(topic=args.topic)
 
 
-show, plot = report.of(__doc__, study_report.losses)
+show, plot = report.of(__doc__, losses)
 
 if __name__ == "__main__":
     cli.run_this_file()

@@ -17,7 +17,6 @@ from tinyres.demos import cli
 from tinyres.demos.shell import options, report, study_report
 from tinyres.demos.shell.claims import beats
 from tinyres.demos.shell.study import Study, kaiming, measure_gradient
-from tinyres.demos.shell.terminal import number
 from tinyres.demos.shell.training import Recipe, Record
 
 
@@ -59,9 +58,9 @@ def experiment(study: Study, depths: list[int], width: int) -> None:
     study.state(
         beats(deep_resnet, deep_plain),
         yes="Skip connections make the deep network train better. "
-        f"Before training, the first layer's gradient is {number(growth[0])} times the last's "
-        f"without skips, and {number(growth[1])} times with them. The further apart these are, "
-        "the less one learning rate can suit all layers.",
+        "BatchNorm makes the gradient grow on its way back to the first layer: at the start, "
+        f"{growth[0]:,.0f} times without skips, and {growth[1]:,.0f} times with them. The more it "
+        "grows, the less one learning rate can suit all layers.",
     )
 
 

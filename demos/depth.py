@@ -83,11 +83,12 @@ def conclude(steps: dict[str, dict[int, float]], most: int) -> Claims:
         return f"{own[depth]} steps" if own.get(depth, math.inf) <= most else f"over {most} steps"
 
     deep, plain, first = reach(skips, small), reach(xavier, kaiming, *normed), min(kaiming)
-    evidence = f"The deepest network that learns has {deep} layers with skips, and {plain} without."
+    evidence = f"With skips, a network of {deep} layers learns. Without them, none deeper than "
+    evidence += f"{plain} layers does so within {most} steps."
     claims.state(
         on_every_seed([deep > plain], evidence),
-        yes="Skip connections take you deepest. A skip carries the input past the layers, so a "
-        "deep network starts out much like a shallow one.",
+        yes="Skip connections take you deepest. A skip adds a block's input to its output, "
+        "x + F(x), so a deep network starts out much like a shallow one.",
         no="At these depths, skip connections take you no deeper than the other recipes.",
     )
     at = max(reach(kaiming), first)
@@ -120,9 +121,12 @@ def explain(result: Record) -> Parts:
         lines[name], failures[name] = [reached], dict(list(reached.items())[-1:]) | failed
     title = f"Training steps until {TARGET:.0%} of the test images are right"
     yield Table(title, ["recipe", *(f"{run['depth']} layers" for run in runs)], rows)
-    yield "\nA dash is a depth that was skipped, because a shallower one had failed."
-    yield f"Each network has the best of the learning rates {', '.join(map(str, result['lr']))}."
-    yield f"A layer has {result['width']} units. The networks with skips use Kaiming's weights."
+    yield (
+        f"\nThe task is to classify images ({result['data']}), with {result['width']} units in a "
+        f"layer and the best of {len(result['lr'])} learning rates. A norm rescales each layer's "
+        "output to a spread of 1. Small branches are x + F(x)/√blocks, with no norm. A dash is a "
+        "depth that was skipped, because a shallower one had failed."
+    )
     levels = {f"gave up after {most} steps": most}
     yield Chart(title, "layers", "steps", lines, failures, levels=levels, log_x=True)
 

@@ -107,10 +107,12 @@ def symmetry(study: Study, f: str) -> None:
         f"One hidden layer of {UNITS} units with {f}",
         count_units,
     )
-    counts = [run["distinct_units"] for run in net["equal"]["runs"]]
-    evidence = f"After training, the {UNITS} units are copies of just {spread(counts)}."
+    copies = [UNITS - run["distinct_units"] for run in net["equal"]["runs"]]
+    evidence = (
+        f"After training, {spread(copies)} of the {UNITS} units are copies of an earlier one."
+    )
     study.state(
-        on_every_seed((count == 1 for count in counts), evidence),
+        on_every_seed((count == UNITS - 1 for count in copies), evidence),
         yes="Units that start equal stay equal. Equal units get the same gradient at every step.",
         no="Rounding parted the equal units. Training then widened the gap.",
     )

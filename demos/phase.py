@@ -23,7 +23,7 @@ import numpy as np
 import tinyres
 from tinyres import Tensor, autograd, nn
 from tinyres.demos import cli
-from tinyres.demos.shell import options, report, training
+from tinyres.demos.shell import networks, options, report, training
 from tinyres.demos.shell.claims import Claims, on_every_seed
 from tinyres.demos.shell.report import Parts, Table
 from tinyres.demos.shell.terminal import number
@@ -135,7 +135,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_count(parser, "--depth", 40, "layers", 2, 200)
     options.add_count(parser, "--width", 256, "units in a layer")
     add = parser.add_argument
-    add("--activation", choices=options.ACTIVATIONS, default="tanh", help="default tanh")
+    add("--activation", choices=networks.ACTIVATIONS, default="tanh", help="default tanh")
     options.add_data(parser)
 
 
@@ -143,7 +143,7 @@ def run(args: argparse.Namespace) -> Record:
     x, _, _ = training.first_batch(args, 32)
     floats = 3 * args.width * (args.depth * (args.width + 4 * len(x)) + x[0].numel())
     options.check_memory(floats, "lower --depth or --width")
-    f = options.ACTIVATIONS[args.activation]()
+    f = networks.ACTIVATIONS[args.activation]()
     theory = [predicted_edge(f, variance) for variance in BIAS_VARIANCES]
     step = math.ceil(1.4 * max(theory)) / COLUMNS  # so that the edge runs through the map
     variances = [step * (column + 1) for column in range(COLUMNS)]

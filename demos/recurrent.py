@@ -19,7 +19,7 @@ import numpy as np
 import tinyres
 from tinyres import Tensor, nn
 from tinyres.demos import cli
-from tinyres.demos.shell import options, report, study_report
+from tinyres.demos.shell import networks, options, report, study_report
 from tinyres.demos.shell.claims import beats, on_every_seed
 from tinyres.demos.shell.report import Chart, Parts, Table
 from tinyres.demos.shell.study import Build, Study
@@ -35,7 +35,7 @@ class Recurrent(nn.Module):
         self, image: tuple, classes: int, steps: int, width: int, f: str, kind: str, gain: float
     ) -> None:
         super().__init__()
-        self.steps, self.f = steps, options.ACTIVATIONS[f]()
+        self.steps, self.f = steps, networks.ACTIVATIONS[f]()
         self.read = nn.Linear(math.ceil(math.prod(image) / steps), width, bias=False)  # U
         self.recur = nn.Linear(width, width, bias=False)  # W
         self.head = nn.Linear(width, classes)
@@ -123,7 +123,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_count(parser, "--width", 64, "numbers in the state h")
     options.add_list(parser, "--gain", [0.5, 2], "to compare with 1", options.non_negative)
     add = parser.add_argument
-    add("--activation", choices=options.ACTIVATIONS, default="tanh", help="default tanh")
+    add("--activation", choices=networks.ACTIVATIONS, default="tanh", help="default tanh")
     Study.add_arguments(parser, epochs=20, recipe="Adam 0.001")
 
 

@@ -77,20 +77,22 @@ def experiment(study: Study, depth: int, width: int) -> None:
     evidence += f"With skips they differ by {spread(post)}."
     study.state(
         on_every_seed((a < b / 100 for a, b in zip(bare, post, strict=True)), evidence),
-        yes="Without skips, all tokens of an image collapse into one. Attention averages the "
-        "tokens, and only a skip keeps what set them apart.",
+        yes="Without skips, all tokens of an image collapse into one. A token is the vector for one "
+        "row of the image. Attention averages tokens, and only a skip keeps them apart.",
         no="The tokens do not collapse here. That takes more layers of attention.",
     )
-    study.state(beats(low["post-norm"], low["no skips"]), yes="Skips make it train better.")
+    study.state(
+        beats(low["post-norm"], low["no skips"]), yes="Skips make the Transformer train better."
+    )
     where = "At your rate" if low is high else "At a high learning rate"
     study.state(
         beats(high["pre-norm"], high["post-norm"]),
-        yes=f"{where}, pre-norm beats post-norm. Long steps make the branches large. Post-norm "
-        "then divides each sum by a large number, and that shrinks the skip too.",
+        yes=f"{where}, pre-norm beats post-norm. Pre-norm is x + F(norm(x)), and post-norm is "
+        "norm(x + F(x)). Long steps make F large, and post-norm then shrinks x along with it.",
     )
     study.state(
         beats(high["post-norm, warm-up"], high["post-norm"]),
-        yes=f"{where}, a warm-up helps post-norm. The rate then starts near 0.",
+        yes=f"{where}, a warm-up helps post-norm. A warm-up raises the rate slowly from 0.",
     )
     study.state(
         beats(low["pre-norm, dropout"], low["pre-norm"], "test_loss"),

@@ -10,18 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from tinyres import nn
-
 from . import machine
-
-ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
-    "relu": nn.ReLU,
-    "leaky_relu": nn.LeakyReLU,
-    "gelu": nn.GELU,
-    "tanh": nn.Tanh,
-    "sigmoid": nn.Sigmoid,
-    "linear": nn.Identity,
-}
 
 
 def flag(name: str) -> str:

@@ -60,7 +60,12 @@ def _in_workers(tasks: Sequence[Callable], label: str, workers: int) -> list[Any
     me = os.getpid()
     pool = get_reusable_executor(workers, initializer=_start, initargs=(me,), env=ONE_THREAD)
     try:
-        started = [pool.submit(task) for task in tasks]
+        # The workers start now, and inherit this deafness: only the parent answers Ctrl-C.
+        handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+        try:
+            started = [pool.submit(task) for task in tasks]
+        finally:
+            signal.signal(signal.SIGINT, handler)
         with terminal.progress_bar(label, lambda: np.mean([job.done() for job in started])):
             # On Windows, Ctrl-C cannot end a wait that has no time limit.
             while (state := futures.wait(started, 0.2, futures.FIRST_EXCEPTION)).not_done:
@@ -82,5 +87,5 @@ def _start(parent: int) -> None:
             time.sleep(0.5)
         os._exit(1)
 
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers it, once for all
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # on Windows, that is not inherited
     threading.Thread(target=end_with_parent, daemon=True).start()

@@ -19,7 +19,7 @@ def losses(result: Record) -> Parts:
             label = "size of the gradient (last layer = 1)"
             yield Chart(f"{title}, before training", "layer", label, sizes, log=1e8)
     first = result["networks"][0]
-    text = f"\nThe data is {result['data']}. "
+    text = f"\nData: {result['data']}. "
     if len({network["guess"] for network in result["networks"]}) == 1:
         text += f"A network that only guesses has a loss of {number(first['guess'])}. "
     if (seeds := len(first["runs"])) > 1:

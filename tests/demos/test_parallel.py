@@ -116,6 +116,10 @@ def test_no_process_is_left_behind(how, endless_demo):
         assert demo.poll() is None
         time.sleep(0.005)
     demo.kill() if how == "kill" else os.killpg(demo.pid, signal.SIGINT)
+    try:
+        demo.wait(3)
+    except subprocess.TimeoutExpired:  # in the instant in which workers are started, it is ignored
+        os.killpg(demo.pid, signal.SIGINT)
     _, said = demo.communicate(timeout=60)  # it ends when the last writer of stderr has gone
     assert "Traceback" not in said
     if how != "kill":
