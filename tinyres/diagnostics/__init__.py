@@ -23,5 +23,4 @@ from .running import (
     untouched,
 )
 from .spectra import singular_values, top_hessian_eigenvalue
-from .steps import geometric_mean
 from .watch import Run, watch

@@ -19,13 +19,13 @@ from .running import Loss, spare_weights
 INITIALIZERS = ("kaiming_normal_", "xavier_normal_")  # PyTorch has them too
 
 
-def better_weights(model: nn.Module, x: Any, y: Any, loss: Loss, flow: Flow) -> str | None:
-    """The name of the first initializer with which a copy of the model is better than `flow`."""
+def better_weights(model: nn.Module, x: Any, y: Any, loss: Loss, flow: Flow) -> str:
+    """The first initializer with which a copy of the model is better than `flow`, if any is."""
     has_tanh = any(each.kind == "tanh" for each in flow.factors)  # it loses no half, as ReLU does
     for name in INITIALIZERS[::-1] if has_tanh else INITIALIZERS:
         if is_better(tried(model, x, y, loss, partial(_redraw, model, name)), flow):
             return name
-    return None
+    return ""
 
 
 def tried(model: nn.Module, x: Any, y: Any, loss: Loss, change: Callable[[], object]) -> Flow:
@@ -50,12 +50,9 @@ def _redraw(model: nn.Module, initializer: str) -> None:
 def is_better(new: Flow, old: Flow) -> bool:
     """Whether the way back is now sound, or else the collapse is gone, with the signal in check."""
 
-    def flows(flow: Flow) -> bool:
-        return flow.gradient_is_sound and not (flow.dead or flow.saturated)
-
     def largest(flow: Flow) -> float:
         return max(layer.activation_rms for layer in (*flow.trunk, flow.output))
 
-    is_cured = not old.healthy and (new.healthy or (flows(new) and not flows(old)))
+    is_cured = not old.healthy and (new.healthy or (new.flows and not old.flows))
     is_in_check = largest(new) < DRIFTS_WITHIN or largest(new) <= largest(old)
     return bool(is_cured and is_in_check and new.activation_verdict in ("holds", "collapses"))

@@ -28,23 +28,19 @@ class Shown:
         return "\n".join([*above, *grid, *below])
 
     def _repr_html_(self) -> str:
-        return html_table(*self.table())
+        """The caption stands above the table, and may end in indented lines of code."""
+        headings, rows, caption, notes = self.table()
+        words, *code = caption.split("\n    ", 1)
+        above = _tags("p", words.splitlines()) + _tags("pre", [dedent(f"    {c}") for c in code])
+        lines = [_tags("th", headings), *(_tags("td", row) for row in rows)]
+        table = "".join(f"<tr>{line}</tr>\n" for line in lines)
+        whole = f"{above}<table>{table}</table>{_tags('p', [notes])}"
+        # The classes keep Jupyter from reading a$b$ as a formula.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{whole}</div>'
 
 
-def html_table(
-    headings: Iterable, rows: Iterable[Iterable], caption: str = "", notes: str = ""
-) -> str:
-    """The caption stands above it, and may end in indented lines of code."""
-
-    def tagged(tag: str, cells: Iterable[Any]) -> str:
-        return "".join(f"<{tag}>{html.escape(text(cell))}</{tag}>" for cell in cells)
-
-    words, *code = caption.split("\n    ", 1)
-    above = tagged("p", words.splitlines()) + tagged("pre", (dedent(f"    {c}") for c in code))
-    lines = [tagged("th", headings), *(tagged("td", row) for row in rows)]
-    table = "<table>" + "".join(f"<tr>{line}</tr>\n" for line in lines) + "</table>"
-    # The classes keep Jupyter from reading a$b$ as a formula.
-    return f'<div class="tex2jax_ignore mathjax_ignore">{above}{table}{tagged("p", [notes])}</div>'
+def _tags(tag: str, cells: Iterable[Any]) -> str:
+    return "".join(f"<{tag}>{html.escape(text(cell))}</{tag}>" for cell in cells)
 
 
 def text(value: Any) -> str:

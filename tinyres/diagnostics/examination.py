@@ -1,9 +1,10 @@
 """`measure_flow`: the measurement, the theory, the verdict and the advice, for one network."""
 
+import math
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from statistics import fmean
+from statistics import fmean, geometric_mean
 from typing import Any
 
 import numpy as np
@@ -15,16 +16,14 @@ from .cures import better_weights
 from .display import some
 from .factors import Factor, grouped
 from .flow import Flow
-from .interpreter.signals import host
 from .interpreter.weights import is_stretched
-from .judge import judged
 from .layers import Layer, Layers
-from .measure import measuring, unjudged, with_statuses
-from .reasons import explained
+from .measure import concluded, measuring, unjudged, with_statuses
+from .reasons import explain
 from .recording import Recording
-from .rows import Runs, rows_of
+from .rows import Rows, rows_of
 from .running import Loss, first_tensor, loss_of, on_device
-from .steps import geometric_mean
+from .steps import host
 
 
 def measure_flow(
@@ -54,18 +53,18 @@ def measure_flow(
         if len(rows := rows_of(run)) < 2:
             raise ValueError("the model has one weight layer, so there is no way back to follow")
         flow = unjudged(run, rows)
-        flow = replace(flow, trained=_is_trained(run, y) if trained is None else trained)
+        flow.trained = _is_trained(run, y) if trained is None else trained
         # The theory knows the gradient that cross-entropy starts with. Another loss's is measured.
         start = None if loss is cross_entropy else run.gradient(first_tensor(run.output))
         is_behind = _behind_the_output(run, rows)
     del run, rows  # the theory and the trials need their memory
     if predict and not flow.trained:
-        theory = prediction.predict(model, x, start)
-        flow = replace(flow, layers=[*map(_beside, flow.layers, theory, is_behind)])
+        for each in zip(flow.layers, prediction.predict(model, x, start), is_behind, strict=False):
+            _set_beside(*each)
     flow = over_seeds([flow])
-    is_stuck = flow.dead or flow.saturated  # other weights cannot cure a mere collapse
-    if advise and not flow.trained and (is_stuck or not flow.gradient_is_sound):
-        flow = explained(replace(flow, cure=better_weights(model, x, y, loss, flow) or ""))
+    if advise and not flow.trained and not flow.flows:  # other weights cannot cure a mere collapse
+        flow.cure = better_weights(model, x, y, loss, flow)
+        explain(flow)
     return flow
 
 
@@ -89,26 +88,23 @@ def _is_trained(run: Recording, y: Any) -> bool:
     return sum(map(is_stretched, matrices)) > len(matrices) / 2
 
 
-def _behind_the_output(run: Recording, rows: dict[Layer, Runs]) -> list[bool]:
+def _behind_the_output(run: Recording, rows: Rows) -> list[bool]:
     """For each row, whether its whole gradient comes through the model's first output."""
     behind = {run.made_by.get(first_tensor(run.output))}
     for step, following in run.meeting.items():  # the last step comes first
         if following in behind:
             behind.add(step)
-    return [runs[0][1] in behind for runs in rows.values()]
+    return [runs[0][1] in behind for _, runs in rows]
 
 
-def _beside(layer: Layer, theory: Layer, is_behind: bool) -> Layer:
-    reason = None if is_behind else "the loss reads some layers by more than the first output"
-    return replace(
-        layer,
-        predicted_activation_rms=theory.activation_rms,
-        predicted_gradient_rms=theory.gradient_rms if is_behind else None,
-        predicted_cosine=theory.cosine,
-        activation_scatter=theory.activation_scatter,
-        gradient_scatter=theory.gradient_scatter if is_behind else None,
-        reason=theory.reason or reason,
-    )
+def _set_beside(row: Layer, theory: Layer, is_behind: bool) -> None:
+    row.predicted_activation_rms, row.predicted_cosine = theory.activation_rms, theory.cosine
+    row.activation_scatter, row.reason = theory.activation_scatter, theory.reason
+    if is_behind:
+        row.predicted_gradient_rms = theory.gradient_rms
+        row.gradient_scatter = theory.gradient_scatter
+    elif not row.reason:
+        row.reason = "the loss reads some layers by more than the first output"
 
 
 def over_seeds(flows: Sequence[Flow]) -> Flow:
@@ -121,25 +117,31 @@ def over_seeds(flows: Sequence[Flow]) -> Flow:
         return grouped((factor for draw in found for factor in draw), len(found))
 
     rows = zip(*([*flow.layers, flow.output] for flow in flows), strict=True)
-    *layers, output = with_statuses(map(_typical_layer, rows))
+    *layers, output = with_statuses([*map(_typical_layer, rows)])
     legs = {
-        number: leg._replace(factors=typical(flow.legs.get(number, leg).factors for flow in flows))
+        number: replace(leg, factors=typical(flow.legs.get(number, leg).factors for flow in flows))
         for number, leg in flows[0].legs.items()
     }
     factors = typical(flow.factors for flow in flows)
     signal_factors = typical(flow.signal_factors for flow in flows)
     cure = next((flow.cure for flow in flows if not flow.healthy), None)
     flow = Flow(Layers(layers), output, factors, legs, signal_factors, flows[0].trained, cure)
-    return explained(judged(flow))
+    return concluded(flow)
+
+
+def _geometric_mean(sizes: Sequence[float]) -> float:
+    """Sizes differ by factors. An overflow in one draw is an overflow in all."""
+    if not all(map(math.isfinite, sizes)):
+        return math.inf
+    return geometric_mean(sizes) if all(sizes) else 0.0
 
 
 def _typical_layer(same: Sequence[Layer]) -> Layer:
-    """Sizes vary by factors, so theirs is the geometric mean."""
     row = dict(vars(same[0]))
     for name in row if len(same) > 1 else ():
         values = [getattr(layer, name) for layer in same]
         if name.endswith(("_rms", "_share", "cosine")):
-            mean = geometric_mean if name.endswith("_rms") else fmean
+            mean = _geometric_mean if name.endswith("_rms") else fmean
             row[name] = None if None in values else mean(values)
     row["reason"] = next((layer.reason for layer in same if layer.reason), None)
     for kind in ("activation", "gradient"):

@@ -2,17 +2,20 @@
 
 import html
 import itertools
+import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from ..core.backend import move
 from ..core.graph import Node, backpropagate, newest_first
 from ..core.modes import no_grad
 from ..core.tensor import Tensor
 from .display import Shown, Table, some
+from .steps import host
+
+Names = Mapping[str, Tensor] | None
 
 
 @dataclass(frozen=True)
@@ -39,9 +42,7 @@ class Trace(Shown, list[TraceStep]):
         return ["tensor", "its gradient g", "what it sends back"], some(rows), "", ""
 
 
-def trace(
-    output: Tensor, names: Mapping[str, Tensor] | None = None, gradient: Tensor | None = None
-) -> Trace:
+def trace(output: Tensor, names: Names = None, gradient: Tensor | None = None) -> Trace:
     """The steps of output.backward(gradient), in order. No `.grad` changes and nothing is freed.
 
     >>> x = Tensor(3.0, requires_grad=True)
@@ -58,48 +59,43 @@ def trace(
             continue
         with no_grad():
             sent = [(label[edge[0]], node.pull_back(*edge, grads[node])) for edge in node.edges()]
-        shares = [(parent, _host(share)) for parent, share in sent if share is not None]
+        shares = [(parent, host(share)) for parent, share in sent if share is not None]
         tensor = named.get(node, node.tensor())
-        value = None if tensor is None else _host(tensor)
+        value = None if tensor is None else host(tensor).copy()
         rule = node.op.rule or f"the rule beside record('{node.op}', …)"
         count = max(arrivals[node], 1)
-        steps.append(TraceStep(name, str(node.op), rule, value, _host(grads[node]), count, shares))
+        steps.append(TraceStep(name, str(node.op), rule, value, host(grads[node]), count, shares))
     return steps
 
 
-def to_mermaid(output: Tensor, names: Mapping[str, Tensor] | None = None) -> str:
+def to_mermaid(output: Tensor, names: Names = None) -> str:
     """The graph behind a tensor as a Mermaid flowchart, which Markdown viewers can draw."""
 
-    def quoted(text: str) -> str:  # anything but letters and digits goes by its number
-        return "".join(char if char.isalnum() or char == " " else f"#{ord(char)};" for char in text)
+    def box(text: str) -> str:  # anything but letters and digits goes by its number
+        return '["{}"]'.format(re.sub(r"[^\w ]|_", lambda char: f"#{ord(char[0])};", text))
 
-    boxes, arrows = _diagram(output, names)
-    lines = [f'  n{index}["{quoted(text)}"]' for index, text in boxes]
-    return "\n".join(["flowchart LR", *lines, *(f"  n{a} --> n{b}" for a, b in arrows)]) + "\n"
+    return "flowchart LR\n" + _diagram(output, names, box, arrow="  n{} --> n{}\n")
 
 
-def to_dot(output: Tensor, names: Mapping[str, Tensor] | None = None) -> str:
+def to_dot(output: Tensor, names: Names = None) -> str:
     """The graph behind a tensor in Graphviz's DOT language."""
 
-    def quoted(text: str) -> str:  # Graphviz reads both entities and backslash codes in a label
-        return html.escape(text).replace("\\", "\\\\").replace("\n", "\\n")
+    def box(text: str) -> str:  # Graphviz reads both entities and backslash codes in a label
+        return ' [label="{}"];'.format(html.escape(text).replace("\\", "\\\\").replace("\n", "\\n"))
 
-    boxes, arrows = _diagram(output, names)
-    lines = [f'  n{index} [label="{quoted(text)}"];' for index, text in boxes]
-    lines += [f"  n{a} -> n{b};" for a, b in arrows]
-    return "\n".join(["digraph {", "  rankdir=LR;", *lines, "}"]) + "\n"
+    return "digraph {\n  rankdir=LR;\n" + _diagram(output, names, box, "  n{} -> n{};\n") + "}\n"
 
 
-def _diagram(
-    output: Tensor, names: Mapping[str, Tensor] | None
-) -> tuple[list[tuple[int, str]], list[tuple[int, int]]]:
+def _diagram(output: Tensor, names: Names, box: Callable[[str], str], arrow: str) -> str:
+    """A line for each node, and then one for each arrow."""
     label = _labels(output, names)
     index = {node: position for position, node in enumerate(reversed(label))}
-    boxes = [(i, f"{label[n]} = {n.op}" if n.parents else label[n]) for n, i in index.items()]
-    return boxes, [(index[parent], i) for node, i in index.items() for parent in node.parents]
+    texts = [f"{label[node]} = {node.op}" if node.parents else label[node] for node in index]
+    arrows = [arrow.format(index[parent], index[node]) for node in index for parent in node.parents]
+    return "".join([*(f"  n{n}{box(text)}\n" for n, text in enumerate(texts)), *arrows])
 
 
-def _labels(output: Tensor, names: Mapping[str, Tensor] | None) -> dict[Node, str]:
+def _labels(output: Tensor, names: Names) -> dict[Node, str]:
     """A name for every node, newest first: the caller's, or else its op and a number."""
     names = names or {}
     given = {tensor._node: name for name, tensor in names.items()}
@@ -108,7 +104,3 @@ def _labels(output: Tensor, names: Mapping[str, Tensor] | None) -> dict[Node, st
         if node not in given:
             given[node] = next(name for n in numbers if (name := f"{node.op}{n}") not in names)
     return {node: given[node] for node in nodes}
-
-
-def _host(tensor: Tensor) -> np.ndarray:
-    return np.array(move(tensor.array, "cpu"))

@@ -11,7 +11,7 @@ makes one factor of a residual block, and one of an activation that is written o
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import takewhile
 
@@ -86,12 +86,18 @@ def between(run: Recording, first: Step, last: Step) -> list[Step]:
     return sorted(after, key=lambda step: step.index)
 
 
-def factors_along(
-    run: Recording, path: Iterable[tuple[Step, Step]], change: Callable[[Step, Step], float | None]
-) -> list[Factor]:
-    """`change` measures a link's factor, or gives None where float32 cannot tell."""
+def factors_between(run: Recording, first: Step, last: Step, forward: bool = False) -> list[Factor]:
+    """Those on the gradient's way back from the last step to the first, or else on the signal's."""
+
+    def change(early: Step, late: Step) -> float | None:
+        """None where float32 cannot tell."""
+        after, before = (run.gradient_rms(each.output) for each in (early, late))
+        after, before = (late.size or math.nan, early.size) if forward else (after, before)
+        return after / before if is_in_range(before) and (not after or is_in_range(after)) else None
+
     factors: list[Factor] = []
-    for step, following in path:
+    following = first
+    for step, following in run.links(first, last):
         factor = change(step, following)
         only_hands_on = following.op.is_linear and not following.fork
         if factor is None or (only_hands_on and math.isclose(factor, 1)):
@@ -105,6 +111,9 @@ def factors_along(
             factors[-1] = replace(factors[-1], factor=factors[-1].factor * factor)
         else:
             factors.append(Factor(kind, factor, 1, role))
+    # If some paths go around the last step, what is left over is put down to them.
+    if following is not last and not forward and (rest := change(following, last)) is not None:
+        factors.append(Factor("parallel paths", rest))
     return [each for each in grouped(factors) if abs(each.log) > 1e-9 or each.role != "size"]
 
 

@@ -5,23 +5,14 @@ measure.py gathers the numbers, judge.py gives the verdicts, and reasons.py puts
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 from .display import Shown, Table, some
 from .factors import Factor, product, strain
 from .layers import Layer, Layers
 
 
-class Leg(NamedTuple):
-    """The gradient's way back to a layer, from the next one that all of its paths go through."""
-
-    start: int  # that one's number
-    factors: list[Factor]
-    may_shrink: bool  # by design: it enters a branch, which may well start small or at 0
-    has_skip: bool
-
-
-@dataclass(frozen=True)
+@dataclass
 class Stretch:
     """The gradient's way back from the layer `start_name` to the layer `name`."""
 
@@ -30,6 +21,7 @@ class Stretch:
     start_name: str
     start_layer: int
     factors: list[Factor]
+    has_skip: bool = False
 
     @property
     def change(self) -> float:
@@ -40,7 +32,7 @@ class Stretch:
         return strain(self.factors)
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(repr=False)
 class Flow(Shown):
     """What `measure_flow` found, and what follows from it."""
 
@@ -48,7 +40,7 @@ class Flow(Shown):
     layers: list[Layer]  # the hidden ones, from the input to the output
     output: Layer
     factors: list[Factor]  # their product is the first layer's gradient RMS over the last's
-    legs: dict[int, Leg]  # by the number of the layer where each ends
+    legs: dict[int, Stretch]  # to each layer, from the next one that all of its paths go through
     signal_factors: list[Factor]  # forward, and only if the signal leaves float32
     trained: bool = False  # the rules are for fresh weights, so trained ones get no verdict
     cure: str | None = None  # the initializer that made a copy better; "" if none did
@@ -88,11 +80,15 @@ class Flow(Shown):
     saturated = property(lambda self: self.saturated_at is not None)
     dead = property(lambda self: self.dead_at is not None)
 
+    @property
+    def flows(self) -> bool:
+        """Whether the gradient gets back through units that can learn, collapsed or not."""
+        return self.gradient_is_sound and not (self.dead or self.saturated)
+
     def table(self) -> Table:
         """Some layers of the main path, and those that the sentences speak of."""
-        shown = {
-            row.layer for row in (*some(self.trunk, 7), self.saturated_at, self.dead_at) if row
-        }
+        named = (*some(self.trunk, 7), self.saturated_at, self.dead_at)
+        shown = {row.layer for row in named if row}
         shown |= {self.worst.layer, self.worst.start_layer} if self.worst else set()
         headings, rows, _, notes = Layers(row for row in self.layers if row.layer in shown).table()
         story = f"{self.conclusion} {self.why} {self.expect}"

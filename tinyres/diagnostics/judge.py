@@ -10,8 +10,8 @@ from dataclasses import replace
 from itertools import pairwise, takewhile
 from statistics import median
 
-from .factors import count, grouped, is_in_range, is_residual, strain
-from .flow import Flow, Leg, Stretch
+from .factors import count, grouped, is_in_range, is_residual
+from .flow import Flow, Stretch
 from .layers import Layer
 
 HOLDS_WITHIN = 100  # a change by less than this, over any stretch, is no obstacle by itself
@@ -23,65 +23,49 @@ DRIFTS_WITHIN = 15  # the change along the main path beyond which no one rate su
 ALIKE, ALIKE_LAYERS = 0.9, 10  # a cosine, and how many layers without skips may lie above it
 
 
-def judged(flow: Flow) -> Flow:
-    """The measurements, with their verdicts."""
+def judge(flow: Flow) -> None:
+    """Fill in the verdicts on the measurements."""
     layers, trunk, legs = flow.layers, flow.trunk, flow.legs
-    growth = _growth(trunk, "gradient_rms")
+    flow.growth_per_layer = _growth(trunk, "gradient_rms")
+    flow.predicted_growth_per_layer = _growth(trunk, "predicted_gradient_rms")
     if flow.trained:
-        return replace(flow, growth_per_layer=growth)
+        return
+
+    flow.collapsed_at = _collapse(trunk, legs, "cosine") or _collapse(trunk, legs, "token_cosine")
+    flow.saturated_at = _stuck(layers, [layer.saturated_share for layer in layers], SATURATED)
+    flow.dead_at = _stuck(layers, [layer.dead_share for layer in layers], DEAD)
+    flow.activation_verdict = _activation_verdict(trunk, flow.collapsed)
 
     rise, fall = (_steepest(layers, legs, sign) for sign in (1, -1))
-    verdict = _verdict(trunk, rise, fall)
-    trend = {"vanishes": "shrinks", "explodes": "grows"}.get(verdict) or _trend(growth)
-    leaning = rise.strain * fall.strain if rise and fall and trend == "steady" else 0
-    holds = verdict == "holds" and not any(_drifts(layers, each, trend) for each in (rise, fall))
-
-    collapsed_at = _collapse(trunk, legs, "cosine") or _collapse(trunk, legs, "token_cosine")
-    saturated_at = _stuck(layers, [layer.saturated_share for layer in layers], SATURATED)
-    dead_at = _stuck(layers, [layer.dead_share for layer in layers], DEAD)
-    activation_verdict = _activation_verdict(trunk, collapsed_at is not None)
-    # An output layer of zeros, as Fixup's, blocks the gradient only until its own first update.
-    wakes = verdict == "is zero" and flow.output.weight_gradient_rms > 0 == flow.output.weight_rms
-    wakes = wakes and any(layer.weight_rms for layer in layers)
-    is_sound = holds or (wakes and activation_verdict in ("holds", "collapses"))
-    return replace(
-        flow,
-        verdict=verdict,
-        activation_verdict=activation_verdict,
-        trend=trend,
-        growth_per_layer=growth,
-        predicted_growth_per_layer=_growth(trunk, "predicted_gradient_rms"),
-        worst=rise if trend == "grows" or leaning > 1 else fall,
-        gradient_is_sound=is_sound,
-        collapsed_at=collapsed_at,
-        saturated_at=saturated_at,
-        dead_at=dead_at,
-        healthy=is_sound and not (collapsed_at or saturated_at or dead_at),
-    )
+    flow.verdict = _verdict(trunk, rise, fall)
+    flow.trend = _trend(flow.verdict, flow.growth_per_layer)
+    leaning = rise.strain * fall.strain if rise and fall and flow.trend == "steady" else 0
+    flow.worst = rise if flow.trend == "grows" or leaning > 1 else fall
+    holds = flow.verdict == "holds" and not any(_drifts(flow, each) for each in (rise, fall))
+    flow.gradient_is_sound = holds or _wakes(flow)
+    flow.healthy = flow.flows and not flow.collapsed
 
 
 # The gradient
 
 
-def _steepest(layers: list[Layer], legs: dict[int, Leg], sign: int) -> Stretch | None:
+def _steepest(layers: list[Layer], legs: dict[int, Stretch], sign: int) -> Stretch | None:
     """Of all stretches, the one with the greatest rise, or with the sign -1 the greatest fall.
 
     The best one that ends at a layer is its own leg, after the best one to the leg's start if that
     helps. So one pass from the output finds it.
     """
-    best: dict[int, Stretch] = {}
+    best = dict(legs)
     for number, leg in sorted(legs.items(), reverse=True):
-        start, end = layers[leg.start - 1], layers[number - 1]
-        factors = [] if leg.may_shrink and strain(leg.factors) < 1 else leg.factors
-        if (before := best.get(leg.start)) and sign * (before.strain - 1) > 0:
-            start, factors = layers[before.start_layer - 1], grouped(factors + before.factors)
-        best[number] = Stretch(end.name, end.layer, start.name, start.layer, factors)
+        if (before := best.get(leg.start_layer)) and sign * (before.strain - 1) > 0:
+            factors = grouped(leg.factors + before.factors)
+            best[number] = replace(before, name=leg.name, layer=number, factors=factors)
 
     def steepness(stretch: Stretch) -> float:
         """A layer in a branch is often a little further off than its block, which is no news."""
         return sign * stretch.strain / (3**sign if layers[stretch.layer - 1].in_branch else 1)
 
-    return max((each for each in best.values() if each.factors), key=steepness, default=None)
+    return max((each for each in reversed(best.values()) if each.factors), key=steepness, default=None)
 
 
 def _verdict(trunk: list[Layer], rise: Stretch | None, fall: Stretch | None) -> str:
@@ -95,16 +79,23 @@ def _verdict(trunk: list[Layer], rise: Stretch | None, fall: Stretch | None) -> 
     return "is zero" if trunk and not any(layer.gradient_rms for layer in trunk) else "holds"
 
 
-def _drifts(layers: list[Layer], stretch: Stretch | None, trend: str | None) -> bool:
+def _wakes(flow: Flow) -> bool:
+    """An output layer of zeros, as Fixup's, blocks the gradient only until its own first update."""
+    is_blocked = flow.verdict == "is zero" and flow.activation_verdict in ("holds", "collapses")
+    learns = is_blocked and flow.output.weight_gradient_rms > 0 == flow.output.weight_rms
+    return learns and any(layer.weight_rms for layer in flow.layers)
+
+
+def _drifts(flow: Flow, stretch: Stretch | None) -> bool:
     """Whether a gradient that holds still changes too much along the main path.
 
     Blocks may change it more: slowly, or while the signal stays in check, as norms keep it.
     """
     if stretch is None or 1 / DRIFTS_WITHIN < stretch.strain < DRIFTS_WITHIN:
         return False
-    end, start = layers[stretch.layer - 1], layers[stretch.start_layer - 1]
+    end, start = flow.layers[stretch.layer - 1], flow.layers[stretch.start_layer - 1]
     is_checked = stretch.strain > 1 and start.activation_rms < DRIFTS_WITHIN
-    is_carried = is_residual(stretch.factors) and (trend == "steady" or is_checked)
+    is_carried = is_residual(stretch.factors) and (flow.trend == "steady" or is_checked)
     return not (is_carried or end.in_branch)
 
 
@@ -123,9 +114,9 @@ def _growth(trunk: list[Layer], size: str) -> float | None:
     return math.exp(sum(leap for leap, _ in usual) / sum(layers for _, layers in usual))
 
 
-def _trend(growth: float | None) -> str | None:
-    if growth is None:
-        return None
+def _trend(verdict: str, growth: float | None) -> str | None:
+    if verdict in ("vanishes", "explodes") or growth is None:
+        return {"vanishes": "shrinks", "explodes": "grows"}.get(verdict)
     return "grows" if growth >= STEADY else "steady" if growth > 1 / STEADY else "shrinks"
 
 
@@ -142,7 +133,7 @@ def _activation_verdict(trunk: list[Layer], is_collapsed: bool) -> str:
     return "is zero" if not sizes[0] else "collapses" if is_collapsed else "holds"
 
 
-def _collapse(trunk: list[Layer], legs: dict[int, Leg], cosine: str) -> Layer | None:
+def _collapse(trunk: list[Layer], legs: dict[int, Stretch], cosine: str) -> Layer | None:
     """The layer from which on all examples, or all tokens, look alike, if depth has made them so.
 
     A high cosine alone is no fault. Sound networks have one after a sigmoid or a mean over

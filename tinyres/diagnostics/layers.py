@@ -11,7 +11,7 @@ from .display import Shown, Table, some
 Number = float | Any  # None if it was not measured or has no theory, and inf or NaN on overflow
 
 
-@dataclass(frozen=True)
+@dataclass
 class Layer:
     """One weight layer. A status is "ok", "zero", or the "underflow" or "overflow" of float32."""
 
@@ -58,6 +58,11 @@ class Layer:
         """A name that ends in a number is only a place in a list, and would pass for the row's."""
         is_telling = not self.name.rpartition(".")[2].isdigit()
         return f"layer {self.layer}" + f" ({self.name})" * is_telling
+
+    @property
+    def is_lost(self) -> bool:
+        """Whether its activations are beyond float32."""
+        return self.activation_status in ("underflow", "overflow")
 
     def as_dict(self) -> dict[str, Any]:
         """Plain data, as `tinyres flow --json` gives it."""

@@ -16,8 +16,8 @@ from ..core.modes import no_grad
 from ..core.tensor import Tensor
 from ..ops.losses import cross_entropy
 from .display import Shown, Table, some
-from .recording import Recording
-from .running import Loss, untouched
+from .measure import measuring
+from .running import Loss
 from .steps import Step, rms
 
 Parts = dict[int, Tensor]  # a gradient, kept apart by how many branches it has gone through
@@ -52,16 +52,14 @@ def gradient_paths(
     """
     if longest < 1:
         raise ValueError(f"longest must be at least 1, not {longest}")
-    with untouched(model):
-        run = Recording(model, x, y, loss)
+    with measuring(model, x, y, loss) as run:
         steps, end = run.steps + run.loss_steps, run.made_by.get(run.loss)
         blocks = [block for block in run.blocks if run.gradient(block.output) is not None]
         if not blocks or end is None:
             raise ValueError("the model has no residual sum, so there is only one path")
 
         def whole_at(step: Step) -> Tensor:
-            grad = run.gradient(step.output)
-            return zeros_like(step.output) if grad is None else grad
+            return run.gradient_or_zeros(step.output)
 
         skips, branches, errors = [], [], []
         for block in blocks:

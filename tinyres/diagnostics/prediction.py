@@ -66,14 +66,14 @@ def predict(model: nn.Module, x: Any, output_gradient: Any = None) -> Layers:
 
 
 def _unknown(run: Recording, reason: str) -> Layers:
-    return Layers(replace(row, reason=reason) for row in rows_of(run))
+    return Layers(replace(row, reason=reason) for row, _ in rows_of(run))
 
 
 def _interpret(
     context: Context, run: Recording, top: Tensor | None
 ) -> tuple[Layers, NoTheory | None]:
     """The rows, and why they have no gradients if they have none."""
-    rows = {row: runs[0][1] for row, runs in rows_of(run).items()}
+    rows = [(row, runs[0][1]) for row, runs in rows_of(run)]
     last = run.made_by.get(first_tensor(run.output), run.inputs[0])
     # Cross-entropy may come in two parts, the first of which ends the model.
     classes = last.settings["dim"] if last.op == "log_softmax" else None
@@ -81,7 +81,7 @@ def _interpret(
 
     forward: dict[Step, _Summary | NoTheory] = {}
     failure: NoTheory | None = NoTheory("the output does not come from a weight layer")
-    for step, x in replay(context, run.steps, {last, *rows.values()}):
+    for step, x in replay(context, run.steps, {last, *(end for _, end in rows)}):
         forward[step] = x if isinstance(x, NoTheory) else _summary(step, x)
         if step is last:
             failure = x if isinstance(x, NoTheory) else _start_backward(x, top, classes)
@@ -93,7 +93,7 @@ def _interpret(
     except NoTheory as reason:
         backward, failure = {}, reason
     no_input = NoTheory("the layer does not read the input")
-    found = (_row(row, forward.get(end, no_input), backward, failure) for row, end in rows.items())
+    found = (_row(row, forward.get(end, no_input), backward, failure) for row, end in rows)
     return Layers(found), failure
 
 

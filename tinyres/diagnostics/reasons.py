@@ -1,7 +1,6 @@
 """A Flow's verdict in plain words: what was found, why, what to expect, and what to change."""
 
 import math
-from dataclasses import replace
 from statistics import median
 
 from .factors import Factor, count, is_residual, product, strain
@@ -36,48 +35,39 @@ ADVICE = {
     "finite": "Check the inputs for NaN, and add a small ε under each root, log and division.",
     "uncut": "Remove any detach(), .data or rounding on the way, and any weights that are all 0.",
 }
+NO_CURE = "Neither Kaiming's nor Xavier's initializer made a copy better."
 REDRAW = """Use {name}'s initializer. It made a copy of this network better:
     for name, p in model.named_parameters():
         if p.ndim > 1: nn.init.{cure}(p)
         elif "bias" in name: nn.init.zeros_(p)"""
 
 
-def explained(flow: Flow) -> Flow:
-    """The verdicts, with their sentences."""
-    if not flow.layers:
-        return flow
+def explain(flow: Flow) -> None:
+    """Fill in the sentences that go with the verdicts."""
     if flow.trained:
-        conclusion = "These weights are trained, so the rules for fresh ones do not apply."
-        why = _whole_change(flow.layers, flow.factors)
-        expect = "Judge a trained network by its loss."
-        return replace(flow, conclusion=conclusion, why=why, expect=expect)
+        flow.conclusion = "These weights are trained, so the rules for fresh ones do not apply."
+        flow.why = _whole_change(flow.layers, flow.factors)
+        flow.expect = "Judge a trained network by its loss."
+        return
 
     factors, layers = _subject(flow)
     is_steady = flow.trend in ("steady", None) and 1 / NOTICEABLE < strain(factors) < NOTICEABLE
     moves = "keeps its size" if is_steady else "grows" if strain(factors) > 1 else "shrinks"
     moves += " within safe limits" * (flow.gradient_is_sound and not is_steady)
     story = _story(flow)
-    why, remedy = _obstacle(flow, factors) or _depth(flow, factors, layers, is_steady)
+    flow.conclusion, flow.expect = (each.format(moves=moves) for each in STORIES[story])
+    flow.why, flow.remedy = _obstacle(flow, factors) or _depth(flow, factors, layers, is_steady)
     if story == "collapsed":
-        why, remedy = f"{why} {_collapse(flow)}", "clear-skip" if is_residual(factors) else "skips"
-    advice = ADVICE.get(remedy or "", "")
+        flow.why += f" {_collapse(flow)}"
+        flow.remedy = "clear-skip" if is_residual(factors) else "skips"
+
+    flow.advice = ADVICE.get(flow.remedy or "", "")
     if flow.cure:
-        remedy = "initializer"
-        advice = REDRAW.format(name=flow.cure.partition("_")[0].title(), cure=flow.cure)
-    elif flow.cure == "" and remedy == "initializer":
-        remedy = "skips"
-        advice = f"Neither Kaiming's nor Xavier's initializer made a copy better. {ADVICE[remedy]}"
-    conclusion, expect = STORIES[story]
-    return replace(
-        flow,
-        conclusion=conclusion.format(moves=moves),
-        why=why,
-        expect=expect,
-        advice=advice,
-        remedy=remedy,
-        equation=equation(factors),
-        weight_gradient_note=_weight_gradient_note(flow),
-    )
+        flow.remedy = "initializer"
+        flow.advice = REDRAW.format(name=flow.cure.partition("_")[0].title(), cure=flow.cure)
+    elif flow.cure == "" and flow.remedy == "initializer":
+        flow.remedy, flow.advice = "skips", f"{NO_CURE} {ADVICE['skips']}"
+    flow.equation, flow.weight_gradient_note = equation(factors), _weight_gradient_note(flow)
 
 
 def _story(flow: Flow) -> str:
@@ -163,7 +153,7 @@ def _depth(
         why += f" {_whole_change(layers, factors)}"
     if not 1 / NOTICEABLE < product(factors) / strain(factors) < NOTICEABLE:
         why += " Pooling and changes of width only spread it over more or fewer values: no harm."
-    if lost := [row for row in layers if row.activation_status in ("underflow", "overflow")]:
+    if lost := [row for row in layers if row.is_lost]:
         why += f" So do the activations, which {lost[0].activation_status} at {lost[0].label}."
     return why, None if flow.gradient_is_sound else remedy
 

@@ -5,11 +5,11 @@ It holds ops, not modules. So F.relu(x) is nn.ReLU(), x + f(x) is nn.Residual, a
 """
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from typing import Any
 
 from .. import nn
+from ..core.creation import zeros_like
 from ..core.facts import Op
 from ..core.graph import Node, backpropagate, newest_first, seed
 from ..core.memory import watch
@@ -46,11 +46,12 @@ class Recording:
         self._gradient_sizes: dict[Tensor, float] = {}
         self._of_input: set[Step] = set()
         self._parameter_names: dict[Tensor, str] = {p: name for name, p in self.parameters.items()}
-        self._running: list[tuple[str, Any]] = [("loss", None)]
+        self._names = {each: name or type(each).__name__ for name, each in model.named_modules()}
+        self._module: Any = None  # the innermost of them that is running
 
         x, y = map_tensors(on_device(model, x), self._enter), on_device(model, y)
         self.inputs = list(self.steps)
-        with self._naming(model), observe_ops(self._note):
+        with observe_ops(self._note, self._call):
             self.output = call_model(model, x)
             in_model = len(self.steps)
             self.loss = first_tensor(self.output) if loss is None else loss_of(loss, self.output, y)
@@ -71,11 +72,10 @@ class Recording:
         self.trunk = list(self.last.lineage())[::-1]
         self.sums = [s for s in self.trunk if s.fork and s.op != "cat" and not s.is_gated]
 
-    def links(self, step: Step) -> Iterator[tuple[Step, Step]]:
+    def links(self, step: Step, last: Step | None = None) -> Iterator[tuple[Step, Step]]:
         """Towards the output: each step, with the next one that all of its paths go through."""
-        while (following := self.onward.get(step, step)) is not step:
-            if following.index >= len(self.steps):  # that is in the loss
-                return
+        end = (last or self.steps[-1]).index  # by default, before the loss
+        while step.index < (following := self.onward.get(step, step)).index <= end:
             yield step, following
             step = following
 
@@ -86,6 +86,9 @@ class Recording:
     def gradient(self, tensor: Tensor) -> Tensor | None:
         """∂loss/∂tensor, or None if no gradient gets there."""
         return self.gradients.get(tensor._node)
+
+    def gradient_or_zeros(self, tensor: Tensor) -> Tensor:
+        return zeros_like(tensor) if (grad := self.gradient(tensor)) is None else grad
 
     def gradient_rms(self, tensor: Tensor) -> float:
         if tensor not in self._gradient_sizes:
@@ -110,33 +113,27 @@ class Recording:
         self._of_input.add(self.steps[-1])
         return x
 
-    @contextmanager
-    def _naming(self, model: nn.Module) -> Iterator[None]:
-        """Keep a list of the modules that are running, the innermost last."""
-        names = {module: name or type(module).__name__ for name, module in model.named_modules()}
-
-        def enter(module: nn.Module, args: Any) -> None:
-            self._running.append((names[module], module))
-
-        def leave(module: nn.Module, args: Any, output: Any) -> None:
-            self._running.pop()
-
-        with ExitStack() as hooks:
-            for module in names:
-                hooks.enter_context(module.register_forward_pre_hook(enter))
-                hooks.enter_context(module.register_forward_hook(leave))
-            yield
+    def _call(self, function: Any, /, *args: Any, **options: Any) -> Any:
+        """The engine hands over each call of a module, so ops can be named after it."""
+        outer = self._module
+        if args and isinstance(args[0], nn.Module) and args[0] in self._names:
+            self._module = args[0]
+        try:
+            return function(*args, **options)
+        finally:
+            self._module = outer
 
     def _note(self, op: Op, output: Tensor, inputs: list[Tensor], settings: Any) -> None:
         for twin, keeper in self._keepers.pop(output._version, ()) if op == "write" else ():
             twin.array = keeper.output.array
+        module = self._names.get(self._module, "loss")
         for x in inputs:
             if isinstance(x, nn.Parameter) and x not in self._parameter_names:
-                label = f"{self._running[-1][0]}.unregistered_{len(self.parameters)}"
+                label = f"{module}.unregistered_{len(self.parameters)}"
                 self.parameters[label], self._parameter_names[x] = x, label
         parents = [self._signals[x] for x in inputs if x in self._signals]
         inputs = [self._signals[x].output if x in self._signals else x for x in inputs]
-        step = Step(op, output, inputs, settings, parents, module=self._running[-1][0])
+        step = Step(op, output, inputs, settings, parents, module=module)
         self._find_weight(step)
         if not step.parents and step.weight is None:
             self.made_by[output] = step
@@ -151,8 +148,10 @@ class Recording:
         if not self._of_input.isdisjoint(step.parents):
             self._of_input.add(step)
             step.depth += step.weight is not None
-        if step.parameter is not None:
-            step.layer = self._layer_name(step.parameter)
+        if step.parameter is not None:  # a layer has its module's name, if that has no other matrix
+            own = self._module.parameters(recurse=False) if self._module is not None else ()
+            is_alone = {p for p in own if p.ndim > 1} == {self.parameters[step.parameter]}
+            step.layer = module if is_alone else step.parameter.removesuffix(".weight")
         self._add(step)
 
     def _add(self, step: Step) -> None:
@@ -171,11 +170,8 @@ class Recording:
 
     def _find_weight(self, step: Step) -> None:
         """An op is a weight layer if it applies one learned matrix or kernel."""
-        learned = [
-            (x, name)
-            for x in step.inputs
-            if (name := self.parameter_of(x)) and min(x.ndim, self.parameters[name].ndim) > 1
-        ]
+        named = ((x, self.parameter_of(x)) for x in step.inputs if x.ndim > 1)
+        learned = [(x, name) for x, name in named if name and self.parameters[name].ndim > 1]
         if not learned:
             return
         weight, name = learned[0]
@@ -189,11 +185,3 @@ class Recording:
                 step.weight = constant(matrix.swapaxes(-1, -2) if is_second else matrix)
             elif step.op in ("index", "embedding", "conv2d_input_gradient"):
                 step.weight = constant(weight.array.swapaxes(0, 1))
-
-    def _layer_name(self, parameter: str) -> str:
-        """The running module's, if that is its only matrix. Otherwise the parameter's."""
-        name, module = self._running[-1]
-        own = [p for p in module.parameters(recurse=False) if p.ndim > 1] if module else []
-        if len(own) == 1 and own[0] is self.parameters[parameter]:
-            return name
-        return parameter.removesuffix(".weight")

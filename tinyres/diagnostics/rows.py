@@ -11,9 +11,10 @@ from .recording import Recording
 from .steps import Step
 
 Runs = list[tuple[Step, Step]]  # each time that a layer ran: its own step, and what it handed on
+Rows = list[tuple[Layer, Runs]]
 
 
-def rows_of(run: Recording) -> dict[Layer, Runs]:
+def rows_of(run: Recording) -> Rows:
     """Each row, with no size filled in yet. Its first run is the one on the main path, if any is.
 
     A layer that runs side by side with itself, as in a loop over the samples, is one row. One that
@@ -34,13 +35,14 @@ def rows_of(run: Recording) -> dict[Layer, Runs]:
             end = _handed_on(step, run.onward, origins)
             runs = alike.setdefault((step.parameter, end.depth), [])
             runs.insert(0 if end in unavoidable else len(runs), (step, end))
-    rows = {}
+    rows = []
     for number, runs in enumerate(alike.values(), 1):
         step, end = runs[0]
         name = step.module if step.module in attention else step.layer
         measured = [each for each in runs if each[1].output.shape == end.output.shape]
         in_branch, values = end not in unavoidable, len(measured) * end.output.numel()
-        rows[Layer(number, name, str(step.parameter), in_branch, len(runs), values)] = measured
+        row = Layer(number, name, str(step.parameter), in_branch, len(runs), values)
+        rows.append((row, measured))
     return rows
 
 

@@ -14,19 +14,19 @@ import numpy as np
 from .. import nn
 from ..autograd.functional import jacobian
 from ..autograd.gradients import pull_back
-from ..core.backend import move
 from ..core.creation import ones_like, tensor
 from ..core.tensor import Tensor
 from ..ops.combine import cat
 from ..ops.losses import cross_entropy
 from .running import Loss, on_device, untouched
+from .steps import host
 
 
 def singular_values(model: nn.Module, x: Any) -> list[float]:
     """Of ∂model(x)/∂x, largest first. Pass a batch of one sample: the matrix is built in full."""
     with untouched(model):
         x = on_device(model, x)
-        matrix = move(jacobian(model, x).array, "cpu").reshape(-1, x.numel())
+        matrix = host(jacobian(model, x)).reshape(-1, x.numel())
     if not np.isfinite(matrix).all():
         return [math.nan] * min(matrix.shape)
     return np.linalg.svd(matrix.astype(np.float64), compute_uv=False).tolist()

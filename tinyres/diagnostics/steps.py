@@ -1,13 +1,15 @@
 """`Step`: one op that a model ran, and its place among the others."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from statistics import fmean
 from typing import Any
 from weakref import ref
 
+import numpy as np
+
+from ..core.backend import move
 from ..core.facts import Op
 from ..core.tensor import Tensor
 
@@ -71,11 +73,9 @@ class Step:
             yield step
 
 
-def geometric_mean(sizes: Sequence[float]) -> float:
-    """The typical one of sizes that differ by factors. An overflow in one is an overflow in all."""
-    if not all(map(math.isfinite, sizes)):
-        return math.inf
-    return math.exp(fmean(map(math.log, sizes))) if all(sizes) else 0.0
+def host(x: Tensor) -> np.ndarray:
+    """Its numbers as NumPy's array. Unless it is on a GPU, that is no copy."""
+    return move(x.array, "cpu")
 
 
 def rms(x: Tensor) -> float:

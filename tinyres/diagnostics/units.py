@@ -26,15 +26,13 @@ def stuck_shares(run: Recording, runs: Runs) -> tuple[float, float]:
 
     Values that a rectifier has switched off do not count towards the first, either way.
     """
-    (layer, end), saturated, dead = runs[0], 0.0, 0.0
+    layer, saturated, dead = runs[0][0], 0.0, 0.0
 
     def units_with(mask: Array) -> np.ndarray:  # for each unit, whether it holds for any sample
         return np.asarray(by_unit(mask, layer).any(0))
 
-    for links in zip(*(run.links(step) for step, _ in runs), strict=False):
+    for links in zip(*(run.links(*each) for each in runs), strict=False):
         step, following = links[0]
-        if step.index >= end.index:
-            break
         # A gate is meant to be nearly open or nearly shut.
         if following.is_gate or not (step.output.requires_grad and following.output.requires_grad):
             continue

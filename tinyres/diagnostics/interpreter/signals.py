@@ -7,9 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...core.backend import move
-from ...core.tensor import Tensor
-from ..steps import Step
+from ..steps import Step, host  # noqa
 from ..theory import linear
 from ..theory.moments import Backward, Gradient, Moments, NoTheory, Result, moments_of
 from .layout import POSITION, Layout
@@ -166,7 +164,3 @@ def first_input(step: Step, values: Sequence[Any]) -> RandomTensor:
 
 def no_rule(step: Step) -> NoTheory:
     return NoTheory(f"the theory has no rule for this use of the op '{step.op}'")
-
-
-def host(tensor: Tensor) -> np.ndarray:
-    return move(tensor.array, "cpu")
