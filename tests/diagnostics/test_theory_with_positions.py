@@ -62,6 +62,21 @@ def conv(*args, **options):
     return lambda: [nn.Conv2d(48, 48, *args, **options)]
 
 
+def cube(x):
+    return autograd.record("cube", x.array**3, (x, lambda grad: 3 * x * x * grad))
+
+
+class Softsign(autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        ctx.save_for_backward(x)
+        return x / (1 + x.abs())
+
+    @staticmethod
+    def backward(ctx, grad):
+        return grad / (1 + ctx.saved_tensors[0].abs()) ** 2
+
+
 def layer_norm(x):
     return (x - x.mean(1, keepdim=True)) / (x.var(1, keepdim=True) + 1e-5).sqrt()
 
@@ -104,6 +119,8 @@ PARTS = {
     "PReLU": (lambda x, a: a(x), lambda: [nn.PReLU(48)], 48),
     "Mish": (lambda x: F.mish(3 * x), list, 48),
     "an activation written out": (lambda x: x + (5 * x).sin() ** 2, list, 48),
+    "an activation by record": (cube, list, 48),
+    "an activation as a Function": (lambda x: Softsign.apply(5 * x), list, 48),
     "pixel shuffle": (lambda x: F.pixel_shuffle(x.relu(), 2), list, 12),
     "pixel unshuffle": (lambda x: F.pixel_unshuffle(x.relu(), 2), list, 192),
     "channel shuffle": (
@@ -118,7 +135,7 @@ PARTS = {
 
 
 QUICK = ("transposed", "LayerNorm, written out", "overlapping max pooling", "bilinear", "dropout")
-QUICK += ("concatenation", "squeeze and excite", "pixel shuffle")
+QUICK += ("concatenation", "squeeze and excite", "an activation as a Function", "pixel shuffle")
 
 
 @pytest.mark.parametrize("name", mostly_long(PARTS, *QUICK))

@@ -55,8 +55,8 @@ def _steepest(layers: list[Layer], legs: dict[int, Stretch], sign: int) -> Stret
     The best one that ends at a layer is its own leg, after the best one to the leg's start if that
     helps. So one pass from the output finds it.
     """
-    best = dict(legs)
-    for number, leg in sorted(legs.items(), reverse=True):
+    best = dict(reversed(legs.items()))
+    for number, leg in best.items():
         if (before := best.get(leg.start_layer)) and sign * (before.strain - 1) > 0:
             factors = grouped(leg.factors + before.factors)
             best[number] = replace(before, name=leg.name, layer=number, factors=factors)
@@ -65,7 +65,7 @@ def _steepest(layers: list[Layer], legs: dict[int, Stretch], sign: int) -> Stret
         """A layer in a branch is often a little further off than its block, which is no news."""
         return sign * stretch.strain / (3**sign if layers[stretch.layer - 1].in_branch else 1)
 
-    return max((each for each in reversed(best.values()) if each.factors), key=steepness, default=None)
+    return max((each for each in best.values() if each.factors), key=steepness, default=None)
 
 
 def _verdict(trunk: list[Layer], rise: Stretch | None, fall: Stretch | None) -> str:

@@ -9,21 +9,23 @@ from typing import Any
 
 import numpy as np
 
+from ...autograd.custom import record
 from ...autograd.gradients import pull_back
+from ...core.creation import ones_like
+from ...core.facts import Op, op
 from ...core.tensor import Tensor, constant
-from ..steps import Step
-from .signals import host
-
-Function = Callable[..., Tensor]
+from ..steps import Step, host
 
 _FAR = 2.0**200  # a shift is lost beside it, and dividing by it is exact
 _TRIALS = [-_FAR, -1.7, 0.37]
 
 
-def function_of(step: Step) -> Function:
+def function_of(step: Step) -> Callable[..., Tensor]:
     """The op of a step, for other inputs. Floats stay float64."""
     if step.op.kind == "copy":
         return lambda x: x.to(np.float64 if step.output.is_floating_point() else step.output.dtype)
+    if step.op == "softmax":  # counted from the end, so that other axes may go before
+        return lambda x: x.softmax(step.settings["dim"] - step.output.ndim)
     return lambda *inputs: step.op.run(inputs, step.settings)
 
 
@@ -37,7 +39,7 @@ def rerun(step: Step, values: Sequence[np.ndarray]) -> np.ndarray:
     return host(function_of(step)(*(as_tensor(x).to(step.output.device) for x in values)))
 
 
-def affine_form(step: Step, values: Sequence[Any]) -> tuple[np.ndarray, np.ndarray] | None:
+def affine_form(step: Step, values: Sequence[Any]) -> Any:
     """(factors, shift) if the op gives Σ factor·x + shift, for those x that are no known arrays.
 
     That holds for a sum, a scale, a bias and a mask, however they are spelled.
@@ -59,20 +61,48 @@ def affine_form(step: Step, values: Sequence[Any]) -> tuple[np.ndarray, np.ndarr
 
 
 class Curve:
-    """op(*args), where an argument is a constant, another Curve, or None for the input itself."""
+    """A chain of steps, as a function of the one input that it began from.
 
-    def __init__(self, op: Function, args: Sequence[Any]) -> None:
-        self.op, self.args = op, args
+    Each of the last step's `values` is a known array, or has a `curve`: None for that input itself.
+    """
 
-    def __call__(self, h: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def __init__(self, step: Step, values: Sequence[Any]) -> None:
+        self.step = step
+        self.args = [as_tensor(x) if isinstance(x, np.ndarray) else x.curve for x in values]
+
+    def __call__(self, h: np.ndarray, upstream: Any = 1.0) -> tuple[np.ndarray, np.ndarray]:
+        """f(h), and what backward makes of the upstream gradient. For 1, that is f′(h)."""
         x = constant(h).requires_grad_()
         y = self._value({None: x}).to(np.float64)
-        if not y.requires_grad:
-            return y.array, np.zeros_like(h)
-        return y.array, pull_back([y], [x], [constant(np.ones_like(h))])[0].array
+        return y.array, pull_back([y], [x], [constant(np.full(h.shape, upstream))])[0].array
 
     def _value(self, known: dict[Any, Tensor]) -> Tensor:
         for arg in self.args:
             if isinstance(arg, Curve) and arg not in known:
                 known[arg] = arg._value(known)
-        return self.op(*(arg if isinstance(arg, Tensor) else known[arg] for arg in self.args))
+        y = function_of(self.step)(*(x if isinstance(x, Tensor) else known[x] for x in self.args))
+        return y if self.step.output.requires_grad else y.detach()
+
+
+def trial_values(x: Tensor) -> np.ndarray:
+    """From -10⁴ to 10⁴, closest near 0. Each is there twice or more, in no order."""
+    values = np.sinh(np.linspace(-14.5, 14.5, min(x.numel() // 2, 4000))) / 100
+    return np.random.default_rng(0).permutation(np.resize(values, x.numel())).reshape(x.shape)
+
+
+def learned_op(step: Step, trial: Step) -> Op:
+    """The step's op as an activation, if equal `trial_values` gave equal results in its trial."""
+    x, y = trial.source.output, trial.output
+    if trial.op != step.op or len(trial.inputs) > 1 or not 256 <= x.numel() == y.numel():
+        return step.op
+    h, first, back = np.unique(host(x).ravel(), return_index=True, return_inverse=True)
+    results = np.array([host(each).ravel() for each in (y, *pull_back([y], [x], [ones_like(y)]))])
+
+    @op("activation", name=step.op)
+    def interpolated(x: Tensor) -> Tensor:
+        f, slope = (np.interp(x.array, h, each, np.nan, np.nan) for each in table)
+        return record(step.op, f, (x, lambda grad: grad * constant(slope)))
+
+    table = results[:, first]
+    is_elementwise = np.allclose(table[:, back], results, atol=0, rtol=1e-4, equal_nan=True)
+    return interpolated.op if is_elementwise else step.op  # type: ignore[attr-defined]

@@ -8,15 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...core.tensor import Tensor
 from ..steps import Step
 from ..theory import linear, norms
 from ..theory.activations import activation
-from ..theory.moments import NoTheory
-from .curves import Curve, affine_form, as_tensor, function_of, rerun
+from ..theory.moments import NoTheory, assume
+from .curves import Curve, affine_form, rerun
 from .layout import POSITION, Layout, axis_of
 from .moves import combined, in_layout, paired
-from .signals import Context, RandomTensor, Signal, first_input, no_rule
+from .signals import RandomTensor, Signal, known
 
 
 class Statistic(NamedTuple):
@@ -32,7 +31,7 @@ class Statistic(NamedTuple):
     means: float  # how many times the mean it is, or 0 if it is no multiple
 
 
-def elementwise(context: Context, step: Step, values: Sequence[Any]) -> RandomTensor | Statistic:
+def elementwise(step: Step, values: Sequence[Any]) -> RandomTensor | Statistic:
     tensors = [value for value in values if isinstance(value, RandomTensor)]
     statistics = [value for value in values if isinstance(value, Statistic)]
     plain = [value.values if isinstance(value, Statistic) else value for value in values]
@@ -48,14 +47,12 @@ def elementwise(context: Context, step: Step, values: Sequence[Any]) -> RandomTe
         if step.op == "sub" and each is values[1] and is_own_mean:
             return centred(x, each.span)
         is_negligible = step.op == "sub" and each.span.units > 1
-        if not (each.of.origins & x.origins and (each.is_steady or is_negligible)):
-            raise NoTheory("a sum over the units or samples is used as a signal, not to normalize")
+        is_in_norm = each.of.origins & x.origins and (each.is_steady or is_negligible)
+        assume(is_in_norm, "a sum over the units or samples is used as a signal, not to normalize")
 
     layout = _common_layout(step, tensors)
-    plain = [
-        _simplest(x) if isinstance(x, np.ndarray) else in_layout(context, x, layout) for x in plain
-    ]
-    y = _activation(step, plain) or _arithmetic(context, step, plain)
+    plain = [_simplest(x) if isinstance(x, np.ndarray) else in_layout(x, layout) for x in plain]
+    y = _activation(step, plain) or _arithmetic(step, plain)
     if statistics and step.op in ("mul", "div"):
         return y._replace(signals=[normalized(each, statistics[0].span) for each in y.signals])
     return y
@@ -79,16 +76,12 @@ def normalized(y: Signal, span: norms.Span) -> Signal:
     return y.then(norms.without_scatter).then(partial(norms.with_few_values, span=span))
 
 
-def dropout(context: Context, step: Step, values: Sequence[Any]) -> RandomTensor:
-    x, p = first_input(step, values), step.settings["p"]
-    return x.each(lambda each: linear.dropout(each, p, len(x.kinds)))
-
-
 def _common_layout(step: Step, tensors: list[RandomTensor]) -> Layout:
     """Where they disagree about an axis, the one with more units decides: a Mixer's trunk."""
     layouts = [x.layout for x in sorted(tensors, key=lambda x: -len(x.kinds))]
-    axes = []
-    for axis, size in enumerate(step.output.shape, -step.output.ndim):
+    # That is the output's shape, except that a Function records its output flat, to reshape it.
+    axes, shape = [], np.broadcast_shapes(*(x.shape for x in step.inputs))
+    for axis, size in enumerate(shape, -len(shape)):
         own = (each.axes[axis] for each in layouts if -axis <= len(each.axes))
         axes.append(next(filter(None, own), axis_of(POSITION, size)))
     return Layout(tuple(axes))
@@ -114,17 +107,14 @@ def _activation(step: Step, values: list[Any]) -> RandomTensor | None:
     factor, shift = (each.item() for each in form) if form else (np.nan, np.nan)
 
     def extended(signals: list[Signal], base: Signal) -> Signal:
-        curves = iter(signal.curve for signal in signals)
-        args = [as_tensor(x) if isinstance(x, np.ndarray) else next(curves) for x in values]
-        curve = Curve(function_of(step), args)
-        if not step.output.requires_grad:
-            curve = Curve(Tensor.detach, [curve])
+        rest = iter(signals)
+        curve = Curve(step, [x if isinstance(x, np.ndarray) else next(rest) for x in values])
         if shift == 0 and signals[0].mixing is not None:
             return signals[0].base.mixed(factor * signals[0].mixing)
         if factor >= 0:
-            y = signals[0].later(lambda x: linear.scale(x, factor, shift))
+            y = Signal(lambda x: linear.scale(x, factor, shift), signals[0])
         else:
-            y = base.later(lambda x: activation(x, curve, len(kinds)))
+            y = Signal(lambda x: activation(x, curve, len(kinds)), base)
         y.base, y.curve = base, curve
         return y
 
@@ -132,27 +122,26 @@ def _activation(step: Step, values: list[Any]) -> RandomTensor | None:
     return tensors[0]._replace(signals=signals, kinds=kinds)
 
 
-def _arithmetic(context: Context, step: Step, values: list[Any]) -> RandomTensor:
+def _arithmetic(step: Step, values: list[Any]) -> RandomTensor:
     """A product of two signals, or a sum of signals and constants, each with a known factor."""
     tensors = [value for value in values if isinstance(value, RandomTensor)]
     layout, kinds = tensors[0].layout, tensors[0].kinds
     if step.op == "mul" and len(tensors) == 2:
         return combined(tensors[0], tensors[1], linear.multiply)
-    if not (form := affine_form(step, values)):
-        raise no_rule(step)
+    assume(form := affine_form(step, values))
     factors, shift = form
 
     pairs = list(zip(tensors, map(_simplest, factors), strict=True))
     # A write in place keeps nothing of what was there, which may be what it was computed from.
-    terms = [_scaled(context, *pair) for pair in [p for p in pairs if p[1].any()] or pairs[:1]]
+    terms = [_scaled(*pair) for pair in [p for p in pairs if p[1].any()] or pairs[:1]]
     if step.op == "sub":  # a bias is added, and a mean that was measured is subtracted
         _check_untrained(shift, layout, spread=0)
     if shift.any():
-        terms.append(context.known(_simplest(shift), layout, kinds))
+        terms.append(known(_simplest(shift), layout, kinds))
     return reduce(partial(combined, rule=linear.add), terms)
 
 
-def _scaled(context: Context, x: RandomTensor, factor: np.ndarray) -> RandomTensor:
+def _scaled(x: RandomTensor, factor: np.ndarray) -> RandomTensor:
     if (factor == 1).all():
         return x
     _check_untrained(factor, x.layout, spread=0.25)
@@ -161,9 +150,8 @@ def _scaled(context: Context, x: RandomTensor, factor: np.ndarray) -> RandomTens
     if by_role.size == by_role.shape[1] and all(each.mixing is not None for each in x.signals):
         return x._replace(signals=[each.base.mixed(by_role[0] * each.mixing) for each in x.signals])
     is_mask = bool((by_role != by_role[0]).any())
-    if is_mask and x.is_masked:
-        raise NoTheory("two factors differ from sample to sample in step, as in a masked mean")
-    y = combined(x, context.known(factor, x.layout, x.kinds), linear.multiply)
+    assume(not (is_mask and x.is_masked), "two factors depend on the sample, as in a masked mean")
+    y = combined(x, known(factor, x.layout, x.kinds), linear.multiply)
     return y._replace(is_masked=is_mask or x.is_masked)
 
 

@@ -13,49 +13,43 @@ import numpy as np
 
 from ..steps import Step
 from ..theory import linear
-from ..theory.moments import NoTheory, Result, moments_of
+from ..theory.moments import Result, assume, moments_of
 from .curves import rerun
-from .layout import POSITION, SAMPLE, Layout, axis_of, layout_of
-from .signals import Context, RandomTensor, Signal, check_positions, distinct, no_rule
+from .layout import POSITION, SAMPLE, Layout, layout_of
+from .signals import RandomTensor, Signal, check_positions, distinct, fixed, known
 
 
-def move(context: Context, step: Step, values: Sequence[Any]) -> RandomTensor:
+def move(step: Step, values: Sequence[Any]) -> RandomTensor:
     """Known numbers, such as a class token, first count as zeros, and are added afterwards."""
     tensors = [x for x in values if isinstance(x, RandomTensor)]
     is_known = [isinstance(x, np.ndarray) for x in values]
     is_index = [n > 0 and not x.is_floating_point() for n, x in enumerate(step.inputs)]
-    if len(tensors) + sum(is_known) < len(values) or not all(compress(is_known, is_index)):
-        raise no_rule(step)
+    assume(len(tensors) + sum(is_known) == len(values) and all(compress(is_known, is_index)))
 
     def on_ids(*ids: np.ndarray) -> np.ndarray:
         rest = iter(ids)
         moved = [_as_padding(x) if isinstance(x, np.ndarray) else next(rest) for x in values]
         return rerun(step, moved)
 
-    y = rearranged(context, tensors, on_ids)
+    y = rearranged(tensors, on_ids)
     if not any(x.dtype.kind == "f" and x.any() for x in compress(values, is_known)):
         return y
     alone = [np.zeros(x.layout.shape) if isinstance(x, RandomTensor) else x for x in values]
-    return combined(y, context.known(rerun(step, alone), y.layout, y.kinds), linear.add)
+    return combined(y, known(rerun(step, alone), y.layout, y.kinds), linear.add)
 
 
-def _as_padding(known: np.ndarray) -> np.ndarray:
-    return np.zeros(known.shape, int) if known.dtype.kind == "f" else known  # an index stays
+def _as_padding(values: np.ndarray) -> np.ndarray:
+    return np.zeros(values.shape, int) if values.dtype.kind == "f" else values  # an index stays
 
 
-def in_layout(context: Context, x: RandomTensor, layout: Layout) -> RandomTensor:
+def in_layout(x: RandomTensor, layout: Layout) -> RandomTensor:
     """The same numbers, broadcast, or with other roles for their axes."""
     if x.layout == layout:
         return x
-    return rearranged(context, [x], lambda ids: np.broadcast_to(ids, layout.shape), layout)
+    return rearranged([x], lambda ids: np.broadcast_to(ids, layout.shape), layout)
 
 
-def rearranged(
-    context: Context,
-    inputs: list[RandomTensor],
-    how: Callable[..., np.ndarray],
-    layout: Layout | None = None,
-) -> RandomTensor:
+def rearranged(inputs: list[RandomTensor], how: Callable, layout: Any = None) -> RandomTensor:
     """how(*ids) makes the move. Unless the new layout is given, it is read off the result."""
     cells, samples, x = _cells_of(inputs), inputs[0].layout.count(SAMPLE), inputs[0]
     count = len(cells.signal)
@@ -73,17 +67,17 @@ def rearranged(
     check_positions(layout.count(POSITION))
     ids = layout.sorted_out(ids)
     picks = ids[0] % count  # the old cell at each new position and unit
-    if len(ids) != samples or not np.array_equal(ids, (offsets + picks) * (picks > 0)):
-        raise NoTheory("an op cuts, joins or shuffles the samples, or treats each in its own way")
+    are_alike = len(ids) == samples and np.array_equal(ids, (offsets + picks) * (picks > 0))
+    assume(are_alike, "an op cuts, joins or shuffles the samples, or treats each in its own way")
     if len(inputs) == 1 and np.array_equal(picks, cells.by_input[0]):
         return x._replace(layout=layout)
 
-    origins = reduce(int.__or__, (each.origins for each in inputs))
+    origins = frozenset().union(*(each.origins for each in inputs))
     is_used = np.bincount(cells.unit[picks[picks > 0]], minlength=len(x.kinds)) > 0
     if len(inputs) == 1 and not is_used.all():  # other units have other weights, as q, k and v do
-        origins = context.origin((origins, is_used.tobytes()))
+        origins = frozenset([(origins, is_used.tobytes())])
     firsts, kinds = distinct(cells.signal[picks])
-    signals = [_kind(context, inputs, cells, picks[:, kinds == n]) for n in range(len(firsts))]
+    signals = [_kind(inputs, cells, picks[:, kinds == n]) for n in range(len(firsts))]
     if ((cells.unit[picks] != np.arange(len(kinds))) & (picks > 0)).any():
         # New Signals, or x + x.flip(1) would pass for a function of each unit alone.
         signals = [signal.then(linear.identity) for signal in signals]
@@ -109,7 +103,7 @@ def _cells_of(inputs: list[RandomTensor]) -> _Cells:
     return _Cells(table[0], table[1], table[2], by_input)
 
 
-def _kind(context: Context, inputs: list[RandomTensor], cells: _Cells, picks: np.ndarray) -> Signal:
+def _kind(inputs: list[RandomTensor], cells: _Cells, picks: np.ndarray) -> Signal:
     """New units that read the same old signals: the sum of those, each with zeros around it."""
     signals = [signal for x in inputs for signal in x.signals]
     which, at, units = cells.signal[picks[:, 0]], cells.position[picks.T], cells.unit[picks[:, 0]]
@@ -117,7 +111,7 @@ def _kind(context: Context, inputs: list[RandomTensor], cells: _Cells, picks: np
         _picked(signals[n], np.where(which == n, at, -1), units) for n in sorted(set(which) - {-1})
     ]
     if not terms:
-        return context.fixed(moments_of(np.zeros((1, len(picks), 1))))
+        return fixed(moments_of(np.zeros((1, len(picks), 1))))
     are_dependent = any(a.origins & b.origins for a, b in combinations(inputs, 2))
     return reduce(partial(_joined, linear.add, are_dependent), terms)
 
@@ -142,8 +136,8 @@ def combined(a: RandomTensor, b: RandomTensor, rule: Callable[..., Result]) -> R
 def _joined(rule: Callable[..., Result], are_dependent: bool, a: Signal, b: Signal) -> Signal:
     if not are_dependent:
         return a.then(rule, b)
-    if rule is not linear.add or a.unmixed is not b.unmixed:
-        raise NoTheory("two signals that meet come from the same weights, so are not independent")
+    is_one_mix = rule is linear.add and a.unmixed is b.unmixed
+    assume(is_one_mix, "two signals that meet come from the same weights, so are not independent")
     A, B = (np.eye(len(x.moments.m)) if x.mixing is None else x.mixing for x in (a, b))
     return a.unmixed.mixed(A + B)
 
@@ -152,27 +146,3 @@ def paired(tensors: Sequence[RandomTensor]) -> tuple[list[list[Signal]], np.ndar
     """The sets of signals that meet in some unit, and for each unit which set that is."""
     firsts, kinds = distinct(np.array([x.kinds for x in tensors]))
     return [[x.signals[x.kinds[unit]] for x in tensors] for unit in firsts], kinds
-
-
-def layout_of_data(context: Context, step: Step) -> Layout:
-    """Where the samples are, before any weight layer. All the rest counts as positions."""
-    first, *later = list(step.lineage())[::-1]
-    if context.sample_axis is None:
-        return _with_samples_at(None, step.output.shape)
-    layout = _with_samples_at(min(context.sample_axis, first.output.ndim - 1), first.output.shape)
-    for each in later:
-        shape, samples = each.output.shape, layout.count(SAMPLE)
-        if each.op.kind == "move" and len(each.inputs) == 1:
-            ids = rerun(each, [layout.laid_out(np.arange(1, samples + 1)[:, None, None])])
-            layout = layout_of(ids, lambda line: np.outer([0, 1, 0, 0], line))
-        elif shape != layout.shape:
-            if samples not in shape:
-                raise NoTheory(f"the samples cannot be told apart after the op '{each.op}'")
-            fitting = [axis for axis, size in enumerate(shape) if size == samples]
-            stays = [a for a in fitting if layout.axes[a : a + 1] == (axis_of(SAMPLE, samples),)]
-            layout = _with_samples_at((stays or fitting)[0], shape)
-    return layout
-
-
-def _with_samples_at(axis: int | None, shape: Sequence[int]) -> Layout:
-    return Layout(tuple(axis_of(SAMPLE if a == axis else POSITION, n) for a, n in enumerate(shape)))

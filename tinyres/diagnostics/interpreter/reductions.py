@@ -9,18 +9,18 @@ import numpy as np
 
 from ..steps import Step
 from ..theory import norms, pooling
+from ..theory.moments import assume
 from .curves import rerun
 from .elementwise import Statistic, centred, normalized, over_span
-from .layout import POSITION, SAMPLE, UNIT, Layout
+from .layout import POSITION, SAMPLE, UNIT, Layout, axis_of
 from .moves import in_layout
-from .signals import Context, RandomTensor, Signal, check_positions, first_input, no_rule
+from .signals import RandomTensor, Signal, check_positions
 
 FEWEST_UNITS = 8  # for their mean to count as steady
 
 
-def reduction(context: Context, step: Step, values: Sequence[Any]) -> RandomTensor | Statistic:
+def reduction(step: Step, x: RandomTensor) -> RandomTensor | Statistic:
     """Over positions alone it is pooling. A sum over units or samples is part of a norm."""
-    x = first_input(step, values)
     over = [axis % len(x.layout.axes) for axis in np.atleast_1d(step.settings["dim"]).tolist()]
     axes = [() if axis in over else each for axis, each in enumerate(x.layout.axes)]
     keeps_axes = step.output.ndim == len(axes)
@@ -30,11 +30,10 @@ def reduction(context: Context, step: Step, values: Sequence[Any]) -> RandomTens
     if x.layout.count(UNIT, over) == x.layout.count(SAMPLE, over) == 1:
         reads = _one_hot(x).sum(tuple(axis + 1 for axis in over))
         return _pooled(step, x, reads / divisor, layout)
-    if not step.op.is_linear:
-        raise no_rule(step)
-    span, unit = _span(step, x, over), x.blended().moments
-    if 1 < span.units < FEWEST_UNITS or (span.units < len(x.kinds) and len(x.signals) > 1):
-        raise no_rule(step)
+    assume(step.op.is_linear)
+    span, unit = _span(x, over), x.blended().moments
+    assume(not 1 < span.units < FEWEST_UNITS)
+    assume(span.units >= len(x.kinds) or len(x.signals) == 1)
     sums = layout.laid_out(terms / divisor * span.mean(unit.m)[:, None])
     # A mean over the samples keeps what they share in that unit, and so differs from unit to unit.
     chance = unit.C.mean() - unit.m.mean() ** 2 if span.units == 1 else 0
@@ -42,28 +41,23 @@ def reduction(context: Context, step: Step, values: Sequence[Any]) -> RandomTens
     return Statistic(sums, x, span, bool(is_steady), terms / divisor)
 
 
-def pool(context: Context, step: Step, values: Sequence[Any]) -> RandomTensor:
+def pool(step: Step, x: RandomTensor) -> RandomTensor:
     """Pooling an image with one lit pixel shows which outputs read that pixel, and how much."""
-    x, (rows, columns) = first_input(step, values), step.output.shape[-2:]
     layout = x.layout.with_all(UNIT, -3) if len(x.layout.axes) > 3 else x.layout
-    x = in_layout(context, x, layout)
-    if layout.count(POSITION, [-2, -1]) != math.prod(layout.shape[-2:]):
-        raise no_rule(step)
+    x = in_layout(x, layout)
+    assume(layout.count(POSITION, [-2, -1]) == math.prod(layout.shape[-2:]))
     reads = rerun(step, [_one_hot(x).reshape(-1, 1, *layout.shape[-2:]).astype(float)])
-    layout = layout.with_axis(-2, POSITION, rows).with_axis(-1, POSITION, columns)
+    layout = Layout((*layout.axes[:-2], *(axis_of(POSITION, n) for n in step.output.shape[-2:])))
     return _pooled(step, x, reads, layout)
 
 
-def product(context: Context, step: Step, values: Sequence[Any]) -> RandomTensor:
+def product(step: Step, a: Any, b: Any) -> RandomTensor:
     """With a known matrix that mixes the positions, such as a graph's edges or a running mean."""
-    is_left = isinstance(values[0], np.ndarray)
-    A, x, axis = (values[0], values[1], -2) if is_left else (values[1].mT, values[0], -1)
+    A, x, axis = (a, b, -2) if isinstance(a, np.ndarray) else (b.mT, a, -1)
     A = A.reshape(-1, *A.shape[-2:])
-    if not isinstance(x, RandomTensor) or x.layout != x.layout.with_all(POSITION, axis):
-        raise no_rule(step)
+    assume(isinstance(x, RandomTensor) and x.layout == x.layout.with_all(POSITION, axis))
     layout = x.layout.with_axis(axis, POSITION, A.shape[1])
-    if layout.shape != step.output.shape or (A[0] != A).any():
-        raise no_rule(step)
+    assume(layout.shape == step.output.shape and (A[0] == A).all())
     check_positions(A.shape[1])
     return x._replace(layout=layout, signals=[signal.mixed(A[0]) for signal in x.signals])
 
@@ -81,16 +75,14 @@ def _pooled(step: Step, x: RandomTensor, reads: np.ndarray, layout: Layout) -> R
     return x.each(lambda each: pooling.max_pool(each, A > 0))._replace(layout=layout)
 
 
-def _span(step: Step, x: RandomTensor, over: Sequence[int]) -> norms.Span:
+def _span(x: RandomTensor, over: Sequence[int]) -> norms.Span:
     samples, positions, units = (x.layout.count(role, over) for role in (SAMPLE, POSITION, UNIT))
-    if positions not in (1, x.layout.count(POSITION)):
-        raise no_rule(step)
+    assume(positions in (1, x.layout.count(POSITION)))
     return norms.Span(samples, units, positions > 1)
 
 
-def standardize(context: Context, step: Step, values: Sequence[Any]) -> RandomTensor:
-    x, over, eps = first_input(step, values), step.settings["over"], step.settings["eps"]
-    span = _span(step, x, over)
+def standardize(step: Step, x: RandomTensor) -> RandomTensor:
+    span, eps = _span(x, step.settings["over"]), step.settings["eps"]
     x = centred(x, span)
     variances = over_span(x, span, [signal.moments.Q.diagonal() for signal in x.signals])
     rules = (partial(norms.divide, std=np.sqrt(each.clip(0) + eps)) for each in variances)

@@ -8,24 +8,22 @@ import numpy as np
 
 from ...core.tensor import constant
 from ..recording import Recording
-from ..steps import Step, rms
-from ..theory.moments import NoTheory
+from ..steps import Step, host, rms
+from ..theory.moments import NoTheory, assume
 from ..theory.weight_sharing import MOST_COPIES
-from .signals import host
 
 
 def variance_of(weight: np.ndarray) -> float:
     """E w², if the weights could be independent draws around 0. An identity shows in the trace."""
     matrix, variance = _standardized(weight)
-    if not math.isfinite(variance):
-        raise NoTheory("the weights are not finite")
-    if variance and _has_copies(matrix):
-        raise NoTheory("the weights are not random: units are copies or opposites of one another")
-    diagonal = matrix.reshape(weight.shape).diagonal()
-    is_constant = matrix.size > 1 and not np.ptp(matrix[0]) and not np.ptp(matrix)
-    is_identity = abs(diagonal.sum()) > 6 * math.sqrt(diagonal.size)
-    if variance and (is_constant or is_identity or _stretches(matrix)):
-        raise NoTheory("the weights are not random, but trained, constant or an identity")
+    assume(math.isfinite(variance), "the weights are not finite")
+    if variance:
+        assume(not _has_copies(matrix), "the weights are not random: units are copies or opposites")
+        diagonal = matrix.reshape(weight.shape).diagonal()
+        is_constant = matrix.size > 1 and not np.ptp(matrix[0]) and not np.ptp(matrix)
+        is_identity = abs(diagonal.sum()) > 6 * math.sqrt(diagonal.size)
+        is_random = not (is_constant or is_identity or _stretches(matrix))
+        assume(is_random, "the weights are not random, but trained, constant or an identity")
     return variance
 
 

@@ -10,9 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 LARGEST_DRIFT = 3.5
-LARGEST_CHANCE = (
-    4.0  # one layer's variance of ln g. Beyond it, less than one unit passes a gradient
-)
+LARGEST_CHANCE = 4.0  # one layer's variance of ln g. Beyond it, under one unit passes a gradient
 
 
 class FiniteSize(NamedTuple):
@@ -29,6 +27,11 @@ class FiniteSize(NamedTuple):
     excess_gain: float = 1.0
     # Backward: by how much norms that see only a few values have raised g.
     inflation: float = 1.0
+
+    @property
+    def scatter(self) -> float:
+        """The standard deviation of ln(RMS), which is half of ln q."""
+        return self.variance**0.5 / 2
 
     def plus(self, variance: float) -> "FiniteSize":
         return self._replace(variance=self.variance + variance)

@@ -12,7 +12,7 @@ import numpy as np
 
 from . import marginals
 from .finite_size import FiniteSize, blend
-from .moments import Gradient, Map, Moments, NoTheory, Result
+from .moments import Gradient, Map, Moments, Result, assume
 from .weight_sharing import BACKWARD_CORRELATION, FORWARD_CORRELATION, aligned_sum, faded
 
 
@@ -22,9 +22,9 @@ class Layer(NamedTuple):
     taps: int  # and at how many positions
     variance: float  # of the weights
     bias: np.ndarray
-    gather: Map  # sums a matrix over those positions: a convolution's window
-    spread: Map  # hands a matrix back to those positions
-    copy_of: Hashable = None  # the same for all layers that have the same weights, if there are any
+    copy_of: Hashable  # the same for all layers that have the same weights, if there are any
+    gather: Map = np.asarray  # sums a matrix over those positions: a convolution's window
+    spread: Map = np.asarray  # hands a matrix back to those positions
 
 
 def weight_layer(x: Moments, layer: Layer) -> Result:
@@ -40,10 +40,8 @@ def weight_layer(x: Moments, layer: Layer) -> Result:
         G, K = gain * layer.spread(d.G), gain * layer.spread(d.K)
 
         # Refinements.
-        if d.finite.excess_gain > max(layer.inputs / 2, 8):
-            raise NoTheory(
-                "with no norm, a mean piles up along the skip path, and pulls the gradient with it"
-            )
+        is_free = d.finite.excess_gain <= max(layer.inputs / 2, 8)
+        assume(is_free, "with no norm, a mean piles up on the skip path, and drags the gradient")
         finite = d.finite.plus(2 / layer.inputs).times(excess_gain=share)
         return Gradient(G, K, finite, None, faded(own, BACKWARD_CORRELATION))
 
@@ -118,13 +116,12 @@ def dropout(x: Moments, p: float, units: int) -> Result:
             focus = np.interp(z[:-1], marginals.GRID, d.focus)
             boost = float(focus @ marginals.WEIGHTS)
             d = d.times(boost, boost)._replace(focus=marginals.normalized(focus))
-        return d._replace(
-            finite=d.finite.plus(3 * odds / units), alignment=faded(d.alignment, 1 - p)
-        )
+        return d._replace(finite=d.finite.plus(chance), alignment=faded(d.alignment, 1 - p))
 
     values, weights = np.append(x.typical_values(), 0), np.append((1 - p) * marginals.WEIGHTS, p)
     shape, z = marginals.shape_of(values, weights)
-    finite = x.finite.plus(3 * odds / units).times(covariance_std=1 - p)
+    chance = 3 * odds / units
+    finite = x.finite.plus(chance).times(covariance_std=1 - p)
     return Moments(x.m, Q, x.C, finite, shape, faded(x.alignment, 1 - p)), [backward]
 
 

@@ -26,7 +26,13 @@ from .weight_sharing import Alignment
 
 
 class NoTheory(Exception):
-    """An assumption does not hold here. The message says which."""
+    """An assumption does not hold here. The message says which, unless no rule fits at all."""
+
+
+def assume(holds: object, otherwise: str = "") -> None:
+    """A condition of the formula that follows. Where it fails, the theory gives no number."""
+    if not holds:
+        raise NoTheory(otherwise)
 
 
 class Moments(NamedTuple):

@@ -4,7 +4,7 @@ That has no closed form, so the means are taken over draws of such scores, alway
 """
 
 import math
-from typing import NamedTuple
+from collections.abc import Callable
 
 import numpy as np
 
@@ -12,64 +12,47 @@ from .activations import correlations
 from .moments import Gradient, Moments, Result, gradient_of, root
 
 
-class Attention(NamedTuple):
-    """softmax(scale·q·kᵀ + penalty), with dropout, times `keep`."""
-
-    head_width: int
-    penalty: np.ndarray  # (draws, queries, keys); -∞ where a query may not look
-    scale: float = 1.0
-    dropout: float = 0.0
-    keep: np.ndarray | float = 1.0
-
-
-def attention_draws(queries: int, keys: int) -> int:
+def draws(queries: int, keys: int) -> int:
     """Fewer for long sequences, where each draw costs more and averages over more."""
     return int(np.clip(5e7 / max(queries, keys) ** 3, 4, 256))
 
 
-def attention(q: Moments, k: Moments, v: Moments, how: Attention) -> Result:
+def attention(q: Moments, k: Moments, v: Moments, curve: Callable, head_width: int) -> Result:
     """A score is a sum of d products, so the scores are Gaussian, with covariance d·Q_q ⊗ Q_k.
 
-    Given the weights A, the output is a mix of the values: Q = E A·Q_v·Aᵀ. Backward, ∂A = δ·vᵀ is
-    Gaussian in the same way, and goes through the softmax to q and k.
+    curve(scores, ∂A) gives the weights A, by the model's own scales, masks, softmax and dropout,
+    and takes ∂A back to the scores. Given A, the output is a mix of the values: Q = E A·Q_v·Aᵀ.
+    Backward, ∂A = δ·vᵀ is Gaussian in the same way, and goes through the curve to q and k.
     """
-    size = how.scale**2 * how.head_width
+    shape = (draws(len(q.m), len(k.m)), len(q.m), len(k.m))
 
-    def draw() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Again for backward, rather than kept."""
-        rng = np.random.default_rng(0)
-        noise = rng.standard_normal((2, *how.penalty.shape))
-        scores = math.sqrt(size) * root(q.Q) @ noise[0] @ root(k.Q) + how.penalty
-        kept = how.keep * (rng.random(scores.shape) >= how.dropout) / (1 - how.dropout)
-        return _softmax(scores), kept, noise[1]
+    def draw(d: Gradient | None) -> tuple[np.ndarray, ...]:
+        """A, ∂scores and ∂A. They are drawn again for backward, rather than kept."""
+        first, second = np.random.default_rng(0).standard_normal((2, *shape))
+        at_weights = np.sign(second) if d is None else root(d.G) @ second @ root(v.Q)
+        return *curve(math.sqrt(head_width) * root(q.Q) @ first @ root(k.Q), at_weights), at_weights
 
-    A, kept, _ = draw()
-    mean = (A * how.keep).mean(0)
-    Q = ((A * kept) @ v.Q @ (A * kept).mT).mean(0)
+    A, returned, signs = draw(None)
+    mean, Q = A.mean(0), (A @ v.Q @ A.mT).mean(0)
     y = Moments(mean @ v.m, Q, mean @ v.C @ mean.T, v.finite.times(covariance_std=0))
 
-    def at_scores(d: Gradient) -> np.ndarray:
-        A, kept, noise = draw()
-        at_weights = kept * (root(d.G) @ noise @ root(v.Q))
-        return A * (at_weights - (A * at_weights).sum(-1, keepdims=True))
-
     def to_queries(d: Gradient) -> Gradient:
-        S = at_scores(d)
-        G = size * (S @ k.Q @ S.mT).mean(0)
+        S = draw(d)[1]
+        G = head_width * (S @ k.Q @ S.mT).mean(0)
         # Tokens that happen to be alike have like keys and like values, so their terms add in step.
-        in_step = size * k.finite.covariance_std * k.q * v.finite.covariance_std * v.q
-        return Gradient(G + in_step * d.G * spread_out, 0 * G, d.finite)
+        in_step = head_width * k.finite.covariance_std * k.q * v.finite.covariance_std * v.q
+        return Gradient(G + in_step * d.G * np.diag(slopes**2), 0 * G, d.finite)
 
     def to_keys(d: Gradient) -> Gradient:
-        S = at_scores(d)
-        G = size * (S.mT @ q.Q @ S).mean(0)
+        S = draw(d)[1]
+        G = head_width * (S.mT @ q.Q @ S).mean(0)
         return Gradient(G, 0 * G, d.finite)
 
     def to_values(d: Gradient) -> Gradient:
-        A, kept, _ = draw()
-        return Gradient(((A * kept).mT @ d.G @ (A * kept)).mean(0), mean.T @ d.K @ mean, d.finite)
+        A = draw(None)[0]
+        return Gradient((A.mT @ d.G @ A).mean(0), mean.T @ d.K @ mean, d.finite)
 
-    spread_out = np.diag(1 - (A * A).sum(-1).mean(0))  # the chance that two looks find two tokens
+    slopes = (signs * returned).sum(-1).mean(0)  # for each query, Σ ∂A/∂score over the keys
     return y, [to_queries, to_keys, to_values]
 
 
