@@ -40,12 +40,6 @@ def more_keywords(function: Function) -> Function:
     return call  # type: ignore[return-value]
 
 
-@functools.lru_cache(1024)
-def shared(shape: Shape) -> Shape:
-    """One tuple for all equal shapes. Every object that a graph keeps is work for the collector."""
-    return shape
-
-
 def unpack(sizes: tuple[Any, ...]) -> Shape:
     """Both f(2, 3) and f((2, 3)) mean the same."""
     return tuple(sizes[0]) if len(sizes) == 1 and isinstance(sizes[0], tuple | list) else sizes
@@ -152,16 +146,6 @@ def stretched(small: Shape, large: Shape) -> Shape:
     if added < 0 or any(a not in (1, b) for a, b in zip(padded, large, strict=True)):
         raise ValueError(f"shape {small} does not broadcast to {large}")
     return tuple(axis for axis, size in enumerate(large) if padded[axis] != size)
-
-
-def repeats_elements(shape: Shape, strides: Shape) -> bool:
-    """Whether two places may share memory: a step lands within the reach of the smaller ones."""
-    reach = 0
-    for step, size in sorted(zip(map(abs, strides), shape, strict=True)):
-        if size > 1 and step <= reach:
-            return 0 not in shape
-        reach += step * (size - 1)
-    return False
 
 
 def pieces(size: int | Sequence[int], length: int) -> list[slice]:

@@ -36,8 +36,7 @@ from . import backend, dtypes, graph
 from .axes import Shape, Size, more_keywords, one_axis
 from .backend import Array, Device
 from .graph import Node
-from .memory import Version, copies, layout
-from .memory.layout import PLAIN, Layout
+from .memory import Version, copies
 
 
 class Tensor(PyTorchMethods):
@@ -48,13 +47,12 @@ class Tensor(PyTorchMethods):
     The base class adds PyTorch's further methods, composed of those below. A reader can skip it.
     """
 
-    __slots__ = ("__dict__", "__weakref__", "_grad", "_layout", "_node", "_version", "array")
+    _FIELDS = ("array", "_node", "_grad", "_version", "_source", "_views", "_strides", "_moves")
+    __slots__ = ("__dict__", "__weakref__", *_FIELDS)
     array: Array  # NumPy's or CuPy's. Nothing done to it directly is tracked.
     _node: Node | None  # its place in the graph; None if it needs no gradient
     _leaf: Node | None = None  # the place that it returns to, after being frozen
     _grad: Tensor | None
-    _version: Version  # these two are for views, and for writes in place: see memory/
-    _layout: Layout
 
     def __init__(self, data: Any = (), requires_grad: Any = False, *sizes: builtins.int) -> None:
         if isinstance(data, builtins.int) and not isinstance(requires_grad, builtins.bool):
@@ -68,10 +66,17 @@ class Tensor(PyTorchMethods):
     def _of(array: Array, version: Version | None = None) -> Tensor:
         """Wrap an array as it is, with no checks."""
         new = object.__new__(Tensor)
-        new.array = np.asarray(array) if isinstance(array, np.generic) else array  # a 0-d result
+        new._settle(np.asarray(array) if isinstance(array, np.generic) else array, version)
         new._node = new._grad = None
-        new._version, new._layout = version or Version(), PLAIN
         return new
+
+    def _settle(self, array: Array, version: Version | None) -> None:
+        """Take that memory. Beside `array`, this is for views and writes in place: see memory/."""
+        self.array, self._version = array, version or Version()
+        self._source: Any = None  # how it was taken, if it is a view
+        self._views: Any = None  # those that were taken from it
+        self._strides: Any = None  # those that it claims, if it lies in an unusual order
+        self._moves: tuple[Any, ...] = ()  # then also the way to it from the whole block
 
     def _alias(self, node: Node | None) -> Tensor:
         """The same memory at another place in the graph."""
@@ -112,7 +117,7 @@ class Tensor(PyTorchMethods):
         if wanted and not self.is_floating_point():
             raise TypeError(f"only floats have gradients, and this is {self.dtype}: use .float()")
         self._leaf = self._leaf or Node(graph.LEAF, tensor=ref(self))
-        layout.forget_source(self)
+        self._source = None  # from here on it has a history of its own
         self._node = self._leaf if wanted else None
 
     def requires_grad_(self, requires_grad: builtins.bool = True) -> Self:

@@ -16,7 +16,8 @@ from .operands import is_tensor
 def detach(x: Tensor) -> Tensor:
     """The same memory, cut off from the graph."""
     result = record(detach, x.array, (x, None), is_view=True)
-    layout.follow(result, x, lambda array: array)
+    if x._strides is not None:
+        layout.follow(result, x, lambda array: array)
     return result
 
 

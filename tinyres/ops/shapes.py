@@ -10,7 +10,7 @@ from ..core.axes import Dims
 from ..core.backend import Array
 from ..core.facts import op
 from ..core.graph import Rule, Tensor, record
-from ..core.memory import layout
+from ..core.memory import layout, versions
 from ..core.modes import is_grad_enabled
 from .arithmetic import unchanged
 
@@ -23,7 +23,7 @@ def reshape(x: Tensor, *shape: Any) -> Tensor:
     def rule(grad: Tensor) -> Tensor:
         return reshape(grad, before)
 
-    if layout.can_view(x, after):
+    if (x.array.flags.c_contiguous and x._strides is None) or layout.can_view(x, after):
         return record_view(reshape, x, lambda array: array.reshape(after), rule, shape=after)
     return record(reshape, x.array.copy().reshape(after), (x, rule), shape=after)
 
@@ -110,7 +110,7 @@ def clone(x: Tensor) -> Tensor:
 def packed(x: Tensor) -> Tensor:
     """A copy that lies row by row."""
     copy = record(clone, x.array.copy(), (x, unchanged))
-    copy._layout = layout.PLAIN
+    copy._strides = None
     return copy
 
 
@@ -121,7 +121,8 @@ def contiguous(x: Tensor) -> Tensor:
 def record_view(function: Any, x: Tensor, move: layout.Move, rule: Rule, **settings: Any) -> Tensor:
     """`record` for an op whose value, move(x.array), lies in x's own memory."""
     view = record(function, move(x.array), (x, rule), is_view=True, **settings)
-    layout.follow(view, x, move)
+    if x._strides is not None:
+        layout.follow(view, x, move)
     if is_grad_enabled():
-        layout.note_view(view, layout.Source(x, function, rule, settings))
+        versions.note_view(view, versions.Source(x, function, rule, settings))
     return view

@@ -19,6 +19,7 @@ from ..core.facts import op
 from ..core.graph import Node, Tensor, record
 from ..core.memory import layout
 from ..core.memory.snapshots import spare_readers
+from ..core.memory.versions import alive, note_view, views_of
 from ..core.modes import is_grad_enabled, mode
 from ..kernels.portable import assign
 from .arithmetic import add, div, mul, sub
@@ -93,10 +94,8 @@ def into_input(function: Callable[..., Tensor], x: Tensor, *settings: Any) -> Te
 
 def _leave_memory_to_own_ops(x: Tensor) -> None:
     """Snapshots cannot help a user's own op. If x has no views, it can move out instead."""
-    is_held = any(
-        node.rules and node.op.kind == "other" for node in layout.alive(x._version.readers)
-    )
-    if is_held and _is_recorded(x) and not (x.is_leaf or x._layout.source or layout.views_of(x)):
+    is_held = any(node.rules and node.op.kind == "other" for node in alive(x._version.readers))
+    if is_held and _is_recorded(x) and not (x.is_leaf or x._source or views_of(x)):
         spare_readers(x._version, stays=True)
         layout.take_over(x, x._of(x.array.copy()))
 
@@ -111,10 +110,10 @@ def reshaping_in_place(function: Any) -> Callable[..., Tensor]:
         if _is_recorded(x):
             spare_readers(x._version)
         former = x._alias(x._node)
-        for view in layout.views_of(x):
-            layout.note_view(view, view._layout.source._replace(tensor=former))
-        if x._layout.source:
-            layout.note_view(former, x._layout.source)
+        for view in views_of(x):
+            note_view(view, view._source._replace(tensor=former))
+        if x._source:
+            note_view(former, x._source)
         after = function(former, *args, **options)
         memory.count_write(x)
         become(x, after)
@@ -126,8 +125,8 @@ def reshaping_in_place(function: Any) -> Callable[..., Tensor]:
 def become(x: Tensor, view: Tensor) -> None:
     """Make x that view, with its memory and its history."""
     layout.take_over(x, view)
-    if view._layout.source:
-        layout.note_view(x, view._layout.source)
+    if view._source:
+        note_view(x, view._source)
     if view.requires_grad:
         _take_place(x, view)
 
@@ -208,7 +207,7 @@ def _raw(x: Tensor, source: Operand) -> Any:
 
 
 def _check_writable(x: Tensor) -> None:
-    overlaps = not layout.is_contiguous(x) and axes.repeats_elements(x.shape, layout.strides_of(x))
+    overlaps = not layout.is_contiguous(x) and layout.repeats_elements(x)
     if overlaps or not x._version.is_writable:
         raise RuntimeError(
             "this tensor comes from expand(), from unfold() with windows that overlap, or from a "
@@ -225,16 +224,16 @@ def _cannot_hold(x: Tensor) -> Exception:
 
 def _origin(x: Tensor) -> Tensor:
     """The tensor that x is a view of, through any number of steps, or else x."""
-    while x._layout.source is not None:
-        x = x._layout.source.tensor
+    while x._source is not None:
+        x = x._source.tensor
     return x
 
 
 def _follow_write(x: Tensor, result: Tensor) -> None:
     """x now holds the numbers of `result`. Give it, and all that shares them, their history."""
-    while x._layout.source is not None:
+    while x._source is not None:
         # A view's rule puts numbers back where they lie in the source, with zeros around them.
-        source, _, place, _ = x._layout.source
+        source, _, place, _ = x._source
         result = place(result).sum_to_size(source.shape)
         if x.numel() < source.numel():
             written = place(x._of(x.xp.ones_like(x.array))).sum_to_size(source.shape) != 0
@@ -243,8 +242,8 @@ def _follow_write(x: Tensor, result: Tensor) -> None:
     _take_place(x, result)
     changed = [x]
     while changed:
-        for view in layout.views_of(source := changed.pop()):
-            _, function, rule, settings = view._layout.source
+        for view in views_of(source := changed.pop()):
+            _, function, rule, settings = view._source
             _take_place(
                 view, record(function, view.array, (source, rule), is_view=True, **settings)
             )

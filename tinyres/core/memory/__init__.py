@@ -1,11 +1,10 @@
 """Tensors that share memory, and writes to it. None of this is needed to follow backpropagation.
 
-A Tensor has two fields for it. `_version` is common to all tensors on one block of memory, and
-`_layout` says how this one lies in the block.
+A Tensor's `_version` is common to all tensors on one block of memory.
 
-    versions.py     which rules would be misled by a write
+    versions.py     which views and which rules a write would reach
     snapshots.py    how such rules get to keep the old numbers
-    layout.py       views, and the order of the numbers in memory
+    layout.py       the order of the numbers in memory
     copies.py       copy.copy, copy.deepcopy and pickle
 
 The writes themselves are ops: see ops/writes.py.

@@ -5,7 +5,7 @@ from typing import Any
 
 from ..backend import Array, is_on_gpu, module_of
 from ..hints import Tensor
-from .layout import PLAIN, reorder
+from .layout import reorder
 from .versions import Version
 
 
@@ -16,18 +16,18 @@ def get_state(x: Tensor) -> tuple[Any, ...]:
     return x.array, x.requires_grad, x._grad, {k: v for k, v in vars(x).items() if k != "_leaf"}
 
 
-def set_state(x: Tensor, state: tuple[Any, ...]) -> None:
-    x.array, requires_grad, x._grad, *attributes = state
+def set_state(x: Tensor, state: tuple[Any, ...], version: Version | None = None) -> None:
+    array, requires_grad, x._grad, *attributes = state
     vars(x).update(*attributes)
-    x._version, x._layout, x._node = Version(), PLAIN, None
+    x._settle(array, version)
+    x._node = None
     x.requires_grad = requires_grad
 
 
 def shallow_copy(x: Tensor) -> Tensor:
     """It shares x's memory, so it shares the count of writes."""
     new = object.__new__(type(x))
-    set_state(new, x.__getstate__())
-    new._version = x._version
+    set_state(new, x.__getstate__(), x._version)
     return new
 
 
@@ -41,12 +41,11 @@ def deep_copy(x: Tensor, memo: dict[int, Any]) -> Tensor:
     if whole is None or not xp.may_share_memory(whole, array):
         whole = array
     if -id(whole) not in memo:  # negative, so as not to stand for a copy of that raw array
-        memo[-id(whole)] = (span := _span(whole)), span.copy(), Version()
-    old, block, version = memo[-id(whole)]
+        memo[-id(whole)] = (span := _span(whole)), Version(whole=span.copy())
+    old, version = memo[-id(whole)]
     start = (_address(array) - _address(old)) // array.itemsize
-    array = xp.lib.stride_tricks.as_strided(block[start:], array.shape, array.strides)
-    set_state(new, (array, *copy.deepcopy(rest, memo)))
-    new._version, version.whole = version, block
+    array = xp.lib.stride_tricks.as_strided(version.whole[start:], array.shape, array.strides)
+    set_state(new, (array, *copy.deepcopy(rest, memo)), version)
     return new
 
 

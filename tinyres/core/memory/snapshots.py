@@ -53,7 +53,7 @@ def _as_it_was(rule: Any, tensor: weakref.ref[Tensor], old: Tensor) -> Any:
 
 
 def _swap(a: Tensor, b: Tensor) -> None:
-    for name in ("array", "_version", "_layout", "_node", "_grad", "__dict__"):
+    for name in ("__dict__", *a._FIELDS):
         mine, theirs = getattr(a, name), getattr(b, name)
         setattr(a, name, theirs)
         setattr(b, name, mine)
