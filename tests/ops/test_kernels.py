@@ -177,7 +177,6 @@ def test_shifted_is_chosen_only_for_what_it_supports(width, window, chosen):
 @pytest.mark.parametrize("axes", [(0, 2, 3), (3,), (1, 2, 3), (0,), (0, 1, 2, 3)])
 def test_large_totals_match_numpy_in_any_memory_order(order, axes, monkeypatch):
     monkeypatch.setattr(sums, "_FEW", 256)
-    monkeypatch.setattr(sums, "_plan", sums._plan.__wrapped__)
     a, b = (
         np.random.default_rng(seed).integers(-9, 9, (33, 1, 5, 40)).astype("f4") for seed in (0, 1)
     )
@@ -216,7 +215,7 @@ def test_totals_match_numpy_on_both_paths(data):
     axes = tuple(axis for axis in range(len(shape)) if pick.flag())
     a, b = (shuffled_in_memory(rng, np.array(rng.integers(-9, 9, shape), "f4")) for _ in "ab")
     limit = pick.one(1, 6, 4096)
-    with mock.patch.multiple(sums, _FEW=limit, _plan=sums._plan.__wrapped__):
+    with mock.patch.object(sums, "_FEW", limit):
         ours = sums.total(a, axes), sums.total_of_products(a, b, axes)
     assert_identical(ours, (a.sum(axes, keepdims=True), (a * b).sum(axes, keepdims=True)))
 

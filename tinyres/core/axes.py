@@ -1,4 +1,4 @@
-"""Shapes, axes and index keys: from the many ways of writing them to one."""
+"""Shapes and axes: from the many ways of writing them to one."""
 
 import functools
 import math
@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..kernels.arrays import Array, Key, Shape, has_arrays, is_array, on_host, shape_only
-from .backend import check_same_device, is_on_gpu, move
+from ..kernels.arrays import Key, Shape
 from .facts import Function
 
 Dims = int | Sequence[int] | None
@@ -80,34 +79,6 @@ def along(axis: int, index: Any) -> Key:
     return (*[slice(None)] * axis, index)
 
 
-def plain_key(key: Any, array: Array) -> Key:
-    """An index as a tuple of ints, slices and private copies of arrays, on the array's device."""
-    parts = []
-    for part in key if isinstance(key, tuple) else (key,):
-        part = getattr(part, "array", part)
-        if isinstance(part, list | tuple | range | bool):
-            part = np.asarray(part, dtype=np.int64 if np.size(part) == 0 else None)
-        if is_array(part):
-            if part.dtype.kind == "f":
-                raise IndexError(
-                    f"indices must be integers or bools, not {part.dtype}: use .long()"
-                )
-            if part.dtype == np.uint8:  # PyTorch's older kind of mask
-                part = part != 0
-                if not set(part.shape) <= set(array.shape):
-                    raise IndexError("a uint8 index is a mask, and this does not fit: use .long()")
-            if is_on_gpu(part):
-                check_same_device(array, part)
-            # x[tensor(0)] is a view, like x[0]. The copy protects backward from a later write.
-            part = int(part) if part.ndim == 0 and part.dtype.kind != "b" else part.copy()
-        parts.append(part)
-    if is_on_gpu(array):  # CuPy wraps indices around and accepts x[1.5], so NumPy tries first
-        shape_only(array)[on_host(parts)]
-        parts = [move(part, "cuda") if is_array(part) else part for part in parts]
-    # With an ellipsis NumPy answers x[0, 1] with a 0-d view instead of a loose number.
-    return tuple(parts) if any(part is ... for part in parts) else (*parts, ...)
-
-
 def check_indices(what: str, indices: Any, count: int) -> None:
     """NumPy would read -1 as the last entry, and CuPy wraps every index around."""
     if not hasattr(indices, "array"):
@@ -117,25 +88,6 @@ def check_indices(what: str, indices: Any, count: int) -> None:
     outside = (indices.array < 0) | (indices.array >= count)
     if outside.any():
         raise IndexError(f"{what} {indices.array[outside][0]} is outside 0 to {count - 1}")
-
-
-def integers_first(key: Key) -> list[Key]:
-    """The key as steps to apply in turn.
-
-    In x[0, :, [1, 2]] NumPy counts the 0 as an index array and moves the picked axis to the front.
-    PyTorch takes x[0] and then [:, [1, 2]], which leaves it in place.
-    """
-    rest = tuple(part for part in key if not isinstance(part, int | np.integer))
-    if len(rest) == len(key) or not has_arrays(key):
-        return [key]
-    integers: list[Any] = []
-    for part in key:
-        if part is ... or isinstance(part, int | np.integer):
-            integers.append(part)
-        elif part is not None:
-            is_mask = is_array(part) and part.dtype.kind == "b"
-            integers += [slice(None)] * (part.ndim if is_mask else 1)
-    return [tuple(integers), rest]
 
 
 @functools.lru_cache(1024)

@@ -1,5 +1,6 @@
 """Ways to make a tensor. Each takes the keywords `dtype`, `device` and `requires_grad`."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -39,11 +40,6 @@ def _shape(size: tuple[Any, ...], options: dict[str, Any]) -> Shape:
 
 def _generator(options: dict[str, Any]) -> Any:
     return generator(options.pop("generator", None))
-
-
-def _like(other: Tensor, options: dict[str, Any]) -> dict[str, Any]:
-    given = {name: value for name, value in options.items() if value is not None}
-    return {"dtype": other.dtype, "device": other.device} | given
 
 
 def tensor(data: Any, dtype: DType = None, **options: Any) -> Tensor:
@@ -107,9 +103,8 @@ def arange(start: Any, end: Any = None, step: Any = 1, **options: Any) -> Tensor
 
 
 def linspace(start: float, end: float, steps: int, **options: Any) -> Tensor:
-    return _leaf(
-        np.linspace(_bound(start, options), _bound(end, options), steps), float32, **options
-    )
+    values = np.linspace(_bound(start, options), _bound(end, options), steps)
+    return _leaf(values, float32, **options)
 
 
 def rand(*size: Any, **options: Any) -> Tensor:
@@ -142,22 +137,15 @@ def multinomial(
     rows = np.atleast_2d(backend.move(input.array, "cpu")).astype(np.float64)
     choice = _generator(options).choice
     draws = [choice(len(r), num_samples, replacement, r / r.sum()) for r in rows]
-    return _leaf(
-        np.reshape(draws, (*input.shape[:-1], num_samples)), int64, device=input.device, **options
-    )
+    shape = (*input.shape[:-1], num_samples)
+    return _leaf(np.reshape(draws, shape), int64, device=input.device, **options)
 
 
-def zeros_like(input: Tensor, **options: Any) -> Tensor:
-    return zeros(input.shape, **_like(input, options))
+def _like(make: Any, input: Tensor, **options: Any) -> Tensor:
+    """With the input's shape and, unless others are given, its dtype and device."""
+    given = {name: value for name, value in options.items() if value is not None}
+    return make(input.shape, **{"dtype": input.dtype, "device": input.device} | given)
 
 
-def ones_like(input: Tensor, **options: Any) -> Tensor:
-    return ones(input.shape, **_like(input, options))
-
-
-def rand_like(input: Tensor, **options: Any) -> Tensor:
-    return rand(input.shape, **_like(input, options))
-
-
-def randn_like(input: Tensor, **options: Any) -> Tensor:
-    return randn(input.shape, **_like(input, options))
+zeros_like, ones_like = partial(_like, zeros), partial(_like, ones)
+rand_like, randn_like = partial(_like, rand), partial(_like, randn)

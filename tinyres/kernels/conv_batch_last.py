@@ -59,14 +59,9 @@ def input_gradient(grad: Array, weight: Array, window: Window, groups: int, shap
         turned = weight[:, :, ::-1, ::-1].swapaxes(0, 1)
         return forward(grad, turned, window._replace(padding=(kh - 1 - top, kw - 1 - left)))
 
-    batch, channels = shape[:2]
-    padded, inside = _padded_zeros(shape, window, grad.dtype)
-    taps = window.taps(grad.shape[2:])
     shares = _filters(weight).T @ by_rows(grad)
-    shares = shares.reshape(grad.shape[2], len(taps), channels, grad.shape[3], batch)
-    for index, (_, rows, columns) in enumerate(taps):
-        padded[rows, :, columns] += shares[:, index]
-    return inside
+    shares = shares.reshape(grad.shape[2], kh * kw, shape[1], grad.shape[3], len(grad))
+    return window.added_back(shares.transpose(1, 4, 2, 0, 3), shape, _TO_MEMORY)
 
 
 def _strips(x: Array, window: Window) -> Iterator[tuple[slice, Array]]:
@@ -77,11 +72,11 @@ def _strips(x: Array, window: Window) -> Iterator[tuple[slice, Array]]:
     batch, channels = x.shape[:2]
     (kh, kw), (down, across) = window.kernel, window.stride
     rows, columns = window.positions(x.shape)
-    padded, inside = _padded_zeros(x.shape, window, x.dtype)
+    padded, inside = window.blank(x.shape, x.dtype, _TO_MEMORY)
     inside[...] = x
-    row, channel, pixel, sample = padded.strides
-    # shifted[h, tap, c, j, n] is padded[h, c, j·across + tap, n]. So far it is only a view.
-    shape = (len(padded), kw, channels, columns, batch)
+    sample, channel, row, pixel = padded.strides
+    # shifted[h, tap, c, j, n] is padded[n, c, h, j·across + tap]. So far it is only a view.
+    shape = (padded.shape[2], kw, channels, columns, batch)
     shifted = as_strided(padded, shape, (row, pixel, channel, across * pixel, sample))
     few = max(1, _STRIP // batch)
     for first in range(0, columns, few):
@@ -90,13 +85,6 @@ def _strips(x: Array, window: Window) -> Iterator[tuple[slice, Array]]:
         steps = (down * strip[0].nbytes, length * x.itemsize, x.itemsize)
         windows = as_strided(strip, (rows, kh * kw * channels, length), steps)
         yield slice(first * batch, first * batch + length), windows
-
-
-def _padded_zeros(shape: Shape, window: Window, dtype: np.dtype) -> tuple[Array, Array]:
-    """Zeros (H + 2·padding, C, W + 2·padding, N), and their inner part seen as (N, C, H, W)."""
-    (batch, channels, height, width), (top, left) = shape, window.padding
-    padded = np.zeros((height + 2 * top, channels, width + 2 * left, batch), dtype)
-    return padded, padded[top : top + height, :, left : left + width].transpose(FROM_MEMORY)
 
 
 def _filters(weight: Array) -> Array:

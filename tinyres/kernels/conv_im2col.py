@@ -15,6 +15,8 @@ from .arrays import Array, Shape, is_on_gpu
 from .gpu import windows as gpu
 from .windows import Window
 
+_ORDER = (1, 0, 2, 3)  # images lie in memory as (C, N, H, W), as the columns do
+
 
 def forward(x: Array, weight: Array, window: Window, groups: int) -> Array:
     """(N, C, H, W) and (O, C/groups, kh, kw) → (N, O, rows, columns)"""
@@ -32,10 +34,8 @@ def input_gradient(grad: Array, weight: Array, window: Window, groups: int, shap
     columns = product.reshape(shape[1], *window.kernel, shape[0], *grad.shape[2:])
     if is_on_gpu(grad):
         return gpu.from_columns(columns, window, shape)
-    padded, inside = _padded_zeros(shape, window, grad.dtype)
-    for (a, b), tap in zip(np.ndindex(window.kernel), window.taps(grad.shape[2:]), strict=True):
-        padded[tap] += columns[:, a, b]  # windows overlap, so their gradients add
-    return inside.swapaxes(0, 1)
+    shares = columns.reshape(shape[1], math.prod(window.kernel), *columns.shape[3:])
+    return window.added_back(shares.transpose(1, 2, 0, 3, 4), shape, _ORDER)
 
 
 def _columns(x: Array, window: Window, groups: int) -> Array:
@@ -44,9 +44,9 @@ def _columns(x: Array, window: Window, groups: int) -> Array:
     if is_on_gpu(x):
         cells = gpu.to_columns(x, window)
     else:
-        padded, inside = _padded_zeros(x.shape, window, x.dtype)
-        inside[...] = x.swapaxes(0, 1)
-        cells = np.stack([padded[tap] for tap in window.taps((rows, columns))], axis=1)
+        padded, inside = window.blank(x.shape, x.dtype, _ORDER)
+        inside[...] = x
+        cells = np.stack([padded[tap].swapaxes(0, 1) for tap in window.taps((rows, columns))], 1)
     taps = x.shape[1] * math.prod(window.kernel)
     return _matrices(cells.reshape(taps, len(x) * rows * columns), groups)
 
@@ -56,10 +56,3 @@ def _matrices(array: Array, groups: int) -> Array:
     rows, *rest = array.shape
     batch = (groups,) if groups > 1 else ()
     return array.reshape(*batch, rows // groups, math.prod(rest))
-
-
-def _padded_zeros(shape: Shape, window: Window, dtype: np.dtype) -> tuple[Array, Array]:
-    """Zeros (C, N, H + 2·padding, W + 2·padding), and a view of their part without the border."""
-    (batch, channels, height, width), (top, left) = shape, window.padding
-    padded = np.zeros((channels, batch, height + 2 * top, width + 2 * left), dtype)
-    return padded, padded[:, :, top : top + height, left : left + width]

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,29 +11,22 @@ from .masks import in_order_of, keep_where
 from .windows import Window
 
 
-class Frame(NamedTuple):
-    """An image with its padding."""
+class Frame:
+    """An image with its padding. ceil_mode adds room for a window that starts inside the image."""
 
-    window: Window
-    shape: Shape
-    inside: Key  # where the image lies
-    taps: list[Key]
-    overhangs: bool  # whether the last windows reach beyond the padding
-
-    @classmethod
-    def around(cls, image: Shape, window: Window, ceil_mode: bool) -> "Frame":
-        """ceil_mode adds room for one more window, if that starts inside the image."""
-        sizes, inside, overhangs = [], [], False
+    def __init__(self, image: Shape, window: Window, ceil_mode: bool) -> None:
+        sizes, inside = [], []
+        self.overhangs = False  # whether the last windows reach beyond the padding
         for size, kernel, stride, padding, dilation in zip(image[-2:], *window, strict=True):
             span, whole = dilation * (kernel - 1) + 1, size + 2 * padding
             last_start = math.ceil((whole - span) / stride) * stride
             if ceil_mode and 0 <= last_start < padding + size and last_start + span > whole:
-                whole, overhangs = last_start + span, True
+                whole, self.overhangs = last_start + span, True
             sizes.append(whole)
             inside.append(slice(padding, padding + size))
-        shape = (*image[:-2], *sizes)
-        taps = window.taps(window._replace(padding=(0, 0)).positions(shape))
-        return cls(window, shape, (..., *inside), taps, overhangs)
+        self.window, self.shape = window, (*image[:-2], *sizes)
+        self.inside: Key = (..., *inside)  # where the image lies
+        self.taps = window.taps(window._replace(padding=(0, 0)).positions(self.shape))
 
     def padded(self, x: Array, border: float) -> Array:
         if x.shape[-2:] == self.shape[-2:]:
@@ -90,9 +82,8 @@ def spread(values: Array, frame: Frame, winners: Sequence[Array]) -> Array:
         window, batch = frame.window._replace(padding=(0, 0)), _batch(values).shape
         shares = keep_where(winners, values).reshape(*window.kernel, *batch)
         shape = (*batch[:2], *frame.shape[-2:])
-        return gpu.from_columns(shares.transpose(3, 0, 1, 2, 4, 5), window, shape).reshape(
-            frame.shape
-        )
+        images = gpu.from_columns(shares.transpose(3, 0, 1, 2, 4, 5), window, shape)
+        return images.reshape(frame.shape)
     values = in_order_of(winners[0], values)
     result = np.zeros_like(values, shape=frame.shape)
     overlaps = frame.window.overlaps()

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .arrays import Key, Shape
+from .arrays import Array, Key, Shape
 
 Pair = tuple[int, int]
 Ints = int | Sequence[int]
@@ -45,6 +45,20 @@ class Window(NamedTuple):
                 f"{image_shape}: add padding, or use fewer strides and poolings before it"
             )
         return rows, columns
+
+    def blank(self, shape: Shape, dtype: np.dtype, order: Shape) -> tuple[Array, Array]:
+        """Zeros for padded images, whose axes lie in memory in that order, and their inner part."""
+        (batch, channels, height, width), (top, left) = shape, self.padding
+        sizes = batch, channels, height + 2 * top, width + 2 * left
+        padded = np.zeros([sizes[axis] for axis in order], dtype).transpose(np.argsort(order))
+        return padded, padded[..., top : top + height, left : left + width]
+
+    def added_back(self, shares: Array, shape: Shape, order: Shape) -> Array:
+        """From each tap's share (taps, N, C, rows, columns) to images. Where they overlap, add."""
+        padded, inside = self.blank(shape, shares.dtype, order)
+        for tap, share in zip(self.taps(shares.shape[-2:]), shares, strict=True):
+            padded[tap] += share
+        return inside
 
     def overlaps(self) -> bool:
         """Whether two windows may see the same pixel."""

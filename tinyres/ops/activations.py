@@ -11,6 +11,7 @@ from ..core.axes import Shape, many_axes
 from ..core.backend import Array
 from ..core.facts import op
 from ..core.graph import Rule, Tensor, record
+from ..core.modes import is_grad_enabled
 from ..core.random import coin_flips
 from ..kernels import curves
 from ..kernels.masks import keep_where, one_or, positive_part
@@ -65,7 +66,7 @@ def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
         return input.where(input > 0, alpha * elu(input))
     x = floating(input)
     value, slope = curves.elu(x.array, float(alpha))
-    rule = _times(slope, x, lambda: keep(alpha * x.clamp(max=0).exp(), x.array <= 0))
+    rule = _times(slope, x, lambda: (alpha * x.clamp(max=0).exp()).where(~(x > 0), 1))
     return record(elu, value, (x, rule), alpha=alpha)
 
 
@@ -76,50 +77,50 @@ def silu(input: Tensor, inplace: bool = False) -> Tensor:
         return into_input(silu, input)
     x = floating(input)
     value, slope = curves.gated(x.array, 1, 0)
-    return record(silu, value, (x, _times(slope, x, lambda: _gated_curvature(x, 1, 0))))
+    return record(silu, value, (x, _times(slope, x, lambda: _gated_slope(x, 1, 0))))
 
 
 @op("activation", "g·(Φ(x) + x·φ(x))", reads="input", range=(-0.171, inf))
 def gelu(input: Tensor, approximate: str = "none") -> Tensor:
     """x·Φ(x), a smooth ReLU. Φ is the chance that a standard normal number is below x.
 
-    With φ = Φ′, the bell curve, its slope is Φ + x·φ and its curvature φ·(2 - x²).
+    With φ = Φ′, the bell curve, its slope is Φ + x·φ.
     The approximation is Φ ≈ (1 + tanh u)/2 = σ(2u), where u = √(2/π)·(x + 0.044715·x³).
     """
     x = floating(input)
     if approximate == "none":
         value, slope = curves.gelu(x.array)
-        rule = _times(slope, x, lambda: _bell(x) * (2 - x.clamp(-curves.FAR, curves.FAR) ** 2))
+        rule = _times(slope, x, lambda: normal_cdf(x) + _near(x) * _bell(x))
     elif approximate == "tanh":
         a = 2 * math.sqrt(2 / math.pi)
         value, slope = curves.gated(x.array, a, 0.044715 * a)
-        rule = _times(slope, x, lambda: _gated_curvature(x, a, 0.044715 * a))
+        rule = _times(slope, x, lambda: _gated_slope(x, a, 0.044715 * a))
     else:
         raise ValueError(f"approximate must be 'none' or 'tanh', not {approximate!r}")
     return record(gelu, value, (x, rule), approximate=approximate)
 
 
-def _times(values: Array, x: Tensor, curvature: Callable[[], Tensor]) -> Rule:
-    """The rule for a slope that the forward pass has worked out along with the value."""
-    return lambda grad: grad * _slope(x, values, curvature)
+def _times(slope: Array, x: Tensor, formula: Callable[[], Tensor]) -> Rule:
+    """The rule for a slope that the forward pass has worked out along with the value.
+
+    A second derivative needs it as a function of x, so a recorded backward uses its formula.
+    """
+    return lambda grad: grad * (formula() if is_grad_enabled() else x._of(slope))
 
 
-@op("arithmetic", "g × the curvature", reads="x", name="slope")
-def _slope(x: Tensor, values: Array, curvature: Callable[[], Tensor]) -> Tensor:
-    """Those slopes as a function of x, for second derivatives."""
-    rule = (x, lambda grad: grad * curvature())
-    return record(_slope, values, rule, values=values, curvature=curvature)
-
-
-def _gated_curvature(x: Tensor, a: float, b: float) -> Tensor:
-    """Of x·σ(u), where u = a·x + b·x³:  σ′·(2u′ + x·u″ + x·u′²·(1 - 2σ))."""
-    x = x.clamp(-curves.FAR, curves.FAR)
-    gate, du = sigmoid(a * x + b * x**3), a + 3 * b * x * x
-    return gate * (1 - gate) * (2 * du + 6 * b * x * x + x * du * du * (1 - 2 * gate))
+def _gated_slope(x: Tensor, a: float, b: float) -> Tensor:
+    """Of x·σ(u), where u = a·x + b·x³:  σ·(1 + x·u′·(1 - σ))."""
+    x = _near(x)
+    gate = sigmoid(a * x + b * x**3)
+    return gate * (1 + x * (a + 3 * b * x * x) * (1 - gate))
 
 
 def _bell(x: Tensor) -> Tensor:
-    return (-0.5 * x.clamp(-curves.FAR, curves.FAR) ** 2).exp() / math.sqrt(2 * math.pi)
+    return (-0.5 * _near(x) ** 2).exp() / math.sqrt(2 * math.pi)
+
+
+def _near(x: Tensor) -> Tensor:
+    return x.clamp(-curves.FAR, curves.FAR)
 
 
 @op("activation", "g·φ(x)", reads="x", range=(0, 1))

@@ -7,18 +7,10 @@ from typing import Any
 import numpy as np
 
 from ..core.axes import stretched
-from ..core.backend import Array, check_same_device, is_on_gpu
+from ..core.backend import Array, is_on_gpu
 from ..core.tensor import Tensor, constant
 from ..kernels.masks import keep_where
 from ..kernels.sums import total, total_of_products
-
-
-def check_tensors(input: Tensor, target: Tensor) -> None:
-    for name, value in (("input", input), ("target", target)):
-        if not isinstance(value, Tensor):
-            raise TypeError(f"the {name} is a {type(value).__name__}: use tinyres.tensor({name})")
-    if type(input.array) is not type(target.array):
-        check_same_device(input.array, target.array)
 
 
 def _checked(reduction: str) -> str:

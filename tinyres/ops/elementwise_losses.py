@@ -8,16 +8,8 @@ from ..core.facts import op
 from ..core.graph import record
 from ..core.tensor import Tensor, constant
 from ..kernels.curves import softplus
-from .averaging import (
-    average,
-    check_tensors,
-    reduced,
-    scaled,
-    times,
-    weighted,
-    weighted_mean,
-)
-from .operands import floating, operands
+from .averaging import average, reduced, scaled, times, weighted, weighted_mean
+from .operands import check_tensors, floating, operands
 from .special import log1p
 
 
@@ -97,7 +89,7 @@ def binary_cross_entropy(
 
 def paired(loss: str, input: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
     """(N, 1) against (N,) would broadcast, and compare every output with every target."""
-    check_tensors(input, target)
+    check_tensors(loss, input=input, target=target)
     if input.shape != target.shape:
         raise ValueError(
             f"{loss} got outputs of shape {input.shape} and targets of shape {target.shape}: "

@@ -5,11 +5,13 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from ..core import axes
-from ..core.axes import Key, Shape
-from ..core.backend import is_array
+from ..core.backend import check_same_device, move
 from ..core.facts import op
 from ..core.graph import Tensor, record
+from ..kernels.arrays import Array, Key, Shape, has_arrays, is_array, is_on_gpu, on_host, shape_only
 from ..kernels.portable import add_at, assign
 from .operands import is_tensor
 from .shapes import record_view
@@ -17,11 +19,10 @@ from .shapes import record_view
 
 def getitem(x: Tensor, key: Any) -> Tensor:
     """x[key]"""
-    given, plain = key if isinstance(key, tuple) else (key,), axes.plain_key(key, x.array)
+    given, plain = key if isinstance(key, tuple) else (key,), plain_key(key, x.array)
     pairs = zip(given, plain, strict=False)
     indices = [part if is_tensor(part) else x._of(a) for part, a in pairs if is_array(a)]
-    *first, last = axes.integers_first(plain)
-    return index(index(x, first[0]) if first else x, last, indices)
+    return index(*integers_first(x, plain), indices)
 
 
 def _index_again(x: Tensor, *indices: Tensor, key: Key) -> Tensor:
@@ -40,7 +41,7 @@ def index(x: Tensor, key: Key, indices: Sequence[Tensor] = ()) -> Tensor:
     def rule(grad: Tensor) -> Tensor:
         return scatter(shape, [(key, grad)])
 
-    if axes.has_arrays(key):
+    if has_arrays(key):
         return record(index, x.array[key], (x, rule), *((i, None) for i in indices), key=key)
     return record_view(index, x, lambda array: array[key], rule, key=key)
 
@@ -55,7 +56,7 @@ def scatter(shape: Shape, pieces: Sequence[tuple[Key, Tensor]]) -> Tensor:
     first = pieces[0][1]
     value = first.xp.zeros_like(first.array, shape=shape)  # in the pieces' memory order
     for key, piece in pieces:
-        if axes.has_arrays(key):
+        if has_arrays(key):
             add_at(value, key, piece.array)  # `+=` would count a repeated index once
         else:
             value[key] += piece.array
@@ -117,3 +118,50 @@ def chunk(x: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
     if chunks < 1:
         raise ValueError(f"the number of chunks must be at least 1, not {chunks}")
     return split(x, max(math.ceil(x.size(dim) / chunks), 1), dim)
+
+
+def plain_key(key: Any, array: Array) -> Key:
+    """An index as a tuple of ints, slices and private copies of arrays, on the array's device."""
+    parts = []
+    for part in key if isinstance(key, tuple) else (key,):
+        part = getattr(part, "array", part)
+        if isinstance(part, list | tuple | range | bool):
+            part = np.asarray(part, dtype=np.int64 if np.size(part) == 0 else None)
+        if is_array(part):
+            if part.dtype.kind == "f":
+                raise IndexError(
+                    f"indices must be integers or bools, not {part.dtype}: use .long()"
+                )
+            if part.dtype == np.uint8:  # PyTorch's older kind of mask
+                part = part != 0
+                if not set(part.shape) <= set(array.shape):
+                    raise IndexError("a uint8 index is a mask, and this does not fit: use .long()")
+            if is_on_gpu(part):
+                check_same_device(array, part)
+            # x[tensor(0)] is a view, like x[0]. The copy protects backward from a later write.
+            part = int(part) if part.ndim == 0 and part.dtype.kind != "b" else part.copy()
+        parts.append(part)
+    if is_on_gpu(array):  # CuPy wraps indices around and accepts x[1.5], so NumPy tries first
+        shape_only(array)[on_host(parts)]
+        parts = [move(part, "cuda") if is_array(part) else part for part in parts]
+    # With an ellipsis NumPy answers x[0, 1] with a 0-d view instead of a loose number.
+    return tuple(parts) if any(part is ... for part in parts) else (*parts, ...)
+
+
+def integers_first(x: Tensor, key: Key) -> tuple[Tensor, Key]:
+    """Beside index arrays, apply the key's integers. Returns that view, and the rest of the key.
+
+    In x[0, :, [1, 2]] NumPy counts the 0 as an index array and moves the picked axis to the front.
+    PyTorch takes x[0] and then [:, [1, 2]], which leaves it in place.
+    """
+    rest = tuple(part for part in key if not isinstance(part, int | np.integer))
+    if len(rest) == len(key) or not has_arrays(key):
+        return x, key
+    integers: list[Any] = []
+    for part in key:
+        if part is ... or isinstance(part, int | np.integer):
+            integers.append(part)
+        elif part is not None:
+            is_mask = is_array(part) and part.dtype.kind == "b"
+            integers += [slice(None)] * (part.ndim if is_mask else 1)
+    return index(x, tuple(integers)), rest

@@ -1,6 +1,5 @@
 """Class labels: checked against the outputs, and turned into one-hot rows."""
 
-import math
 from typing import NamedTuple
 
 from ..core.axes import check_indices, without
@@ -26,15 +25,12 @@ def read_labels(outputs: Tensor, given: Tensor, ignore_index: int, smoothing: fl
             f"outputs of shape {shape} need labels of shape {wanted}, not {given.shape}: "
             "one class number per sample (.squeeze(1) a column, .argmax(1) one-hot rows)"
         )
-    before, classes, after = math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
-    numbers = given.array.reshape(before, after)
+    numbers, classes = xp.expand_dims(given.array, axis), shape[axis]
     numbers = numbers.astype("int64") if numbers.dtype.kind in "iu" else numbers
     is_counted = numbers != ignore_index
     check_indices("label", constant(numbers := numbers * is_counted), classes)
-    rows = xp.zeros((before, classes, after), outputs.dtype)
-    rows[xp.arange(before)[:, None], numbers, xp.arange(after)] = is_counted
-    rows = rows.reshape(shape)
-    counted = is_counted.astype(outputs.dtype).reshape(*shape[:axis], 1, *shape[axis + 1 :])
+    rows, counted = xp.zeros(shape, outputs.dtype), is_counted.astype(outputs.dtype)
+    xp.put_along_axis(rows, numbers, counted, axis)
     if smoothing:
         rows = (1 - smoothing) * rows + smoothing / classes * counted
     return Labels(given, constant(rows), counted)

@@ -12,9 +12,9 @@ from ..core.graph import record
 from ..core.tensor import Tensor
 from ..kernels import curves
 from .activations import record_softmax
-from .averaging import average, averaged, check_tensors, expected
+from .averaging import average, averaged, expected
 from .labels import Labels, class_axis, per_class, read_labels
-from .operands import floating, operands
+from .operands import check_tensors, floating, operands
 
 _FACTS: Any = {"name": "cross_entropy", "range": (0, math.inf)}
 _FACTS["again"] = lambda *inputs, **settings: cross_entropy(*inputs, **settings)
@@ -77,7 +77,7 @@ def cross_entropy(
     >>> nn.functional.cross_entropy(zeros(1, 10), tensor([3]))
     tensor(2.3026)
     """
-    check_tensors(input, target)
+    check_tensors("cross_entropy", input=input, target=target)
     logits, smoothing = floating(input), float(label_smoothing)
     if not 0 <= smoothing <= 1:
         raise ValueError(f"label_smoothing must be between 0 and 1, not {label_smoothing}")
@@ -105,7 +105,7 @@ def nll_loss(
     reduction: str = "mean",
 ) -> Tensor:
     """-input[label], for log-probabilities (N, classes, …) and integer labels (N, …)."""
-    check_tensors(input, target)
+    check_tensors("nll_loss", input=input, target=target)
     x, axis = floating(input), class_axis(input)
     _, t, counted = read_labels(x, target, ignore_index)
     if weight is not None:

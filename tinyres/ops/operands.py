@@ -41,13 +41,16 @@ def floating(x: Tensor) -> Tensor:
     return x if x.array.dtype.kind == "f" else x.float()
 
 
-def check_tensor(op: str, x: object) -> None:
-    if not is_tensor(x):
-        raise TypeError(f"{op} takes a Tensor, not {type(x).__name__}: use tinyres.tensor(x)")
+def check_tensors(op: str, **given: Any) -> None:
+    """They must be Tensors, and on one device."""
+    for name, x in given.items():
+        if not is_tensor(x):
+            raise TypeError(f"{op} got a {type(x).__name__}: use tinyres.tensor({name})")
+        backend.check_same_device(next(iter(given.values())).array, x.array)
 
 
 def check_floats(op: str, x: Tensor) -> None:
-    check_tensor(op, x)
+    check_tensors(op, x=x)
     if x.array.dtype.kind != "f":
         raise TypeError(f"{op} takes floats, not {x.dtype} values: use .float()")
 
@@ -55,8 +58,7 @@ def check_floats(op: str, x: Tensor) -> None:
 def check_match(op: str, x: Tensor, weight: Tensor) -> None:
     """Products do not convert dtypes: one float64 array would quietly widen a whole model."""
     if type(getattr(x, "array", None)) is not type(weight.array):
-        check_tensor(op, x)
-        backend.check_same_device(x.array, weight.array)
+        check_tensors(op, x=x, weight=weight)
     if x.array.dtype != weight.array.dtype:
         raise TypeError(
             f"{op} got {x.dtype} values and {weight.dtype} weights: convert the input with "

@@ -22,7 +22,7 @@ from .indexing import scatter
 from .operands import check_floats
 
 
-@op("pool", "g to the winner")
+@op("pool", "g to the winner", again=lambda x, window, rest: max_pool2d(x, *window, *rest))
 def max_pool2d(
     input: Tensor,
     kernel_size: Ints,
@@ -37,25 +37,17 @@ def max_pool2d(
     With `return_indices`, also each winner's place in the flattened image.
     """
     window = window_for(input, kernel_size, stride, padding, dilation)
-    frame = Frame.around(input.shape, window, ceil_mode)
+    frame = Frame(input.shape, window, ceil_mode)
     x = frame.padded(input.array, -math.inf)
-    value = functools.reduce(
-        input.xp.maximum, [x[tap] for tap in frame.taps[1:]], +x[frame.taps[0]]
-    )
+    first, *others = [x[tap] for tap in frame.taps]
+    value = functools.reduce(input.xp.maximum, others, +first)
     is_needed = return_indices or (input.requires_grad and is_grad_enabled())
     winners = first_winners(x, value, frame) if is_needed else []
 
     def rule(grad: Tensor) -> Tensor:
         return _to_winners(grad, frame, winners)[frame.inside]
 
-    y = record(
-        max_pool2d,
-        value,
-        (input, rule),
-        **_sizes(window),
-        dilation=window.dilation,
-        ceil_mode=ceil_mode,
-    )
+    y = record(max_pool2d, value, (input, rule), window=window, rest=(ceil_mode,))
     return (y, constant(places_of(winners, frame))) if return_indices else y
 
 
@@ -71,7 +63,11 @@ def _to_winners(grad: Tensor, frame: Frame, winners: list[Array]) -> Tensor:
     return record(_to_winners, value, (grad, rule), frame=frame, winners=winners)
 
 
-@op("pool", "g/n to each of the window's n cells", linear=True)
+def _average_again(x: Tensor, window: Window, rest: tuple[Any, ...]) -> Tensor:
+    return avg_pool2d(x, window.kernel, window.stride, window.padding, *rest)
+
+
+@op("pool", "g/n to each of the window's n cells", linear=True, again=_average_again)
 def avg_pool2d(
     input: Tensor,
     kernel_size: Ints,
@@ -85,7 +81,7 @@ def avg_pool2d(
     if divisor_override == 0:
         raise ValueError("divisor_override cannot be 0")
     window = window_for(input, kernel_size, stride, padding)
-    frame = Frame.around(input.shape, window, ceil_mode)
+    frame = Frame(input.shape, window, ceil_mode)
     x = frame.padded(input.array, 0)
     cells = divisor_override or frame.cells(x, count_include_pad)
 
@@ -93,15 +89,9 @@ def avg_pool2d(
         share = grad / cells
         return scatter(frame.shape, [(tap, share) for tap in frame.taps])[frame.inside]
 
-    return record(
-        avg_pool2d,
-        sum(x[tap] for tap in frame.taps) / cells,
-        (input, rule),
-        **_sizes(window),
-        ceil_mode=ceil_mode,
-        count_include_pad=count_include_pad,
-        divisor_override=divisor_override,
-    )
+    value = sum(x[tap] for tap in frame.taps) / cells
+    rest = ceil_mode, count_include_pad, divisor_override
+    return record(avg_pool2d, value, (input, rule), window=window, rest=rest)
 
 
 def adaptive_avg_pool2d(input: Tensor, output_size: Any) -> Tensor:
@@ -139,10 +129,6 @@ def window_for(
     if 2 * top > kernel[0] or 2 * left > kernel[1]:
         raise ValueError(f"padding {padding} is more than half of the window {kernel_size}")
     return Window(kernel, step, (top, left), pair("dilation", dilation))
-
-
-def _sizes(window: Window) -> dict[str, Any]:
-    return {"kernel_size": window.kernel, "stride": window.stride, "padding": window.padding}
 
 
 def _check_image(x: Tensor) -> None:

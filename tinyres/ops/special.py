@@ -70,12 +70,8 @@ def floor_divide(a: Tensor, b: Tensor) -> Tensor:
 def remainder(a: Tensor, b: Tensor) -> Tensor:
     """a - ⌊a/b⌋·b, exactly."""
 
-    def rule(grad: Tensor) -> Tensor:
-        return -grad * floor_divide(a, b)
-
-    return record(
-        remainder, portable.remainder(a.array, b.array), (a, lambda grad: grad), (b, rule)
-    )
+    rules = (a, lambda grad: grad), (b, lambda grad: -grad * floor_divide(a, b))
+    return record(remainder, portable.remainder(a.array, b.array), *rules)
 
 
 def _zeros(grad: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from ..core import axes, memory, random
+from ..core import memory, random
 from ..core.backend import Array, check_same_device, move
 from ..core.dtypes import to_array
 from ..core.facts import op
@@ -23,14 +23,13 @@ from ..core.memory.versions import alive, note_view, views_of
 from ..core.modes import is_grad_enabled, mode
 from ..kernels.portable import assign
 from .arithmetic import add, div, mul, sub
-from .indexing import index, put
+from .indexing import integers_first, plain_key, put
 from .operands import Operand, is_tensor
 
 
 def setitem(x: Tensor, key: Any, value: Operand) -> None:
     """x[key] = value"""
-    *first, last = axes.integers_first(axes.plain_key(key, x.array))
-    target = index(x, first[0]) if first else x
+    target, last = integers_first(x, plain_key(key, x.array))
     source = _raw(x, value)
     if not _is_recorded(x, value):
         _check_writable(x)
@@ -177,8 +176,7 @@ def div_(x: Tensor, other: Any) -> Tensor:
 
 def _update(x: Tensor, function: Any, on_arrays: Any, other: Operand) -> Tensor:
     """Where nothing has to follow the write, the arrays do it themselves, with no copy."""
-    is_tracked = x.requires_grad or getattr(other, "requires_grad", False)
-    if is_tracked and is_grad_enabled():
+    if is_grad_enabled() and (x.requires_grad or getattr(other, "requires_grad", False)):
         _leave_memory_to_own_ops(x)
         return in_place(function)(x, other)
     _check_writable(x)
@@ -244,9 +242,8 @@ def _follow_write(x: Tensor, result: Tensor) -> None:
     while changed:
         for view in views_of(source := changed.pop()):
             _, function, rule, settings = view._source
-            _take_place(
-                view, record(function, view.array, (source, rule), is_view=True, **settings)
-            )
+            renewed = record(function, view.array, (source, rule), is_view=True, **settings)
+            _take_place(view, renewed)
             changed.append(view)
 
 

@@ -45,9 +45,7 @@ def concatenate(parts: Sequence[Array], axis: int) -> Array:
 
 def end_to_end(parts: Sequence[Array]) -> Array:
     """One vector with all numbers of the parts, which have one dtype."""
-    whole = module_of(parts[0]).empty(sum(part.size for part in parts), parts[0].dtype)
-    _copy([_dense(part) for part in parts], whole, 1, into_whole=True)
-    return whole
+    return concatenate([part.ravel() for part in parts], 0)
 
 
 def hand_back(whole: Array, parts: Sequence[Array]) -> None:

@@ -10,27 +10,16 @@ from .launch import evaluate, kernel, parameters
 _MOST_TERMS_IN_ONE_STAGE = 4096
 
 
-def total(x: Array, axes: Shape) -> Array:
-    """x.sum(axes, keepdims=True)"""
-    if _takes_two_stages(x, axes) and len(axes) < x.ndim:  # CuPy is good at summing everything
-        x, axes = x.sum(axes[1:], keepdims=True), axes[:1]
-    return x.sum(axes, keepdims=True)
-
-
 def total_of(term: str, axes: Shape, divisor: int = 1, **arrays: Array) -> Array:
     """total(term)/divisor, without storing the terms. The array called x has their shape."""
     if not axes:
         return evaluate(term, **arrays)
-    if _takes_two_stages(arrays["x"], axes):
+    if len(axes) > 1 and terms(arrays["x"], axes) > _MOST_TERMS_IN_ONE_STAGE:
         return total_of("x", axes[:1], divisor, x=total_of(term, axes[1:], **arrays))
     inputs = parameters(arrays) + ", float64 divisor"
     combine, finish, start = "a + b", "sum = a / divisor", "0"
     summed = kernel("ReductionKernel", "sum", inputs, "T sum", term, combine, finish, start)
     return summed(*arrays.values(), float(divisor), axis=axes, keepdims=True)
-
-
-def _takes_two_stages(x: Array, axes: Shape) -> bool:
-    return len(axes) > 1 and terms(x, axes) > _MOST_TERMS_IN_ONE_STAGE
 
 
 def standardized(x: Array, over: Shape, eps: float) -> tuple[Array, Array, Array, Array]:
