@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 
 from .arrays import Array, Shape, is_on_gpu, terms
-from .gpu import sums as gpu
 from .gpu.launch import evaluate
-from .sums import mean_of, total_of_products
+from .sums import mean_of, total_of_products, total_on_gpu
 
 
 def small_buffers(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -32,9 +31,11 @@ def small_buffers(function: Callable[..., Any]) -> Callable[..., Any]:
 @small_buffers
 def standardized(x: Array, over: Shape, eps: float) -> tuple[Array, Array, Array, Array]:
     """(x - μ)/σ, μ, the variance, and σ = √(variance + ε). The means are over the given axes."""
-    if is_on_gpu(x):
-        return gpu.standardized(x, over, eps)
     mean = mean_of(x, over)
+    if is_on_gpu(x):
+        variance = total_on_gpu("(x - mean) * (x - mean)", over, terms(x, over), x=x, mean=mean)
+        std = evaluate("sqrt(variance + eps)", variance=variance, eps=float(eps))
+        return evaluate("(x - mean) / sigma", x=x, mean=mean, sigma=std), mean, variance, std
     y = x - mean
     variance = total_of_products(y, y, over) / terms(x, over)
     std = np.sqrt(variance + eps)

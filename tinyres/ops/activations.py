@@ -7,11 +7,8 @@ import math
 from collections.abc import Callable
 from math import inf
 
+from ..core import Array, Rule, Tensor, is_grad_enabled, op, record
 from ..core.axes import Shape, many_axes
-from ..core.backend import Array
-from ..core.facts import op
-from ..core.graph import Rule, Tensor, record
-from ..core.modes import is_grad_enabled
 from ..core.random import coin_flips
 from ..kernels import curves
 from ..kernels.masks import keep_where, one_or, positive_part

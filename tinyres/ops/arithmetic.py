@@ -2,8 +2,7 @@
 
 from collections.abc import Callable
 
-from ..core.facts import op
-from ..core.graph import Tensor, record
+from ..core import Tensor, op, record
 from ..kernels.portable import power
 from .operands import Operand, as_operand, check_match, floating, operands
 

@@ -1,8 +1,6 @@
 """Ops that choose one of two numbers for each element. The gradient goes to the one chosen."""
 
-from ..core.backend import Array, check_same_device
-from ..core.facts import op
-from ..core.graph import Tensor, record
+from ..core import Array, Tensor, check_same_device, op, record
 from ..kernels.masks import keep_where
 from .operands import Operand, is_tensor, operands
 

@@ -4,10 +4,8 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from ..core import axes
+from ..core import axes, op, record
 from ..core.creation import tensor
-from ..core.facts import op
-from ..core.graph import record
 from ..core.tensor import Tensor
 from ..kernels.portable import concatenate
 from .operands import Operand, operands

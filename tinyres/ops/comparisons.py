@@ -2,10 +2,8 @@
 
 from collections.abc import Callable
 
+from ..core import Array, Tensor, op, record
 from ..core.axes import Dims, many_axes
-from ..core.backend import Array
-from ..core.facts import op
-from ..core.graph import Tensor, record
 from .operands import Operand, is_tensor, operands
 
 

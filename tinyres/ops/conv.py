@@ -9,10 +9,7 @@ rules of each of these ops are the other two, to any order. The array work is in
 
 from typing import Any
 
-from ..core.axes import Shape
-from ..core.facts import op
-from ..core.graph import record
-from ..core.tensor import Tensor
+from ..core import Shape, Tensor, op, record
 from ..kernels.conv import fastest_for
 from ..kernels.windows import Ints, Window, pair
 from .operands import check_match

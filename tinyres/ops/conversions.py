@@ -5,9 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core import backend, dtypes, memory
-from ..core.facts import op
-from ..core.graph import Tensor, record
+from ..core import Tensor, backend, dtypes, memory, op, record
 from ..core.memory import layout
 from .operands import is_tensor
 

@@ -2,8 +2,7 @@
 
 from math import inf
 
-from ..core.facts import op
-from ..core.graph import Tensor, record
+from ..core import Tensor, op, record
 from .operands import floating
 
 

@@ -4,8 +4,7 @@ import math
 
 import numpy as np
 
-from ..core.facts import op
-from ..core.graph import record
+from ..core import op, record
 from ..core.tensor import Tensor, constant
 from ..kernels.curves import softplus
 from .averaging import average, reduced, scaled, times, weighted, weighted_mean
@@ -89,7 +88,7 @@ def binary_cross_entropy(
 
 def paired(loss: str, input: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
     """(N, 1) against (N,) would broadcast, and compare every output with every target."""
-    check_tensors(loss, input=input, target=target)
+    check_tensors(loss, input, target)
     if input.shape != target.shape:
         raise ValueError(
             f"{loss} got outputs of shape {input.shape} and targets of shape {target.shape}: "

@@ -2,10 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from ..core import axes
-from ..core.axes import Dims
-from ..core.facts import op
-from ..core.graph import Tensor, record
+from ..core import Dims, Tensor, axes, op, record
 from .indexing import take_along
 from .operands import is_tensor
 

@@ -7,10 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..core import axes
+from ..core import Tensor, axes, op, record
 from ..core.backend import check_same_device, move
-from ..core.facts import op
-from ..core.graph import Tensor, record
 from ..kernels.arrays import Array, Key, Shape, has_arrays, is_array, is_on_gpu, on_host, shape_only
 from ..kernels.portable import add_at, assign
 from .operands import is_tensor

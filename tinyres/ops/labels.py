@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
+from ..core import Array
 from ..core.axes import check_indices, without
-from ..core.backend import Array
 from ..core.tensor import Tensor, constant
 
 

@@ -2,15 +2,13 @@
 
 import math
 
+from ..core import op, record
 from ..core.axes import check_indices
-from ..core.backend import check_same_device
-from ..core.facts import op
-from ..core.graph import record
 from ..core.modes import no_grad
 from ..core.tensor import Tensor, constant
 from .arithmetic import product, unchanged
 from .indexing import scatter
-from .operands import check_match
+from .operands import check_match, check_tensors
 
 
 @op("product", "G·W to x, Gᵀ·x to W, ΣG to b", reads="input weight")
@@ -52,7 +50,7 @@ def embedding(
 ) -> Tensor:
     """Row i of the weight (entries, width) for each index i. The padding row gets no gradient."""
     check_indices("embedding index", input, len(weight))
-    check_same_device(input.array, weight.array)
+    check_tensors("embedding", input, weight, "weight")
     if padding_idx is not None and not -len(weight) <= padding_idx < len(weight):
         raise IndexError(f"padding_idx {padding_idx} is not one of the {len(weight)} rows")
     if max_norm is not None:
@@ -61,9 +59,8 @@ def embedding(
 
     def rule(grad: Tensor) -> Tensor:
         if scale_grad_by_freq:
-            grad = grad / constant(
-                grad.xp.bincount(ids.ravel())[ids].reshape(*ids.shape, *[1] * (len(shape) - 1))
-            )
+            uses = grad.xp.bincount(ids.ravel())[ids]
+            grad = grad / constant(uses.reshape(*ids.shape, *[1] * (len(shape) - 1)))
         rows = scatter(shape, [((ids,), grad)])
         if padding_idx is not None:
             rows[padding_idx] = 0

@@ -7,9 +7,7 @@ The op comes first. `cross_entropy`, below it, takes PyTorch's arguments and pre
 import math
 from typing import Any
 
-from ..core.facts import op
-from ..core.graph import record
-from ..core.tensor import Tensor
+from ..core import Tensor, op, record
 from ..kernels import curves
 from .activations import record_softmax
 from .averaging import average, averaged, expected
@@ -77,7 +75,7 @@ def cross_entropy(
     >>> nn.functional.cross_entropy(zeros(1, 10), tensor([3]))
     tensor(2.3026)
     """
-    check_tensors("cross_entropy", input=input, target=target)
+    check_tensors("cross_entropy", input, target)
     logits, smoothing = floating(input), float(label_smoothing)
     if not 0 <= smoothing <= 1:
         raise ValueError(f"label_smoothing must be between 0 and 1, not {label_smoothing}")
@@ -105,7 +103,7 @@ def nll_loss(
     reduction: str = "mean",
 ) -> Tensor:
     """-input[label], for log-probabilities (N, classes, …) and integer labels (N, …)."""
-    check_tensors("nll_loss", input=input, target=target)
+    check_tensors("nll_loss", input, target)
     x, axis = floating(input), class_axis(input)
     _, t, counted = read_labels(x, target, ignore_index)
     if weight is not None:

@@ -6,13 +6,9 @@ and shift follow, so that the network can still choose another size.
 
 from collections.abc import Sequence
 
-from ..core import axes
-from ..core.axes import Shape
-from ..core.backend import Array
-from ..core.facts import op
+from ..core import Array, Shape, Tensor, axes, op
 from ..core.graph import by_product, record
 from ..core.memory import count_write
-from ..core.tensor import Tensor
 from ..kernels.arrays import terms
 from ..kernels.normalize import blend, scaled_and_shifted, small_buffers, standardized
 from . import reductions

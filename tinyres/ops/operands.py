@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core import backend, dtypes
-from ..core.hints import Tensor
+from ..core import Tensor, backend, dtypes
 from ..core.memory.versions import PRIVATE
 
 Operand = Any  # a Tensor, a number or an array
@@ -41,24 +40,28 @@ def floating(x: Tensor) -> Tensor:
     return x if x.array.dtype.kind == "f" else x.float()
 
 
-def check_tensors(op: str, **given: Any) -> None:
-    """They must be Tensors, and on one device."""
-    for name, x in given.items():
-        if not is_tensor(x):
-            raise TypeError(f"{op} got a {type(x).__name__}: use tinyres.tensor({name})")
-        backend.check_same_device(next(iter(given.values())).array, x.array)
+def check_tensor(op: str, x: object, name: str = "x") -> None:
+    if not is_tensor(x):
+        raise TypeError(f"{op} takes a Tensor, not {type(x).__name__}: use tinyres.tensor({name})")
+
+
+def check_tensors(op: str, input: Tensor, other: Tensor, name: str = "target") -> None:
+    """Both must be Tensors, on one device."""
+    if type(getattr(input, "array", None)) is not type(getattr(other, "array", 0)):
+        check_tensor(op, input, "input")
+        check_tensor(op, other, name)
+        backend.check_same_device(input.array, other.array)
 
 
 def check_floats(op: str, x: Tensor) -> None:
-    check_tensors(op, x=x)
+    check_tensor(op, x)
     if x.array.dtype.kind != "f":
         raise TypeError(f"{op} takes floats, not {x.dtype} values: use .float()")
 
 
 def check_match(op: str, x: Tensor, weight: Tensor) -> None:
     """Products do not convert dtypes: one float64 array would quietly widen a whole model."""
-    if type(getattr(x, "array", None)) is not type(weight.array):
-        check_tensors(op, x=x, weight=weight)
+    check_tensors(op, x, weight, "weight")
     if x.array.dtype != weight.array.dtype:
         raise TypeError(
             f"{op} got {x.dtype} values and {weight.dtype} weights: convert the input with "

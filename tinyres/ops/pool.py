@@ -8,10 +8,7 @@ import functools
 import math
 from typing import Any
 
-from ..core.backend import Array
-from ..core.facts import op
-from ..core.graph import record
-from ..core.modes import is_grad_enabled
+from ..core import Array, is_grad_enabled, op, record
 from ..core.tensor import Tensor, constant
 from ..kernels.pool import Frame, first_winners, places_of, spread
 from ..kernels.windows import Ints, Window, pair

@@ -3,10 +3,7 @@
 import math
 from typing import Any
 
-from ..core import axes
-from ..core.axes import Dims, Shape
-from ..core.facts import op
-from ..core.graph import Tensor, record
+from ..core import Dims, Shape, Tensor, axes, op, record
 from ..kernels.sums import mean_of, total, total_of_products
 from .operands import floating
 

@@ -5,13 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..core import axes
-from ..core.axes import Dims
-from ..core.backend import Array
-from ..core.facts import op
-from ..core.graph import Rule, Tensor, record
+from ..core import Array, Dims, Rule, Tensor, axes, is_grad_enabled, op, record
 from ..core.memory import layout, versions
-from ..core.modes import is_grad_enabled
 from .arithmetic import unchanged
 
 

@@ -4,9 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from ..core.backend import Array
-from ..core.facts import op
-from ..core.graph import Tensor, record
+from ..core import Array, Tensor, op, record
 from ..kernels import portable
 from .operands import Operand, floating, operands
 
