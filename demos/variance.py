@@ -39,8 +39,7 @@ def network(widths: list[int], init: Callable | None, activation: Callable) -> n
 
 def suits(flow: Flow) -> bool:
     """The signal must arrive, and the gradient must come back. Collapse is another matter."""
-    arrives = flow.activation_verdict in ("holds", "collapses")
-    return arrives and flow.gradient_is_sound and not (flow.saturated or flow.dead)
+    return flow.signal_arrives and flow.flows
 
 
 def run(args: argparse.Namespace) -> dict:

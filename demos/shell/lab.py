@@ -11,6 +11,7 @@ from itertools import product
 import tinyres
 from tinyres import nn
 from tinyres.diagnostics import Flow, batch_size, measure_flow, over_seeds, sample_batch
+from tinyres.diagnostics.doctor import Case
 from tinyres.nn import functional as F
 
 from . import experiments, flow_training, histograms, network_flags, options, own_model, parallel
@@ -49,7 +50,7 @@ def add_arguments(parser: ArgumentParser, size: Settings) -> None:
     network_flags.add(parser, {arch: {} for arch in BATCHES} | {"mlp": size})
     add("--model", choices=("resnet18",), help="a real model, in place of the network's flags")
     add("--weights", metavar="FILE", help="its trained weights, as safetensors")
-    help = "samples (default 256 for an mlp, 32 for conv, 8 for resnet18, otherwise 64)"
+    help = "samples (default 256 for an mlp, 32 for conv, 8 for resnet18, otherwise up to 64)"
     add("--batch", type=options.integer(2), metavar="N", help=help)
     add("--histograms", action="store_true", help="also show how each layer's values are spread")
     options.add_count(parser, "--steps", 0, "also train that long, and follow the gradient", 0)
@@ -63,9 +64,9 @@ def run(args: Namespace, mlp: Callable[..., nn.Module], lesson: Mapping[str, Set
     _check(args)
     data = load(args.data, args.device)
     nets = {} if args.files or args.model else _networks(args, lesson)
-    usual_batch = min((BATCHES[net.arch] for net in nets.values()), default=8 if args.model else 64)
-    args.batch = args.batch or usual_batch
-    x, y = sample_batch(data.x_train, data.y_train, args.batch)
+    if not (args.batch or args.files):
+        args.batch = min((BATCHES[net.arch] for net in nets.values()), default=8)  # for --model
+    x, y = sample_batch(data.x_train, data.y_train, args.batch or own_model.BATCH)
     sources: Mapping[str, Source] = {file: file for file in args.files}
     sources = sources or {name: net.builder(x, data.classes, mlp=mlp) for name, net in nets.items()}
     if args.model:
@@ -142,7 +143,8 @@ def _examine(name: str, source: Source, recipe: Recipe, data: Data, args: Namesp
     for seed in options.seeds(args):
         tinyres.manual_seed(seed)
         with _opened(source, steps, data, args) as own:
-            x, y = sample_batch(own.x, own.y, args.batch, model=own.model if is_theirs else None)
+            size = args.batch or _fitting_batch(own)
+            x, y = sample_batch(own.x, own.y, size, model=own.model if is_theirs else None)
             flows.append(measure(own.model, x, y, own.loss))
             if seed != args.seed:
                 continue
@@ -160,6 +162,12 @@ def _examine(name: str, source: Source, recipe: Recipe, data: Data, args: Namesp
     suffix = " ({optimizer} {lr:.10g})" * (len(recipes(args, USUAL)) > 1)
     whole_name = name + suffix.format(**more.get("training", {}))
     return Found(whole_name, name, over_seeds(flows), more | {"seeds": len(flows)})
+
+
+def _fitting_batch(own: own_model.OwnModel) -> int:
+    """The usual one, or a third of the samples that the doctor finds to fit in about 1 GB."""
+    most = Case.of(own.model, own.x, own.y, loss=own.loss).most
+    return min(own_model.BATCH, max(most // 3, 8))
 
 
 def _opened(source: Source, steps: int, data: Data, args: Namespace) -> AbstractContextManager:

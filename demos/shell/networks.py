@@ -288,11 +288,8 @@ def _refilled(model: nn.Module, fill: Callable[[Tensor], object]) -> nn.Module:
     for name, parameter in model.named_parameters():
         if name.endswith("bias"):
             init.zeros_(parameter)
-        elif name.endswith("in_proj_weight"):  # query, key and value, each with its own fans
-            parts = [tinyres.empty(part.shape) for part in parameter.chunk(3)]
-            for part in parts:
-                fill(part)
-            parameter.copy_(tinyres.cat(parts))
         elif name.endswith("weight") and parameter.ndim > 1:
-            fill(parameter)
+            # Query, key and value lie in one matrix, and each has its own fans.
+            for part in parameter.chunk(3 if name.endswith("in_proj_weight") else 1):
+                fill(part)
     return model

@@ -217,3 +217,16 @@ def test_a_person_s_initializer_may_fill_or_return(name, mine, demo_json):
 def test_what_is_no_initializer_is_refused(name, cause, mine, command):
     status, _, err = command("--depth", 3, "--init", f"{mine}:{name}")
     assert status == 2 and cause in err and err.count("\n") == 1
+
+
+def test_a_batch_that_would_fill_the_memory_is_cut_unless_it_was_asked_for(
+    demo_json, tmp_path, monkeypatch
+):
+    (tmp_path / "own.py").write_text(OWN.replace("randn(16, 16)", "randn(200, 16)"))
+
+    def batch(*flags):
+        return demo_json("flow", f"{tmp_path / 'own.py'}:build", *flags)["networks"][0]["batch"]
+
+    assert batch() == 64
+    monkeypatch.setattr("tinyres.diagnostics.doctor.case.MOST_VALUES", 10_000)
+    assert 8 <= batch() < 32 and batch("--batch", 100) == 100

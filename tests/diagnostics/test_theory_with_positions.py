@@ -81,9 +81,9 @@ def layer_norm(x):
     return (x - x.mean(1, keepdim=True)) / (x.var(1, keepdim=True) + 1e-5).sqrt()
 
 
-def attention(x, project):
+def attention(x, project, cap=lambda scores: scores):
     q, k, v = (8 * project(x)).flatten(2).chunk(3, 1)
-    weights = F.dropout(tinyres.einsum("ndp,ndq->npq", q, k).div(12).softmax(-1), 0.3)
+    weights = F.dropout(cap(tinyres.einsum("ndp,ndq->npq", q, k).div(12)).softmax(-1), 0.3)
     return (weights @ v.mT).mT.reshape(len(x), 16, 6, 6)
 
 
@@ -131,6 +131,7 @@ PARTS = {
     "padding with a value": (lambda x: F.pad(x, (1, 1, 1, 1), value=1.0), list, 48),
     "a window past the rim": (lambda x: F.max_pool2d(x.relu(), 3, 2, ceil_mode=True), list, 48),
     "sharp attention": (attention, conv(1), 16),
+    "capped attention": (partial(attention, cap=lambda s: 2 * (s / 2).tanh()), conv(1), 16),
 }
 
 

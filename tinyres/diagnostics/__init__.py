@@ -1,11 +1,11 @@
 """Looking inside a network. All of it returns plain data and leaves the model as it was."""
 # ruff: noqa: F401  # these imports are the public names
 
-from .cures import is_better
 from .doctor import Finding, Report, diagnose
 from .examination import measure_flow, over_seeds
 from .explain import to_dot, to_mermaid, trace
 from .flow import Flow, plot_flows
+from .judge import is_better
 from .layers import Layer
 from .measure import distributions, probe
 from .monitor import Monitor

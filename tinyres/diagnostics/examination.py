@@ -12,18 +12,20 @@ import numpy as np
 from .. import nn
 from ..ops.losses import cross_entropy
 from . import prediction
-from .cures import better_weights
 from .display import some
 from .factors import Factor, grouped
 from .flow import Flow
 from .interpreter.weights import is_stretched
+from .judge import is_better
 from .layers import Layer, Layers
-from .measure import concluded, measuring, unjudged, with_statuses
+from .measure import concluded, measuring, tried, unjudged, with_statuses
 from .reasons import explain
 from .recording import Recording
 from .rows import Rows, rows_of
-from .running import Loss, first_tensor, loss_of, on_device
+from .running import Loss, first_tensor, loss_of
 from .steps import host
+
+INITIALIZERS = ("kaiming_normal_", "xavier_normal_")  # to advise. PyTorch has them too
 
 
 def measure_flow(
@@ -53,7 +55,7 @@ def measure_flow(
         if len(rows := rows_of(run)) < 2:
             raise ValueError("the model has one weight layer, so there is no way back to follow")
         flow = unjudged(run, rows)
-        flow.trained = _is_trained(run, y) if trained is None else trained
+        flow.trained = _is_trained(run) if trained is None else trained
         # The theory knows the gradient that cross-entropy starts with. Another loss's is measured.
         start = None if loss is cross_entropy else run.gradient(first_tensor(run.output))
         is_behind = _behind_the_output(run, rows)
@@ -63,12 +65,33 @@ def measure_flow(
             _set_beside(*each)
     flow = over_seeds([flow])
     if advise and not flow.trained and not flow.flows:  # other weights cannot cure a mere collapse
-        flow.cure = better_weights(model, x, y, loss, flow)
+        flow.cure = _better_weights(model, x, y, loss, flow)
         explain(flow)
     return flow
 
 
-def _is_trained(run: Recording, y: Any) -> bool:
+def _better_weights(model: nn.Module, x: Any, y: Any, loss: Loss, flow: Flow) -> str:
+    """The first initializer with which a copy of the model is better than `flow`, if any is.
+
+    Solving for the variance that would make the gradient steady is not enough. Where pooling or
+    parallel paths shrink the gradient, that variance is huge, and the signal overflows.
+    """
+
+    def redraw() -> None:  # the code that the advice in reasons.py gives
+        for name, p in model.named_parameters():
+            if p.ndim > 1:
+                getattr(nn.init, initializer)(p)
+            elif "bias" in name:
+                nn.init.zeros_(p)
+
+    has_tanh = any(each.kind == "tanh" for each in flow.factors)  # it loses no half, as ReLU does
+    for initializer in INITIALIZERS[::-1] if has_tanh else INITIALIZERS:
+        if is_better(tried(model, x, y, loss, redraw), flow):
+            return initializer
+    return ""
+
+
+def _is_trained(run: Recording) -> bool:
     """Whether an optimizer wrote the weights last, or else whether they bear the marks of one.
 
     Weights from a file know the labels a whole bit better than a guess does. Or long training on
@@ -77,7 +100,7 @@ def _is_trained(run: Recording, y: Any) -> bool:
     versions = (p._version for p in run.parameters.values() if p.ndim > 1)
     if any(version.last_update == version.writes for version in versions):
         return True
-    logits, labels = first_tensor(run.output), on_device(run.model, y)
+    logits, labels = first_tensor(run.output), run.targets
     if getattr(labels, "shape", None) == logits.shape[:-1] and not labels.is_floating_point():
         counts = np.unique(host(labels), return_counts=True)[1]
         guess = -float(counts @ np.log(counts / counts.sum())) / counts.sum()

@@ -33,10 +33,9 @@ def through_depth(networks: Mapping[str, Sequence[Layer]], figure: Any = None) -
     whole = figure.get_figure(root=True)  # it may be only a part of one
     height = 4.4 + 0.1 * len(networks) if whole is figure else whole.get_figheight()
     whole.set_size_inches(12, height)
-    panels, curves = figure.subplots(1, 3), []
-    for axes, (quantity, title) in zip(panels, PANELS.items(), strict=True):
+    curves = []
+    for axes, (quantity, title) in zip(figure.subplots(1, 3), PANELS.items(), strict=True):
         is_size = quantity != "cosine"
-        _prepare(axes, title, "layer", is_size)
         for index, rows in enumerate(networks.values()):
             at, colour, gap = [row.layer for row in rows], f"C{index}", max(1, len(rows) // 6)
             # Curves often lie on one another, so each has its marks at other layers.
@@ -45,9 +44,7 @@ def through_depth(networks: Mapping[str, Sequence[Layer]], figure: Any = None) -
             curves += axes.plot(at, found, color=colour, fillstyle="none", markersize=5, **marks)
             theory = [_drawable(getattr(row, f"predicted_{quantity}"), is_size) for row in rows]
             axes.plot(at, theory, "--", color=colour, linewidth=1)
-        _finish(axes)
-    panels[2].update_datalim([(1, 0), (1, 1)])
-    panels[2].autoscale_view()
+        _finish(axes, title, "layer", is_size)
     has_theory = any(rows[0].predicted_activation_rms for rows in networks.values())
     key = "Sizes are root mean squares." + " Solid: measured. Dashed: theory." * has_theory
     _legend(figure, dict(zip(networks, curves, strict=False)), "lower center", ncols=2, title=key)
@@ -58,12 +55,11 @@ def through_time(steps: list[int], history: Mapping[str, Any], titles: Mapping[s
     """A curve for each weight in each panel, dark at the input and light at the output."""
     figure, curves = Figure(figsize=(12, 3.8), layout="constrained"), {}
     for axes, (quantity, title) in zip(figure.subplots(1, 3), titles.items(), strict=True):
-        _prepare(axes, title, "step", is_size=True)
         for index, (name, series) in enumerate(history.items()):
             colour = colormaps["viridis"](0.9 * index / max(1, len(history) - 1))
             values = [_drawable(value, is_size=True) for value in series[quantity]]
             (curves[name],) = axes.plot(steps, values, ".-", color=colour, lw=1, markersize=2)
-        _finish(axes)
+        _finish(axes, title, "step")
     _legend(figure, dict(some([*curves.items()], 10)), "right center")
     return figure
 
@@ -73,23 +69,22 @@ def _drawable(value: float | None, is_size: bool) -> float:
     return value if value is not None and (1e-38 < value < 1e38 or not is_size) else math.nan
 
 
-def _prepare(axes: Any, title: str, x_label: str, is_size: bool) -> None:
+def _finish(axes: Any, title: str, x_label: str, is_size: bool = True) -> None:
+    """A log axis spans two powers of ten at least, so that a steady size looks steady."""
     axes.set_title(title, fontsize="large")
-    axes.set(xlabel=x_label, yscale="log" if is_size else "linear")
+    axes.set_xlabel(x_label)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.grid(True, alpha=0.25)
     axes.spines[["top", "right"]].set_visible(False)
-
-
-def _finish(axes: Any) -> None:
-    """A log axis spans two powers of ten at least, so that a steady size looks steady."""
-    axes.update_datalim([(x, 1) for line in axes.lines for x in line.get_xdata()], updatey=False)
+    # Every x is in view, also where a curve has no number. So are a cosine's 0 and 1.
+    places = [(x, y) for line in axes.lines for x in line.get_xdata() for y in (0, 1)]
+    axes.update_datalim(places, updatey=not is_size)
     drawn = [y for line in axes.lines for y in line.get_ydata() if math.isfinite(y)]
     if not drawn:
         axes.text(0.5, 0.5, "zero, or no number", ha="center", transform=axes.transAxes)
-        axes.set(yscale="linear", yticks=[])
-    elif axes.get_yscale() == "log":
-        axes.set_ylim(min(drawn) / 10, max(drawn) * 10)
+        axes.set_yticks([])
+    elif is_size:
+        axes.set(yscale="log", ylim=(min(drawn) / 10, max(drawn) * 10))
         axes.yaxis.set_major_formatter("{x:g}")
 
 

@@ -4,7 +4,7 @@ measure.py gathers the numbers, judge.py gives the verdicts, and reasons.py puts
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from .display import Shown, Table, some
@@ -21,7 +21,7 @@ class Stretch:
     start_name: str
     start_layer: int
     factors: list[Factor]
-    has_skip: bool = False
+    has_skip: bool  # a skip connection lies on the way
 
     @property
     def change(self) -> float:
@@ -79,6 +79,7 @@ class Flow(Shown):
     collapsed = property(lambda self: self.collapsed_at is not None)
     saturated = property(lambda self: self.saturated_at is not None)
     dead = property(lambda self: self.dead_at is not None)
+    signal_arrives = property(lambda self: self.activation_verdict in ("holds", "collapses"))
 
     @property
     def flows(self) -> bool:
@@ -100,14 +101,9 @@ class Flow(Shown):
 
     def as_dict(self) -> dict[str, Any]:
         """As `tinyres flow --json` gives it."""
-
-        def plain(factors: list[Factor]) -> list[dict[str, Any]]:
-            return [{"kind": f.kind, "factor": f.factor, "count": f.count} for f in factors]
-
         found = {name: getattr(self, name) for name in _IN_JSON.split()} | {"try": self.advice}
-        found |= {"factors": plain(self.factors), "worst": None}
-        if worst := self.worst:
-            found["worst"] = vars(worst) | {"change": worst.change, "factors": plain(worst.factors)}
+        found["factors"] = [*map(asdict, self.factors)]
+        found["worst"] = self.worst and asdict(self.worst) | {"change": self.worst.change}
         return found | {"layers": [layer.as_dict() for layer in self.layers]}
 
 

@@ -6,7 +6,6 @@ the inputs can still *collapse*: they come to look alike, which makes learning s
 """
 
 import math
-from dataclasses import replace
 from itertools import pairwise, takewhile
 from statistics import median
 
@@ -46,6 +45,14 @@ def judge(flow: Flow) -> None:
     flow.healthy = flow.flows and not flow.collapsed
 
 
+def is_better(new: Flow, old: Flow) -> bool:
+    """Whether the way back is now sound, or else the collapse is gone, with the signal in check."""
+    now, before = (max(row.activation_rms for row in (*f.trunk, f.output)) for f in (new, old))
+    is_cured = not old.healthy and (new.healthy or (new.flows and not old.flows))
+    is_in_check = now < DRIFTS_WITHIN or now <= before
+    return bool(is_cured and is_in_check and new.signal_arrives)
+
+
 # The gradient
 
 
@@ -58,8 +65,8 @@ def _steepest(layers: list[Layer], legs: dict[int, Stretch], sign: int) -> Stret
     best = dict(reversed(legs.items()))
     for number, leg in best.items():
         if (before := best.get(leg.start_layer)) and sign * (before.strain - 1) > 0:
-            factors = grouped(leg.factors + before.factors)
-            best[number] = replace(before, name=leg.name, layer=number, factors=factors)
+            whole = grouped(leg.factors + before.factors), leg.has_skip or before.has_skip
+            best[number] = Stretch(leg.name, number, before.start_name, before.start_layer, *whole)
 
     def steepness(stretch: Stretch) -> float:
         """A layer in a branch is often a little further off than its block, which is no news."""
@@ -81,7 +88,7 @@ def _verdict(trunk: list[Layer], rise: Stretch | None, fall: Stretch | None) -> 
 
 def _wakes(flow: Flow) -> bool:
     """An output layer of zeros, as Fixup's, blocks the gradient only until its own first update."""
-    is_blocked = flow.verdict == "is zero" and flow.activation_verdict in ("holds", "collapses")
+    is_blocked = flow.verdict == "is zero" and flow.signal_arrives
     learns = is_blocked and flow.output.weight_gradient_rms > 0 == flow.output.weight_rms
     return learns and any(layer.weight_rms for layer in flow.layers)
 

@@ -1,11 +1,13 @@
 """Measure one batch: each layer's sizes, and the factors on the gradient's way between them."""
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from .. import nn
+from ..core.modes import no_grad
+from ..core.random import fork_rng, manual_seed
 from ..core.tensor import constant
 from ..ops.losses import cross_entropy
 from .factors import SMALLEST, enters_from_the_side, factors_between, strain
@@ -15,7 +17,7 @@ from .layers import Layer, Layers
 from .reasons import explain
 from .recording import Recording
 from .rows import Rows, Runs, rows_of
-from .running import Loss, untouched
+from .running import Loss, spare_weights, untouched
 from .steps import Step, host, rms
 from .units import by_unit, cosines, joined, stuck_shares
 
@@ -98,6 +100,16 @@ def flow_of(run: Recording, ignored: Collection[str] = ()) -> Flow:
     Call it inside `untouched`.
     """
     return concluded(unjudged(run, rows_of(run) if run.layers else [], ignored))
+
+
+def tried(model: nn.Module, x: Any, y: Any, loss: Loss, change: Callable[[], object]) -> Flow:
+    """The Flow after that change to the weights. It is made to a copy of them."""
+    with spare_weights(model.parameters()):
+        with fork_rng(), no_grad():
+            manual_seed(0)
+            change()
+        with measuring(model, x, y, loss) as run:
+            return flow_of(run)
 
 
 def concluded(flow: Flow) -> Flow:

@@ -50,7 +50,7 @@ class Recording:
         self._module: Any = None  # the innermost of them that is running
 
         x, y = map_tensors(on_device(model, x), self._enter), on_device(model, y)
-        self.inputs = list(self.steps)
+        self.inputs, self.targets = list(self.steps), y
         with observe_ops(self._note, self._call):
             self.output = call_model(model, x)
             in_model = len(self.steps)

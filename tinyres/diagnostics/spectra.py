@@ -15,7 +15,6 @@ from .. import nn
 from ..autograd.functional import jacobian
 from ..autograd.gradients import pull_back
 from ..core.creation import ones_like, tensor
-from ..core.tensor import Tensor
 from ..ops.combine import cat
 from ..ops.losses import cross_entropy
 from .running import Loss, on_device, untouched
@@ -46,8 +45,7 @@ def top_hessian_eigenvalue(
         gradient = cat([grad.flatten() for grad in grads])
 
         def times_hessian(v: np.ndarray) -> np.ndarray:
-            direction: Tensor = tensor(v, gradient.dtype, device=gradient.device)
-            parts = pull_back([gradient], weights, [direction])
+            parts = pull_back([gradient], weights, [tensor(v).to(gradient)])
             return cat([part.flatten() for part in parts]).cpu().double().numpy()
 
         return _lanczos(times_hessian, gradient.numel(), steps)

@@ -54,7 +54,7 @@ def elementwise(step: Step, values: Sequence[Any]) -> RandomTensor | Statistic:
     plain = [_simplest(x) if isinstance(x, np.ndarray) else in_layout(x, layout) for x in plain]
     y = _activation(step, plain) or _arithmetic(step, plain)
     if statistics and step.op in ("mul", "div"):
-        return y._replace(signals=[normalized(each, statistics[0].span) for each in y.signals])
+        return y.each(partial(norms.normalized, span=statistics[0].span))
     return y
 
 
@@ -69,11 +69,6 @@ def over_span(x: RandomTensor, span: norms.Span, values: list[np.ndarray]) -> li
     if span.units == len(x.kinds):
         values = [np.average(values, 0, x.counts)] * len(values)
     return [np.broadcast_to(span.mean(each), each.shape) for each in values]
-
-
-def normalized(y: Signal, span: norms.Span) -> Signal:
-    """The refinements for a signal that has just been divided by its own spread."""
-    return y.then(norms.without_scatter).then(partial(norms.with_few_values, span=span))
 
 
 def _common_layout(step: Step, tensors: list[RandomTensor]) -> Layout:

@@ -7,7 +7,7 @@ went. The same code lets units count as positions, or the reverse, when the next
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from itertools import combinations, compress
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -51,7 +51,7 @@ def in_layout(x: RandomTensor, layout: Layout) -> RandomTensor:
 
 def rearranged(inputs: list[RandomTensor], how: Callable, layout: Any = None) -> RandomTensor:
     """how(*ids) makes the move. Unless the new layout is given, it is read off the result."""
-    cells, samples, x = _cells_of(inputs), inputs[0].layout.count(SAMPLE), inputs[0]
+    cells, samples, x = _Cells(inputs), inputs[0].layout.count(SAMPLE), inputs[0]
     count = len(cells.signal)
     # An id is sample·count + cell. Samples count from 1, so that a sum of ids passes for none.
     offsets = count * np.arange(1, samples + 1)[:, None, None]
@@ -84,23 +84,17 @@ def rearranged(inputs: list[RandomTensor], how: Callable, layout: Any = None) ->
     return RandomTensor(layout, signals, kinds, origins)
 
 
-class _Cells(NamedTuple):
+class _Cells:
     """A cell is one unit of an input at one position. Cell 0 is padding, and has -1 throughout."""
 
-    signal: np.ndarray  # counted through all the inputs
-    position: np.ndarray
-    unit: np.ndarray
-    by_input: list[np.ndarray]  # their numbers, as (positions, units)
-
-
-def _cells_of(inputs: list[RandomTensor]) -> _Cells:
-    table, by_input, signals = np.full((3, 1), -1), [], 0
-    for x in inputs:
-        position, unit = np.indices((x.layout.count(POSITION), len(x.kinds)))
-        by_input.append(table.shape[1] + position * len(x.kinds) + unit)
-        table = np.hstack([table, np.reshape([signals + x.kinds[unit], position, unit], (3, -1))])
-        signals += len(x.signals)
-    return _Cells(table[0], table[1], table[2], by_input)
+    def __init__(self, inputs: list[RandomTensor]) -> None:
+        table, self.by_input, signals = np.full((3, 1), -1), [], 0
+        for x in inputs:
+            position, unit = np.indices((x.layout.count(POSITION), len(x.kinds)))
+            self.by_input.append(table.shape[1] + position * len(x.kinds) + unit)  # their numbers
+            own = np.reshape([signals + x.kinds[unit], position, unit], (3, -1))
+            table, signals = np.hstack([table, own]), signals + len(x.signals)
+        self.signal, self.position, self.unit = table  # signals are counted through all the inputs
 
 
 def _kind(inputs: list[RandomTensor], cells: _Cells, picks: np.ndarray) -> Signal:

@@ -11,7 +11,7 @@ from ..steps import Step
 from ..theory import norms, pooling
 from ..theory.moments import assume
 from .curves import rerun
-from .elementwise import Statistic, centred, normalized, over_span
+from .elementwise import Statistic, centred, over_span
 from .layout import POSITION, SAMPLE, UNIT, Layout, axis_of
 from .moves import in_layout
 from .signals import RandomTensor, Signal, check_positions
@@ -86,4 +86,5 @@ def standardize(step: Step, x: RandomTensor) -> RandomTensor:
     x = centred(x, span)
     variances = over_span(x, span, [signal.moments.Q.diagonal() for signal in x.signals])
     rules = (partial(norms.divide, std=np.sqrt(each.clip(0) + eps)) for each in variances)
-    return x._replace(signals=[normalized(y, span) for y in map(Signal.then, x.signals, rules)])
+    y = x._replace(signals=[*map(Signal.then, x.signals, rules)])
+    return y.each(partial(norms.normalized, span=span))

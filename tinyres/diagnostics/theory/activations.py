@@ -17,7 +17,7 @@ import numpy as np
 from . import marginals
 from .finite_size import LARGEST_CHANCE, relative_variance
 from .marginals import GRID, WEIGHTS
-from .moments import Gradient, Map, Moments, NoTheory, Result
+from .moments import Gradient, Map, Moments, Result, assume
 
 Curve = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]  # h → f(h), f′(h)
 
@@ -60,8 +60,7 @@ def activation(x: Moments, curve: Curve, units: int) -> Result:
         boost = passing @ weights / (slope**2 @ weights or 1)
         excess_gain = passed**2 * (f**2 @ weights) / ((h**2 @ weights) * (passing @ weights) or 1)
         chance = 3 * relative_variance(slope**2, weights) / units
-        if chance > LARGEST_CHANCE:
-            raise NoTheory("nearly every value is saturated, so it is chance if a gradient passes")
+        assume(chance <= LARGEST_CHANCE, "so much is saturated that gradients pass by chance")
         finite = d.finite.plus(chance).times(excess_gain=excess_gain)
         focus = marginals.normalized(np.interp(GRID, z, passing))
         return d.times(boost, boost)._replace(finite=finite, focus=focus)
@@ -101,8 +100,7 @@ def _on_grid(x: Moments, curve: Curve) -> tuple[np.ndarray, ...]:
             is_zero = (abs(h) < 1e-3 * std[:, None]).any(0)
             h[:, is_zero & (np.gradient(shape) == 0)] = 0
         f, slope = curve(h)
-        if not (np.isfinite(f).all() and np.isfinite(slope).all()):
-            raise NoTheory("an elementwise function is not finite over the range of its input")
+        assume(np.isfinite([f, slope]).all(), "an activation is not finite over its input's range")
         # If the slopes do not add up to the rises, f bends between the nodes, as a far-driven tanh.
         rises = np.diff(f)
         missed = abs(rises - np.diff(h) * (slope[:, 1:] + slope[:, :-1]) / 2) @ weights[1:]
@@ -111,11 +109,9 @@ def _on_grid(x: Moments, curve: Curve) -> tuple[np.ndarray, ...]:
         if np.diff(h).max() < 0.1:  # the nodes are close, so f jumps. That is fine, but no spike
             for each, spike in ((f, "has a pole"), (slope, "is almost a step")):
                 fine, coarse = each**2 @ weights, 3 * each[:, 1::3] ** 2 @ weights[1::3]
-                if abs((fine - coarse).sum()) > 0.3 * fine.sum():
-                    raise NoTheory(f"an elementwise function {spike} within the range of its input")
+                assume(abs((fine - coarse).sum()) <= 0.3 * fine.sum(), f"an activation {spike}")
             return h, f, slope, z, weights
-        if h.size > 1e6 or len(z) > 5e4:
-            raise NoTheory("the activation's input is so large that it acts as a step")
+        assume(h.size <= 1e6 and len(z) <= 5e4, "a huge input makes an activation act as a step")
         z, weights = marginals.gaussian_grid((z[1] - z[0]) / 4)
 
 

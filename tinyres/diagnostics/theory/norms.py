@@ -13,8 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .finite_size import FiniteSize
-from .linear import identity
-from .moments import Gradient, Moments, NoTheory, Result
+from .moments import Gradient, Moments, Result, assume
 
 LARGEST_INFLATION = 7.0  # of g. The estimate of it errs by about a quarter of its logarithm
 
@@ -64,29 +63,23 @@ def divide(x: Moments, std: np.ndarray) -> Result:
     return y, [lambda d: d.times(*[1 / np.outer(std, std)] * 2)]
 
 
-def with_few_values(y: Moments, span: Span) -> Result:
-    """The σ² of a few values is a χ² with ν degrees of freedom, and E 1/σ² is ν/(ν - 2) too large.
+def normalized(y: Moments, span: Span) -> Result:
+    """The refinements for a signal that has just been divided by its own spread.
 
-    The gradient also loses its part along y, one of n directions. In an MLP, ν = n = batch - 1.
+    That takes away whatever chance did to its size, and the scatter is now the gradient's. And the
+    σ² of a few values is a χ² with ν degrees of freedom, so E 1/σ² is ν/(ν - 2) too large. The
+    gradient also loses its part along y, one of n directions. In an MLP, ν = n = batch - 1.
     """
-    if y.q < 0.5 or (span.samples == 1 and not span.has_positions):  # ε divides, or a LayerNorm
-        return identity(y)
-    freedom = n = span.samples * span.units * (len(y.m) if span.has_positions else 1) - 1
-    if span.has_positions:  # neighbours are alike, and so count for less
-        freedom = span.samples * span.units * y.Q.trace() ** 2 / np.vdot(y.Q, y.Q)
-    factor = freedom / (freedom - 2) * (1 - 1 / n) if freedom > 2 else math.inf
+    variance, factor = y.finite.variance, 1.0
+    if y.q >= 0.5 and (span.samples > 1 or span.has_positions):  # or else ε divides, or a LayerNorm
+        freedom = n = span.samples * span.units * (len(y.m) if span.has_positions else 1) - 1
+        if span.has_positions:  # neighbours are alike, and so count for less
+            freedom = span.samples * span.units * y.Q.trace() ** 2 / np.vdot(y.Q, y.Q)
+        factor = freedom / (freedom - 2) * (1 - 1 / n) if freedom > 2 else math.inf
 
     def backward(d: Gradient) -> Gradient:
-        inflation = d.finite.inflation * factor
-        if inflation > LARGEST_INFLATION:
-            raise NoTheory("the batch is too small for so many norms, as each sees few values")
-        return d.times(factor, factor)._replace(finite=d.finite._replace(inflation=inflation))
+        finite = d.finite._replace(inflation=d.finite.inflation * factor, excess_gain=1.0)
+        assume(finite.inflation <= LARGEST_INFLATION, "the batch is too small for so many norms")
+        return d.times(factor, factor)._replace(finite=finite.plus(variance))
 
-    return y, [backward]
-
-
-def without_scatter(x: Moments) -> Result:
-    """A norm takes away whatever chance did to the size. That scatter is now the gradient's."""
-    variance = x.finite.variance
-    y = x._replace(finite=FiniteSize(covariance_std=x.finite.covariance_std))
-    return y, [lambda d: d._replace(finite=d.finite.plus(variance)._replace(excess_gain=1.0))]
+    return y._replace(finite=FiniteSize(covariance_std=y.finite.covariance_std)), [backward]
