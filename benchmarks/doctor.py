@@ -36,10 +36,11 @@ Verdict = tuple[str, str | None, list[str]]  # a name, the code to come first, a
 
 def examined(build: Callable[[], Setup], seed: int, is_watched: bool = False) -> list[str]:
     tinyres.manual_seed(seed)
+    setup = build()
     if is_watched:
-        run = own_model.trained(own_model.OwnModel(*build(), program=None, data=""), FUNCTION_STEPS)
-        return [finding.code for finding in run.report().findings]
-    return [finding.code for finding in build().examine().findings]
+        run = own_model.trained(own_model.OwnModel(*setup, program=None, data=""), FUNCTION_STEPS)
+    report = run.report() if is_watched and run.losses else setup.examine()  # as the demo does
+    return [finding.code for finding in report.findings]
 
 
 def final_loss(patient: generated.Patient, x: Tensor, y: Tensor) -> float:

@@ -12,55 +12,32 @@ torch. Your folder stays as it was.
 
 import argparse
 import math
-from collections.abc import Callable
+import re
 from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
-from tinyres import diagnostics, manual_seed, nn
+from tinyres import diagnostics, manual_seed, models
 from tinyres.demos import cli
 from tinyres.demos.shell import options, own_model, parallel, report, terminal
 from tinyres.demos.shell.report import Chart, Heading, Parts, Table
 from tinyres.demos.shell.training import Data, Recipe, Record, Training, load
 from tinyres.nn import init
 
-WIDTH = 64
+# Each case below spoils one thing of this. The inputs are multiplied by "times".
+SOUND: dict[str, Any] = {"depth": 6, "width": 64, "bias": 0, "times": 1, "lr": 0.01}
 CURED = 0.5  # a fix counts if it cuts the loss to this share, and to this share of a guess's
 
 
-def network(
-    features: int,
-    classes: int,
-    depth: int = 6,
-    activation: Callable[[], nn.Module] = nn.ReLU,
-    norm: Callable[[int], nn.Module] = nn.Identity,
-    weights: Callable[..., Any] = init.kaiming_normal_,
-    bias: float = 0,
-    branch_scale: float | None = None,  # if given, there is a skip around every two layers
-    after_sum: Callable[[], nn.Module] = nn.Identity,
-) -> nn.Module:
-    """As it stands, it is sound. Each case below spoils one thing."""
-
-    def linear(inputs: int, outputs: int) -> nn.Linear:
-        layer = nn.Linear(inputs, outputs)
-        weights(layer.weight)
-        init.constant_(layer.bias, bias)
-        return layer
-
-    def layer(outputs: int = WIDTH) -> list[nn.Module]:
-        return [norm(WIDTH), activation(), linear(WIDTH, outputs)]
-
-    model = nn.Sequential(nn.Flatten(), linear(features, WIDTH))
-    for _ in range((depth - 2) // 2):
-        pair = nn.Sequential(*layer(), *layer())
-        model.extend([nn.Residual(pair, scale=branch_scale), after_sum()] if branch_scale else pair)
-    return model.extend(layer(classes))
-
-
-def attempt(data: Data, epochs: int, lr: float = 0.01, scale: float = 1, **layers: Any) -> Record:
+def attempt(data: Data, epochs: int, seed: int, **settings: Any) -> Record:
     """Build a network, ask the doctor, and only then train it."""
-    data = replace(data, x_train=scale * data.x_train)
-    model = network(math.prod(data.shape), data.classes, **layers)
+    manual_seed(seed)
+    layers = SOUND | settings
+    lr, times, bias = map(layers.pop, ("lr", "times", "bias"))
+    data = replace(data, x_train=times * data.x_train)
+    model = models.MLP(math.prod(data.shape), data.classes, **layers)
+    for vector in (p for name, p in model.named_parameters() if name.endswith("bias")):
+        init.constant_(vector, bias)
     training = Training(model, data, Recipe(epochs, "sgd", lr))
     found = diagnostics.diagnose(model, data.x_train, data.y_train, training.optimizer)
     while not training.finished:
@@ -73,43 +50,44 @@ def attempt(data: Data, epochs: int, lr: float = 0.01, scale: float = 1, **layer
 def treat(code: str, data: Data, epochs: int, seed: int) -> Record:
     """Did the doctor name the planted fault first, and did the fix cure the network?"""
     (title, sick), (fix, cure) = CASES[code]
-    case: Record = {"planted": code, "network": title, "fix": fix}
-    for when, settings in (("before", sick), ("after", sick | cure)):
-        manual_seed(seed)
-        case[when] = attempt(data, epochs, **settings)
-    found = [finding["code"] for finding in case["before"]["findings"][:1]] == [code]
-    cured = case["after"]["loss"] < CURED * min(case["before"]["loss"], math.log(data.classes))
-    return case | {"found": found, "cured": cured}
+    before = attempt(data, epochs, seed, **sick)
+    first = next(iter(before["findings"]), {"code": "", "fix": ""})
+    if "lr" in cure and (rate := re.match(r"Use (lr=(\S+))\.", first["fix"])):  # the doctor's own
+        fix, cure = rate[1], {"lr": float(rate[2])}
+    after = attempt(data, epochs, seed, **sick | cure)
+    cured = after["loss"] < CURED * min(before["loss"], math.log(data.classes))
+    case = {"planted": code, "network": title, "fix": fix, "before": before, "after": after}
+    return case | {"found": first["code"] == code, "cured": cured}
 
 
-KAIMING = "Kaiming's initializer", {"weights": init.kaiming_normal_}
-XAVIER = "Xavier's initializer", {"weights": init.xavier_normal_}
-RELU = "ReLU", {"activation": nn.ReLU}
+KAIMING = "Kaiming's initializer", {"init": init.kaiming_normal_, "bias": 0}
+XAVIER = "Xavier's initializer", {"init": init.xavier_normal_}
+RELU = "ReLU", {"activation": "relu"}
 SMALL, EQUAL = partial(init.normal_, std=0.01), partial(init.constant_, val=0.01)
-SIGMOIDS = {"activation": nn.Sigmoid, "depth": 12} | XAVIER[1]
-LARGE_TANH = {"activation": nn.Tanh, "depth": 12, "weights": init.normal_}
-BLOCKS = {"depth": 22, "branch_scale": 1, "norm": nn.LayerNorm, "activation": nn.Sigmoid}
+SIGMOIDS = {"activation": "sigmoid", "depth": 12} | XAVIER[1]
+LARGE_TANH = {"activation": "tanh", "depth": 12, "init": init.normal_}
+BLOCKS = {"depth": 22, "residual": True, "norm": "layer", "activation": "sigmoid"}
 CASES: dict[str, list[tuple[str, dict[str, Any]]]] = {  # the sick network, and then its fix
     "unscaled-input": [
-        ("The inputs are 255 times too large", {"scale": 255}),
-        ("standardized inputs", {"scale": 1}),
+        ("The inputs are 255 times too large", {"times": 255}),
+        ("standardized inputs", {"times": 1}),
     ],
-    "symmetric-weights": [("Every weight starts at 0.01", {"weights": EQUAL}), KAIMING],
-    "init-mismatch": [("12 layers have small weights", {"depth": 12, "weights": SMALL}), KAIMING],
+    "symmetric-weights": [("Every weight starts at 0.01", {"init": EQUAL}), KAIMING],
+    "init-mismatch": [("12 layers have small weights", {"depth": 12, "init": SMALL}), KAIMING],
     "vanishing-gradients": [("12 layers use sigmoids", SIGMOIDS), RELU],
     "exploding-gradients": [
-        ("50 layers have BatchNorm and no skips", {"depth": 50, "norm": nn.BatchNorm1d}),
-        ("skip connections", {"branch_scale": 0.2}),
+        ("50 layers have BatchNorm and no skips", {"depth": 50, "norm": "batch"}),
+        ("skip connections", {"residual": True, "scale": 0.2}),
     ],
     "saturated-units": [("12 tanh layers have large weights", LARGE_TANH), XAVIER],
-    "dead-units": [("Every bias starts at -3", {"bias": -3}), ("biases of 0", {"bias": 0})],
+    "dead-units": [("Every bias starts at -3", {"bias": -3}), ("Kaiming, biases of 0", KAIMING[1])],
     "branch-too-strong": [
-        ("25 residual blocks have no norm", {"depth": 52, "branch_scale": 1}),
-        ("smaller branches", {"branch_scale": 0.2}),
+        ("25 residual blocks have no norm", {"depth": 52, "residual": True}),
+        ("smaller branches", {"scale": 0.2}),
     ],
     "blocked-skip": [
-        ("10 residual blocks each end in a sigmoid", BLOCKS | {"after_sum": nn.Sigmoid}),
-        ("nothing after the sums", {"after_sum": nn.Identity}),
+        ("10 residual blocks each end in a sigmoid", BLOCKS | {"order": "post-activation"}),
+        ("the sigmoids inside f", {"order": "pre-activation"}),
     ],
     "learning-rate-too-high": [("The learning rate is 3", {"lr": 3.0}), ("lr=0.03", {"lr": 0.03})],
     "learning-rate-too-low": [("The learning rate is 1e-6", {"lr": 1e-6}), ("lr=0.1", {"lr": 0.1})],
@@ -128,6 +106,8 @@ def examine(args: argparse.Namespace, data: Data) -> Record:
         run.notes += program.notes
         with terminal.progress_bar("examining", lambda: done[-1]):
             found = run.report(lambda now: done.append(now.done / now.total))
+        if not (run.losses or own_model.is_script(args.target)):  # its loss has no gradient
+            found = diagnostics.diagnose(own.model, own.x, own.y, own.optimizer, own.loss)
     about = {"model": args.target, "data": source, "stood_in": program.stood_in}
     return about | asdict(found) | {"losses": run.losses}
 
@@ -153,7 +133,7 @@ def explain_cases(result: Record) -> Parts:
     yield Heading(f"The doctor found {found} of {len(cases)} faults, and the fix cured {cured}.")
     yield "Each network below has one fault. The doctor examines it before it is trained."
     for case in cases:
-        yield Heading(f"{case['network']}.")
+        yield Heading(f"{case['network']} ({case['planted']}).")
         yield told(first[0]) if (first := case["before"]["findings"]) else "No fault found."
         ends = {"sick": case["before"], "fixed": case["after"]}
         sick, fixed = ("diverged" if end["diverged"] else end["loss"] for end in ends.values())
@@ -194,7 +174,7 @@ def run(args: argparse.Namespace) -> Record:
         return examine(args, data)
     if args.their_flags:
         raise ValueError("what follows -- is for a script, and none is named")
-    options.check_memory(6 * WIDTH * math.prod(data.shape), "use smaller images")
+    options.check_memory(6 * SOUND["width"] * math.prod(data.shape), "use smaller images")
     x, y = diagnostics.sample_batch(data.x_train, data.y_train, MOST_SAMPLES)
     data = Data(data.name, x, y, x[:2], y[:2], data.classes)  # only the training loss is reported
     codes = dict.fromkeys(args.cases)

@@ -20,7 +20,7 @@ from tinyres import Tensor, diagnostics, nn, optim
 from tinyres.diagnostics import Run, first_tensor
 from tinyres.diagnostics.doctor import Case
 from tinyres.nn import functional as F
-from tinyres.utils.data import DataLoader, Dataset, IterableDataset
+from tinyres.utils.data import DataLoader, Dataset, IterableDataset, Subset
 
 from . import machine, options, terminal
 from .training import Data
@@ -28,6 +28,7 @@ from .training import Data
 STEPS = 300  # updates of a script that are watched
 BATCH = 64
 SAMPLES = 512  # read from their DataLoader, or made up for a model of tokens
+MOST_ROWS = 10**6  # asked of its sampler, which may have no end
 TOKENS = 8  # in each made-up sequence
 TARGETS = ("y", "target", "targets", "label", "labels")  # as keys of a dict
 OF_SCRIPT = "its own batches"
@@ -104,11 +105,15 @@ def trained(own: OwnModel, steps: int, keep: Container[int] = (), optimizer: Any
     case = Case.of(own.model.train(), own.x, own.y, loss=own.loss)
     whole = max(1, len(case) // own.batch_size)  # batches in an epoch
     epochs = (tinyres.randperm(len(case)).split(own.batch_size)[:whole] for _ in itertools.count())
+    # As a module, the loss is watched as one call. So what it does to y is not taken for data.
+    criterion: Any = nn.Module()
+    criterion.forward = own.loss
     with diagnostics.watch(steps, keep) as run:
         for rows in itertools.chain.from_iterable(epochs):
             batch = case.take(rows) if case.divisible else case
             optimizer.zero_grad()
-            if (loss := own.loss(batch.forward(), batch.y)).requires_grad:
+            loss_of = criterion if diagnostics.tensors_in(output := batch.forward()) else own.loss
+            if (loss := loss_of(output, batch.y)).requires_grad:
                 loss.backward()
             optimizer.step()
     return run
@@ -196,8 +201,9 @@ def _given(batch: list[Any]) -> tuple[str, Any, Any]:
     """The last part is the targets, and all before it are inputs."""
     if isinstance(first := batch[0], DataLoader | Dataset):
         own = first if isinstance(first, DataLoader) else DataLoader(first)
-        is_shuffled = not isinstance(own.dataset, IterableDataset)
-        loader = DataLoader(own.dataset, SAMPLES, is_shuffled, collate_fn=own.collate_fn)
+        is_listed = not isinstance(data := own.dataset, IterableDataset)
+        data = Subset(data, [*itertools.islice(own.sampler, MOST_ROWS)]) if is_listed else data
+        loader = DataLoader(data, SAMPLES, shuffle=is_listed, collate_fn=own.collate_fn)
         if not (batch := list(itertools.islice(loader, 1))):
             raise ValueError("the data set gives no batch")
     *x, y = batch[0] if len(batch) == 1 and isinstance(batch[0], tuple | list) else batch

@@ -4,6 +4,7 @@ import textwrap
 import pytest
 
 import tinyres
+from tests.patients import PATIENTS
 from tinyres.demos.shell import own_model, training
 
 HEADER = "import torch\nfrom torch import nn\nimport torch.nn.functional as F\n"
@@ -76,6 +77,29 @@ def test_the_parts_come_in_any_order(target, digits, returned):
     with own_model.opened(target(body), digits) as own:
         assert (own.x.shape, own.y.shape) == ((9, 3), (9, 2))
         assert own.loss((own.y + 2, "more"), own.y).item() == pytest.approx(4) and own.optimizer
+
+
+def test_a_data_loader_keeps_its_sampler(target, digits):
+    body = """
+        from torch.utils.data import DataLoader, SubsetRandomSampler, TensorDataset
+        data = TensorDataset(torch.randn(9, 3), torch.arange(9))
+        return nn.Linear(3, 9), DataLoader(data, 2, sampler=SubsetRandomSampler([2, 5, 7]))
+    """
+    with own_model.opened(target(body), digits) as own:
+        assert sorted(own.y.tolist()) == [2, 5, 7]
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("no_mask_and_the_loss_shifts", "targets_flattened_time_first"),
+        *("argmax_of_a_column_of_labels", "argmax_before_the_loss"),
+    ],
+)
+def test_a_fault_inside_the_loss_of_a_function_is_found(target, demo_json, name):
+    file = target(f"from tests.patients import PATIENTS\nreturn PATIENTS[{name!r}].build(True)")
+    assert demo_json("doctor", file)["findings"][0]["code"] == PATIENTS[name].code
 
 
 @pytest.mark.parametrize("takes_labels", [False, True])

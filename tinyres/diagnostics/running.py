@@ -120,8 +120,10 @@ def tensors_in(data: Any, kind: Any = Tensor) -> list[Any]:
 
 def on_device(model: nn.Module, data: Any) -> Any:
     """Arrays become tensors on the model's device. Options, such as a flag, stay as they are."""
+    if data is None:
+        return None
     device = next(model.parameters(), Tensor(0.0)).device
-    data = data if data is None or _is_several(data) else as_tensor(data)
+    data = data if _is_several(data) else as_tensor(data)
     return map_tensors(data, lambda x: as_tensor(x).to(device), Batch)
 
 

@@ -11,24 +11,24 @@ from types import FrameType
 from typing import Any
 from unittest.mock import patch
 
-from ..core.modes import mode
-from ..diagnostics.watch.watcher import Stop
+from ..diagnostics.watch.watcher import Stop, Watcher
 from .listening import is_theirs, their_frames
 
 
 class Stopper:
-    """Inside this block, a Stop that `except: continue` swallows comes back at their next line."""
+    """Inside `running`, a Stop that `except: continue` swallows comes back at their next line."""
 
     is_running = has_stopped = False
 
-    def __enter__(self) -> None:
-        self.is_running, self.tracer = True, sys.gettrace()
-        self.watcher: Any = mode.watcher
-        mode.watcher = self.watcher and self._watch
-
-    def __exit__(self, *exception: object) -> None:
-        self.is_running, mode.watcher = False, self.watcher
-        sys.settrace(self.tracer)
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        self.is_running, tracer = True, sys.gettrace()
+        try:
+            with patch.object(Watcher, "stop", lambda _: self.insist(Stop())):
+                yield
+        finally:
+            self.is_running = False
+            sys.settrace(tracer)
 
     def insist(self, error: BaseException) -> BaseException:
         """Python drops an exception as the `except` block ends. That is when we break in."""
@@ -37,13 +37,6 @@ class Stopper:
         self.has_stopped = True
         weakref.finalize(error, self._break_in)
         return error
-
-    def _watch(self, *args: Any, **options: Any) -> Any:
-        try:
-            return self.watcher(*args, **options)
-        except Stop as stop:
-            self.insist(stop)
-            raise
 
     def _break_in(self) -> None:
         """As a debugger does."""

@@ -138,9 +138,7 @@ class Guard:
         """Remove what it made. If it used the web, what is in other folders may be a data set."""
         self.is_over = True
         for path in sorted(self.made, reverse=True):  # a folder comes after its files
-            is_ours = (
-                self.made.pop(path) and path.parent.resolve() == path.parent
-            )  # not behind a link
+            is_ours = self.made.pop(path) and path.parent.resolve() == path.parent  # not via a link
             if is_ours and (self.twin.covers(path) or not self.has_fetched):
                 with suppress(OSError):  # it is gone, or holds a file that is not the script's
                     path.rmdir() if path.is_dir() and not path.is_symlink() else path.unlink()

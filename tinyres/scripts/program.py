@@ -72,7 +72,7 @@ class Program:
         source, stdout = read_source(self.path), os.dup(1)
         os.dup2(2, 1)  # for the programs that it starts
         try:
-            with self.stopper:
+            with self.stopper.running():
                 if self.path.suffix == ".ipynb":
                     from .notebook import run_notebook  # IPython is slow to load
 

@@ -17,7 +17,6 @@ from typing import Any, NoReturn
 from unittest.mock import patch
 
 from ..core import backend
-from ..core.modes import mode
 from ..missing import advice_for
 from ..nn import Parameter
 from . import names
@@ -96,20 +95,19 @@ def standing_in(device: str) -> Iterator[Importer]:
 def weights_within(limit: float) -> Any:
     """Refuse the Parameter that takes all past that many bytes, before its memory is touched."""
     sizes: dict[int, int] = {}
+    make = Parameter.__init__
 
-    def count(function: Any, *args: Any, **options: Any) -> Any:
-        result = function(*args, **options)
-        if function.__name__ == "__init__" and isinstance(subject := args[0], Parameter):
-            sizes[id(subject)] = subject.array.nbytes
-            weakref.finalize(subject, sizes.pop, id(subject), None)
-            if (total := sum(sizes.values())) > limit:
-                raise MemoryError(
-                    f"the weights so far take {total / 2**30:,.1f} GiB, and there is memory to "
-                    f"examine {limit / 2**30:,.1f} GiB: try a narrower or shallower model"
-                )
-        return result
+    def count(weight: Parameter, *args: Any, **options: Any) -> None:
+        make(weight, *args, **options)
+        sizes[id(weight)] = weight.array.nbytes
+        weakref.finalize(weight, sizes.pop, id(weight), None)
+        if (total := sum(sizes.values())) > limit:
+            raise MemoryError(
+                f"the weights so far take {total / 2**30:,.1f} GiB, and there is memory to "
+                f"examine {limit / 2**30:,.1f} GiB: try a narrower or shallower model"
+            )
 
-    return patch.object(mode, "watcher", count)
+    return patch.object(Parameter, "__init__", count)
 
 
 def _is_replaced(name: str) -> bool:

@@ -10,11 +10,8 @@ from typing import Any
 import numpy as np
 from PIL.Image import fromarray
 
+from .. import Tensor, as_tensor, float32, from_numpy, no_grad, uint8
 from ..core import random
-from ..core.creation import as_tensor, from_numpy
-from ..core.dtypes import float32, uint8
-from ..core.modes import no_grad
-from ..core.tensor import Tensor
 from ..data.download import read_published
 from ..nn import functional as F
 from ..utils.data import Dataset

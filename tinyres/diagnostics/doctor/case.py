@@ -16,7 +16,7 @@ from ...optim.optimizer import Optimizer
 from .. import running
 from ..recording import Recording
 from ..running import Loss, first_tensor, loss_of, map_tensors, tensors_in, untouched
-from ..steps import Step, rms
+from ..steps import rms
 
 FEW = 13  # samples for an experiment. Few networks have another axis of this length
 MOST_VALUES = 1e8  # that one pass may hold: with their gradients, about 1 GB
@@ -36,35 +36,26 @@ class Case:
     model: nn.Module
     x: Any
     y: Any
-    loss: Loss
-    optimizer: Optimizer | None
-    batch_size: int | None  # that it is really trained with, if that is known
-    frozen: frozenset[str]  # names of parameters. Inside `untouched` they no longer show it
+    optimizer: Optimizer | None = None
+    loss: Loss = cross_entropy
+    batch_size: int | None = None  # that it is really trained with, if that is known
+
+    # What `of` finds out.
+    frozen: frozenset[str] = frozenset()  # names of parameters. `untouched` thaws them
     divisible: bool = False  # the first axis counts samples, and any few of them make a batch
     holds_targets: bool = False  # y is among the inputs, and the model returns the loss
     most: int = running.LARGEST_WHOLE  # samples that fit in memory at a time
 
     @staticmethod
-    def of(
-        model: nn.Module,
-        x: Any,
-        y: Any,
-        optimizer: Optimizer | None = None,
-        loss: Loss = cross_entropy,
-        batch_size: int | None = None,
-    ) -> "Case":
-        """Check the arguments, and find out how the batch is laid out."""
+    def of(model: nn.Module, x: Any, y: Any, *more: Any, **named: Any) -> "Case":
+        """A case with those first fields. It finds out how the batch is laid out."""
         if not isinstance(model, nn.Module):
             raise TypeError(f"diagnose takes a tinyres nn.Module, not {type(model).__name__}")
-        if not isinstance(optimizer, Optimizer | None):
-            raise TypeError("the fourth argument is the optimizer: pass a loss as loss=...")
-        if batch_size is not None and not (isinstance(batch_size, int) and batch_size > 0):
-            raise ValueError(f"batch_size must be a whole number from 1 up, not {batch_size!r}")
         x, y = running.on_device(model, x), running.on_device(model, y)
         if not any(part.ndim and part.numel() for part in tensors_in(x)[:1]):
             raise ValueError("diagnose needs a batch of inputs, and x holds none")
         frozen = frozenset(name for name, p in model.named_parameters() if not p.requires_grad)
-        case = Case(model, x, y, loss, optimizer, batch_size, frozen)
+        case = replace(Case(model, x, y, *more, **named), frozen=frozen)
 
         with evaluating(model):
             is_paired = all(part.shape[:1] == (len(case),) for part in tensors_in(y))
@@ -173,12 +164,9 @@ def _is_time_first(x: Tensor, y: Any) -> bool:
 
 def values_in(run: Recording, copies: bool = True) -> int:
     """How many numbers the pass computed, and perhaps copied. A view takes no memory."""
-    made = [
-        s
-        for s in run.steps
-        if not s.op.is_rearrangement or (copies and s.output.array.base is None)
-    ]
-    return sum(step.output.numel() for step in made) + STEP_VALUES * len(run.steps)
+    outputs = ((step.output.array, step.op.is_rearrangement) for step in run.steps)
+    made = (x for x, is_moved in outputs if not is_moved or (copies and x.base is None))
+    return sum(x.size for x in made) + STEP_VALUES * len(run.steps)
 
 
 def norm(x: Tensor | None) -> float:
@@ -186,28 +174,11 @@ def norm(x: Tensor | None) -> float:
     return 0.0 if x is None else rms(x) * math.sqrt(x.numel())
 
 
-def rerun(step: Step, factor: float) -> Tensor:
-    """What its op gives for that many times its signal."""
-    inputs = [factor * x if x is step.source.output else x for x in step.inputs]
-    return step.op.run(inputs, step.settings)
-
-
 def moved(before: Array, after: Array, share: float = 1e-5) -> Array:
     """True where a value has changed by more than rounding, or that share of their mean size."""
     before, after = before.astype("float64"), after.astype("float64")
     finite = before[abs(before) < math.inf]
     return abs(after - before) > share * (float(abs(finite).mean()) if finite.size else 0.0)
-
-
-def paired_steps(case: Case, other: Case) -> list[tuple[Step, Step]]:
-    """The steps that lead to the loss in two runs, side by side, until the runs part ways."""
-    run, pairs = case.record(), []
-    for step, same in zip(run.steps, other.record().steps, strict=False):
-        if (step.op, step.output.shape) != (same.op, same.output.shape):
-            break
-        if step in run.meeting or step in run.inputs:
-            pairs.append((step, same))
-    return pairs
 
 
 @contextmanager

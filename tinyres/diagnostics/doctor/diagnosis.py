@@ -10,8 +10,8 @@ from ..running import Loss, spare_weights, untouched
 from . import finite, loss, parameters, sizes, training, wiring
 from .case import Case
 from .exam import Exam
-from .report import Fault, Finding, Progress, Report, count, listed
-from .training import if_it_stalls
+from .report import Fault, Finding, Progress, Report
+from .training import if_in_doubt, if_it_stalls
 from .trials import OutOfWork, Plan
 
 
@@ -68,12 +68,12 @@ CHECKS = [  # causes before their consequences
     Check("exploding-gradients", sizes.exploding, fresh=True),
     Check("first-loss-too-high", loss.first_loss, last_resort=True, fresh=True),
     Check("non-finite", training.later_pole, trains=True),
-    Check("bad-update", training.bad_update, trains=True),
-    Check("init-mismatch", training.poor_start, trains=True, fresh=True),
+    Check("bad-update", if_in_doubt(training.bad_update), trains=True),
+    Check("init-mismatch", if_in_doubt(training.poor_start), trains=True, fresh=True),
     Check("collapsed-inputs", training.deep_collapse, trains=True, fresh=True),
-    Check("learning-rate-too-high", training.rate_too_high, trains=True),
-    Check("over-regularized", training.regularizer, trains=True),
-    Check("untrained-parameters", training.freezing, trains=True),
+    Check("learning-rate-too-high", if_in_doubt(training.rate_too_high), trains=True),
+    Check("over-regularized", if_in_doubt(training.regularizer), trains=True),
+    Check("untrained-parameters", if_in_doubt(training.freezing), trains=True),
     Check("learning-rate-too-low", training.rate_too_low, trains=True),
     Check("collapsed-inputs", if_it_stalls(sizes.collapsed), trains=True, fresh=True),
     Check("vanishing-gradients", if_it_stalls(sizes.drifting_down, 150), trains=True, fresh=True),
@@ -110,6 +110,10 @@ def diagnose(
     >>> [finding.code for finding in diagnose(net, randn(32, 8), randint(3, (32,))).findings]
     ['init-mismatch', 'vanishing-gradients']
     """
+    if not isinstance(optimizer, Optimizer | None):
+        raise TypeError("the fourth argument is the optimizer: pass a loss as loss=...")
+    if batch_size is not None and not (isinstance(batch_size, int) and batch_size > 0):
+        raise ValueError(f"batch_size must be a whole number from 1 up, not {batch_size!r}")
     checks = [check for check in CHECKS if train or not check.trains]
     return examine(Case.of(model, x, y, optimizer, loss, batch_size), checks, progress)
 
@@ -121,7 +125,7 @@ def examine(
     watched: Plan | None = None,
 ) -> Report:
     """`diagnose` with any table of checks. Each code is found at most once."""
-    exam, tell, unfinished = Exam(case, watched), progress or (lambda _: None), ""
+    tell, unfinished = progress or (lambda _: None), ""
     if fault := finite.bad_start(case):
         findings = [Finding("non-finite", *fault)]
         tell(Progress("done", len(checks), len(checks), findings))
@@ -130,7 +134,7 @@ def examine(
     found: dict[str, Finding] = {}
     causes: dict[str, str] = {}  # for a code that is explained, that of its cause
     with untouched(case.model), spare_weights(case.model.parameters()):
-        _begin(exam)
+        exam = Exam(case, watched)
         for done, (code, test, explains, last_resort, trains, fresh) in enumerate(checks):
             is_old = code in found or (code in causes and code not in SYMPTOMS)
             if is_old or (found and (last_resort or trains)):
@@ -152,13 +156,3 @@ def examine(
             exam.notes += [flow.advice] * (flow.remedy != "initializer")  # that has to be tried
     tell(Progress("done", len(checks), len(checks), list(found.values())))
     return Report(list(found.values()), exam.notes, bool(unfinished) and not found)
-
-
-def _begin(exam: Exam) -> None:
-    """Record the pass in training mode, where BatchNorm normalizes, and say what it holds."""
-    if not exam.case.model.training:
-        exam.case.model.train()
-    layers, samples = count(len(exam.rows), "layer"), count(len(exam.batch), "sample")
-    exam.notes.append(f"Examined {layers} with weights, numbered from the input, on {samples}.")
-    if frozen := sorted(exam.case.frozen):
-        exam.notes.append(f"These are frozen, which may be on purpose: {listed(frozen, 3)}.")

@@ -10,7 +10,7 @@ from ...ops.combine import cat
 from ..running import loss_of, observe_ops, tensors_in, untouched
 from .case import FEW, Case
 from .report import Fault
-from .tape import Call, Tape, Value, numbers
+from .tape import Call, Tape, Value, history, numbers
 
 OVERFLOW = "The numbers have grown too large for their type."
 SCALE_DOWN = "Make its inputs smaller. In place of exp and then log, use log_softmax."
@@ -19,9 +19,10 @@ CLEAN = "Drop or fill in those samples. If you divide by a std, add 1e-6 to it, 
 MODEST = 10  # no op overflows on values up to this
 
 
-def is_finite(x: Any) -> bool:
-    tensor = numbers(x)
-    return bool(tensor.xp.isfinite(tensor.array).all())
+def is_finite(*values: Any) -> bool:
+    """Of tensors, or of the tape's Values. A gradient that is None counts as finite."""
+    tensors = (numbers(x) for x in values if x is not None)
+    return all(x.xp.isfinite(x.array).all() for x in tensors)
 
 
 def bad_start(case: Case) -> Fault:
@@ -62,8 +63,7 @@ def trace(case: Case) -> Fault:
             loss = loss_of(case.loss, case.forward(), case.y)
         has_graph = weights and loss.requires_grad
         grads = autograd.grad(loss, weights, materialize_grads=True) if has_graph else ()
-        is_sound = all(map(is_finite, [loss, *grads]))
-        return None if is_sound else first_non_finite(tape.find(loss), [case.model])
+        return None if is_finite(loss, *grads) else first_non_finite(tape.find(loss), [case.model])
 
 
 def first_non_finite(loss: Any, models: Iterable[nn.Module]) -> Fault:
@@ -77,7 +77,7 @@ def first_non_finite(loss: Any, models: Iterable[nn.Module]) -> Fault:
     if call is None:
         return "loss", "The loss is finite, but its gradient is not.", OVERFLOW, SCALE_DOWN
     # A mask may hide bad values from the loss, but not from the slope.
-    is_slope = is_finite(loss) and all(map(is_finite, call.inputs))
+    is_slope = is_finite(loss, *call.inputs)
     while bad := [x for x in call.inputs if not is_finite(x)]:
         if not (made := [x for x in bad if isinstance(x, Value) and not _is_fetched(x)]):
             break
@@ -113,12 +113,8 @@ def _op_of(value: Value) -> Call:
 
 def _ops_behind(loss: Value) -> list[Call]:
     """The newest first, as backward meets them. A user's own op cannot be run again."""
-    calls, waiting = set(), [loss]
-    while waiting:
-        if (call := _op_of(waiting.pop())) not in calls:
-            calls.add(call)
-            waiting += [x for x in call.inputs if isinstance(x, Value) and x.requires_grad]
-    return sorted((call for call in calls if call.function.again), key=lambda call: -call.order)
+    calls = history([loss], lambda value: value.requires_grad or value is loss, _op_of)
+    return [call for call in reversed(calls) if call.function.again]
 
 
 def _breaks(call: Call, change: Callable[[Tensor], Tensor] | None = None) -> bool:
@@ -128,4 +124,4 @@ def _breaks(call: Call, change: Callable[[Tensor], Tensor] | None = None) -> boo
     output = call.function.run(changed, call.settings)
     wanted = [x for x in inputs if x.requires_grad]
     slopes = autograd.grad(output.sum(), wanted, materialize_grads=True) if wanted else ()
-    return not all(map(is_finite, [*slopes, *([output] if change else [])]))
+    return not is_finite(*slopes, output if change else None)

@@ -95,7 +95,7 @@ def squashed_logits(exam: Exam) -> Fault:
         low, high = last.op.range
         if last.op.kind in ("activation", "softmax") and low > -math.inf:
             cause = "The loss needs raw scores, and gets squashed ones, which cannot grow freely."
-            evidence = f"A '{last.op}' keeps them between {low:.2g} and {high:.2g}."
+            evidence = f"The {last.op} keeps them between {low:.2g} and {high:.2g}."
             fix = f"Remove the last {last.op}, because '{step.op}' does the squashing itself."
             return last.module, evidence, cause, fix
     return None
@@ -119,7 +119,7 @@ def out_of_range(exam: Exam) -> Fault:
     if last.module == "loss" or not error > OUT_OF_RANGE * targets.var():
         return None
     cause = "Many targets are out of the output's reach, whatever the weights are."
-    evidence = f"They {_span(targets)}, but '{last.op}' gives values from {low:.2g} to {high:.2g}."
+    evidence = f"They {_span(targets)}, but {last.op} gives values from {low:.2g} to {high:.2g}."
     return last.module, evidence, cause, fix
 
 

@@ -107,17 +107,13 @@ def wrong_size(exam: Exam) -> Fault:
 
 def small_weights(exam: Exam) -> Fault:
     """Criterion: the gradient vanishes, and the judge's remedy for that is other weights."""
-    flow = exam.flow
-    if flow.verdict != "vanishes" or flow.remedy != "initializer" or flow.worst is None:
-        return None
-    cause = "The weights are too small, so the gradient vanishes."
-    return _with_cure(exam, "small", (flow.worst.name, flow.why, cause, UNCURED))
+    return vanishing(exam) if exam.flow.remedy == "initializer" else None
 
 
 def _with_cure(exam: Exam, too: str, fault: tuple[str, str, str, str]) -> Fault:
     """If other weights cure a copy, then those that had to change are to blame."""
     found = cure(exam, too)
-    return (found.place, fault[1], fault[2], str(found)) if found else fault
+    return (found.places[0], fault[1], fault[2], str(found)) if found else fault
 
 
 # The units
@@ -267,7 +263,7 @@ def blocked_skips(exam: Exam) -> Fault:
     if not (share := math.prod(passed.values())) < 1 / max(HOLDS_WITHIN, 10 * run.depth):
         return None
     worst = firsts[min(passed, key=passed.__getitem__)]
-    obstacle = "A norm" if worst.op.kind == "norm" else f"The operation '{worst.op}'"
+    obstacle = "A norm" if worst.op.kind == "norm" else f"The {worst.op} operation"
     cause = f"{obstacle} stands on the skip connections, and blocks the gradient."
     evidence = f"Along {count(len(run.sums), 'skip')}, it shrinks to {share:.2g} of its size."
     fix = "Write every block as x + f(x), with all norms, activations, dropout and scales inside f."

@@ -8,8 +8,9 @@ import itertools
 import os
 import sys
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from operator import attrgetter
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -19,11 +20,8 @@ from ...core.modes import is_grad_enabled
 from ...core.tensor import Tensor, constant
 from ..running import map_tensors, tensors_in
 
-LIBRARIES = (
-    f"{Path(__file__).parents[2]}{os.sep}",
-    f"{Path(os.__file__).parent}{os.sep}",
-    "<frozen",
-)
+FOLDERS = Path(__file__).parents[2], Path(os.__file__).parent  # tinyres's, and Python's own
+LIBRARIES = *(f"{folder}{os.sep}" for folder in FOLDERS), "<frozen"
 MEMORY = 2  # backward passes that a value outlives: a GAN's fakes are used after its critic's two
 
 
@@ -110,15 +108,15 @@ class Tape:
             self._made[key] = value, weakref.ref(tensor, lambda _, k=key: self._made.pop(k, None))  # type: ignore[misc]
 
 
-def history(ends: Iterable[Any], follow: Callable[[Value], bool]) -> list[Call]:
+def history(ends: Iterable[Any], follow: Any, call_of: Any = attrgetter("call")) -> list[Call]:
     """The calls behind those values, in the order in which they ran, as far as `follow` says."""
     calls, waiting = set(), list(ends)
     while waiting:
         x = waiting.pop()
-        if isinstance(x, Value) and x.call not in calls and follow(x):
-            calls.add(x.call)
-            waiting += x.call.inputs
-    return sorted(calls, key=lambda call: call.order)
+        if isinstance(x, Value) and (call := call_of(x)) not in calls and follow(x):
+            calls.add(call)
+            waiting += call.inputs
+    return sorted(calls, key=attrgetter("order"))
 
 
 def numbers(x: Any) -> Tensor:

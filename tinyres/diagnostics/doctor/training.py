@@ -33,6 +33,23 @@ DIED = 0.01  # of the highest rate
 GENTLE = 0.1  # steps that add up to less than this share of the weights have not overshot
 STILL = 1e-3  # and with less than this, the weights have hardly moved
 
+Test = Callable[[Exam], Fault]
+
+
+def if_in_doubt(test: Test) -> Test:
+    """For a check that looks for a better run. It is not asked if the given run ends well."""
+    return lambda exam: test(exam) if exam.trials.is_in_doubt else None
+
+
+def if_it_stalls(test: Test, steps: int = LONG_STEPS) -> Test:
+    """For a fault that training often gets over. It counts only if a long run does not."""
+
+    def confirmed(exam: Exam) -> Fault:
+        fault = test(exam) if exam.trials.stalls else None
+        return fault if fault and not _makes_headway(exam, steps) else None
+
+    return confirmed
+
 
 def later_pole(exam: Exam) -> Fault:
     """A log(0) or a 0/0 may wait for a rare batch, or for a confident output. No rate is to blame.
@@ -57,7 +74,7 @@ def poor_start(exam: Exam) -> Fault:
     Criterion: some weights or norms start far from the usual, and the usual train clearly better.
     """
     trials, cure = exam.trials, weights.usual_start(exam)
-    if not ((cure.matrices or cure.norms) and trials.is_in_doubt):
+    if not cure.places:
         return None
     with spare_weights(exam.case.model.parameters()):
         cure.apply()
@@ -67,7 +84,7 @@ def poor_start(exam: Exam) -> Fault:
         return None
     cause = f"Learning is slow, because some {'norms' if cure.norms else 'weights'} start badly."
     evidence = f"As it is, {given}. With the fix below, {cured._replace(start=given.start)}."
-    return cure.place, evidence, cause, str(cure)
+    return cure.places[0], evidence, cause, str(cure)
 
 
 def deep_collapse(exam: Exam) -> Fault:
@@ -92,10 +109,7 @@ def bad_update(exam: Exam) -> Fault:
 
     An update by hand may be anything, and SGD only stands for it. That one has to climb.
     """
-    trials, plan = exam.trials, exam.trials.plan
-    if not trials.is_in_doubt:
-        return None
-    given = trials.given
+    trials, plan, given = exam.trials, exam.trials.plan, exam.trials.given
     falls_short = plan.is_repeatable and (plan.is_whole or given.left > STALLED)
     plain = trials.again() if falls_short or given.left > CLIMBING else None
     if plain and plain.left < min(LEARNED * given.left, 1):
@@ -112,15 +126,12 @@ def bad_update(exam: Exam) -> Fault:
 
 def rate_too_high(exam: Exam) -> Fault:
     """No formula gives the right rate. Criterion: a run at a lower one does clearly better."""
-    trials = exam.trials
-    if not trials.is_in_doubt:
-        return None
-    last = given = trials.given
+    last = given = exam.trials.given
     for decades in range(-1, -DECADES, -1):
         is_gentle = last.moved < GENTLE and not last.left > CLIMBING
         if is_gentle or (given.gain > LEARNING and last.left > given.left):
             break
-        last = trials.again(decades)
+        last = exam.trials.again(decades)
         if last.left < (1 if given.left > CLIMBING else BETTER * min(given.left, 1)):
             cause = "The learning rate is too high: each step jumps past the lowest point."
             return _better_rate(exam, decades, cause)
@@ -175,8 +186,7 @@ def _better_rate(exam: Exam, decades: int, cause: str) -> Fault:
 
 def regularizer(exam: Exam) -> Fault:
     """Weight decay, a penalty in the loss, or noise such as dropout: try it without each."""
-    suspects = _regularizers(exam) if exam.trials.is_in_doubt else ()
-    return next(filter(None, (_held_back(exam, *suspect) for suspect in suspects)), None)
+    return next(filter(None, (_held_back(exam, *suspect) for suspect in _regularizers(exam))), None)
 
 
 def _regularizers(exam: Exam) -> Iterator[tuple[str, str, str]]:
@@ -202,8 +212,7 @@ def freezing(exam: Exam) -> Fault:
     frozen = sorted(exam.case.frozen)
     fix = f"Call requires_grad_(True) on {listed(frozen)}, or load trained weights first."
     place = next((s.layer for s in exam.run.layers if s.parameter in frozen), "model")
-    is_suspect = frozen and exam.trials.is_in_doubt
-    return _held_back(exam, "freezing", place, fix) if is_suspect else None
+    return _held_back(exam, "freezing", place, fix) if frozen else None
 
 
 def _held_back(exam: Exam, name: str, place: str, fix: str) -> Fault:
@@ -225,16 +234,6 @@ def _held_back(exam: Exam, name: str, place: str, fix: str) -> Fault:
 
 
 # Does it learn at all?
-
-
-def if_it_stalls(test: Callable[[Exam], Fault], steps: int = LONG_STEPS) -> Callable[[Exam], Fault]:
-    """For a fault that training often gets over. It counts only if a long run does not."""
-
-    def confirmed(exam: Exam) -> Fault:
-        fault = test(exam) if exam.trials.stalls else None
-        return fault if fault and not _makes_headway(exam, steps) else None
-
-    return confirmed
 
 
 def _makes_headway(exam: Exam, steps: int) -> bool:

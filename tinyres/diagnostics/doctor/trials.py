@@ -190,7 +190,7 @@ class Trials:
             loss = (output * autograd.grad(loss, output, materialize_grads=True)[0]).sum()
         grads = autograd.grad(loss, stepped, allow_unused=True) if loss.requires_grad else ()
         # A NaN flows on toward the input, so the first gradient shows it.
-        if not all(is_finite(x) for x in (loss, *grads[:1]) if x is not None):
+        if not is_finite(loss, *grads[:1]):
             raise FloatingPointError(trace(batch))
         for p, grad in zip(stepped, grads, strict=False):
             p.grad = grad if p.grad is None else p.grad if grad is None else p.grad + grad

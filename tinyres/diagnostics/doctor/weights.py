@@ -5,7 +5,7 @@ The advice names every layer that it changes, and uses only what PyTorch has too
 
 import math
 from collections.abc import Collection
-from typing import Any, NamedTuple
+from typing import Any
 
 from ... import nn
 from ...core.random import manual_seed
@@ -25,26 +25,23 @@ RESET = "Start every norm with nn.init.ones_(norm.weight) and nn.init.zeros_(nor
 UNCURED = "No initializer cured a copy. Add skip connections, with an nn.LayerNorm in each branch."
 
 
-class Cure(NamedTuple):
-    """Draw some matrices anew, and start the norms that need it at a scale of 1."""
+class Cure:
+    """Draw the matrices of those names anew, and start the norms that need it at a scale of 1."""
 
-    exam: Exam
-    matrices: dict[str, str]  # by the name of the parameter, that of its layer
-    gain: float
-
-    @property
-    def norms(self) -> list[str]:
-        return [name for name, is_odd in norm_scales(self.exam).items() if is_odd]
+    def __init__(self, exam: Exam, names: Collection[str | None], gain: float) -> None:
+        self.exam, self.gain = exam, gain
+        self.matrices = {name: s.layer for name, s in _matrices(exam).items() if name in names}
+        self.norms = [name for name, is_odd in norm_scales(exam).items() if is_odd]
+        self.places = [*self.matrices.values(), *(n.removesuffix(".weight") for n in self.norms)]
 
     def apply(self, seed: int = 0) -> None:
         manual_seed(seed)
-        norms = self.norms
         for name, p in self.exam.trained.items():
             if name in self.matrices:
                 nn.init.xavier_normal_(p, self.gain) if self.gain else nn.init.kaiming_normal_(p)
-            elif name in norms:
+            elif name in self.norms:
                 nn.init.ones_(p)
-            elif name.replace("bias", "weight") in (*self.matrices, *norms):
+            elif name.replace("bias", "weight") in (*self.matrices, *self.norms):
                 nn.init.zeros_(p)
 
     def works(self, seed: int) -> bool:
@@ -56,10 +53,6 @@ class Cure(NamedTuple):
         is_in_check = all(size < IN_CHECK * max(first, 1) for size in sizes)
         is_stuck = flow.dead or flow.saturated or flow.output.dead_share > DEAD
         return bool(passes or len(flow.layers) < 2) and is_in_check and not is_stuck
-
-    @property
-    def place(self) -> str:
-        return [*self.matrices.values(), *self.norms][0].removesuffix(".weight")
 
     def __str__(self) -> str:
         gain = "" if self.gain in (KAIMING, 1) else f", gain={self.gain}"
@@ -78,8 +71,8 @@ def cure(exam: Exam, too: str, guilty: Collection[str | None] = ()) -> Cure | No
     odd = {*guilty, *_odd(exam, too)}
     drawn = {name for name, p in exam.trained.items() if p.array.any()}  # zeros are mostly meant
     for names in dict.fromkeys(map(frozenset, (odd, {*odd, *exam.recurrences}, odd | drawn))):
-        for each in (_of(exam, names, gain) for gain in (*_gains(exam), *GAINS[too])):
-            if (each.matrices or each.norms) and all(map(each.works, DRAWS)):
+        for each in (Cure(exam, names, gain) for gain in (*_gains(exam), *GAINS[too])):
+            if each.places and all(map(each.works, DRAWS)):
                 return each
     return None
 
@@ -94,12 +87,13 @@ def norm_scales(exam: Exam) -> dict[str, bool]:
 
 def usual_start(exam: Exam) -> Cure:
     """For all that is far from the usual, in either direction. It has not been tried yet."""
-    return _of(exam, _odd(exam, "large") | _odd(exam, "small"), _gains(exam)[0])
+    return Cure(exam, _odd(exam, "large") | _odd(exam, "small"), _gains(exam)[0])
 
 
-def _of(exam: Exam, names: Collection[str | None], gain: float) -> Cure:
-    layers = {str(step.parameter): step.layer for step in exam.run.layers if applies_matrix(step)}
-    return Cure(exam, {n: layers[n] for n in layers if n in names and n in exam.trained}, gain)
+def _matrices(exam: Exam) -> dict[str, Step]:
+    """By the name of each matrix that is trained, a step that applies it."""
+    steps = filter(applies_matrix, exam.run.layers)
+    return {str(step.parameter): step for step in steps if step.parameter in exam.trained}
 
 
 def _gains(exam: Exam) -> tuple[float, float]:
@@ -111,7 +105,7 @@ def _gains(exam: Exam) -> tuple[float, float]:
 def _odd(exam: Exam, too: str) -> set[str]:
     """Weights of one sign add up as large ones do, and so does a large bias."""
     odd = set()
-    for name, step in {str(s.parameter): s for s in exam.run.layers if applies_matrix(s)}.items():
+    for name, step in _matrices(exam).items():
         w: Any = step.weight
         variance, bias = rms(w) ** 2 * w[0].numel(), step.inputs[2:]
         is_one_sided = abs(w.mean()) > rms(w) * max(0.5, 3 / w.numel() ** 0.5)

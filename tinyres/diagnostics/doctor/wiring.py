@@ -3,13 +3,13 @@
 No size shows these faults, so most checks here change one thing and watch another.
 """
 
-from functools import partial
+from typing import Any
 
 from ...core.backend import Array
 from ...core.creation import arange
 from ...core.tensor import Tensor, constant
 from ..steps import Step, rms
-from .case import FEW, Case, evaluating, moved, paired_steps, rerun
+from .case import FEW, Case, evaluating, moved
 from .exam import Exam
 from .report import Fault, count
 
@@ -17,6 +17,17 @@ ABRUPT = 1e-4  # an op that lets less than this share of a change through has lo
 MATCH = 0.98  # the share of the targets that has to be found in an input, for it to hold them
 WRONG_AXIS = "The first axis counts the samples, but something treats it as another axis."
 COPYING = "The network can see its own answers, so it learns to copy and not to predict."
+
+
+def _changes(case: Case, other: Case, measure: Any = moved) -> dict[Step, Any]:
+    """How each step on the way to the loss differs in the other case, until the runs part ways."""
+    run, changes = case.record(), {}
+    for step, same in zip(run.steps, other.record().steps, strict=False):
+        if (step.op, step.output.shape) != (same.op, same.output.shape):
+            break
+        if step in run.meeting or step in run.inputs:
+            changes[step] = measure(step.output.array, same.output.array)
+    return changes
 
 
 # An output depends on its input
@@ -43,7 +54,7 @@ def input_lost(exam: Exam) -> Fault:
         return None
     if not _distance(few.output, other.output) < ABRUPT:
         return None
-    changes = {a: _distance(a.output.array, b.output.array) for a, b in paired_steps(few, other)}
+    changes = _changes(few, other, _distance)
     if not (alive := [step for step in changes if changes[step] > 10 * ABRUPT]):
         return None
     readers = [step for step in alive[-1].readers if step in changes]
@@ -100,8 +111,9 @@ def _bends(step: Step) -> bool:
         return False
     if len(step.parents) > 1 or step.op.kind in ("step", "other", "reduction"):
         return True
-    scale = 1 / (step.source.size or 1)  # any curve is straight for a tiny x
-    left, middle, right = (rerun(step, factor * scale) for factor in (-2, 0, 1))
+    x, scale = step.source.output, 1 / (step.source.size or 1)  # any curve is straight near 0
+    inputs = ([k * scale * x if each is x else each for each in step.inputs] for k in (-2, 0, 1))
+    left, middle, right = (step.op.run(each, step.settings) for each in inputs)
     return not rms(left + 2 * right - 3 * middle) < 1e-4 * rms(right)
 
 
@@ -151,10 +163,6 @@ def _neighbours_matter(case: Case) -> Fault:
     return step.module, f"{evidence} It starts at {_op(step)}.", WRONG_AXIS, fix
 
 
-def _changes(case: Case, other: Case) -> dict[Step, Array]:
-    return {a: moved(a.output.array, b.output.array) for a, b in paired_steps(case, other)}
-
-
 def _first_to_mix(masks: dict[Step, Array], samples: int, sample: int) -> Step | None:
     """Walk back from the output to the last step where the change was in that sample's place."""
 
@@ -184,14 +192,13 @@ def _is_batch_norm(step: Step) -> bool:
 
 def _order_matters(case: Case) -> Fault:
     """Criterion: move all samples on by one place, and their outputs or slopes do not follow."""
-    now, then = case.outcome(), case.rolled().outcome()
-    roll_back = partial(case.inputs[0].xp.roll, shift=-1, axis=0)
+    now, then, roll = case.outcome(), case.rolled().outcome(), case.inputs[0].xp.roll
     evidence = "In another order, the same samples get other "
-    if moved(now.output, roll_back(then.output), 0.01).mean() > 0.5 and not case.is_random():
+    if moved(now.output, roll(then.output, -1, 0), 0.01).mean() > 0.5 and not case.is_random():
         fix = "Index a table of positions by time, x.size(1), and add it along that axis."
         return "output", evidence + "outputs.", WRONG_AXIS, fix
     has_labels_by_place = getattr(case.y, "ndim", 0) > 1 and not case.y.is_floating_point()
-    if has_labels_by_place and moved(now.slope, roll_back(then.slope), 1).any(0).mean() > 0.5:
+    if has_labels_by_place and moved(now.slope, roll(then.slope, -1, 0), 1).any(0).mean() > 0.5:
         fix = "Put the outputs' and the targets' axes in one order before you flatten them."
         return "loss", evidence + "targets.", WRONG_AXIS, fix
     return None
@@ -259,10 +266,9 @@ def _leak(case: Case, x: Tensor, axis: int, lag: int) -> Fault:
     if not (time := next((t for t in times if reads(slice(t, None), slice(t - lag + 1))), 0)):
         return None
     evidence = f"Changing the inputs from position {time} on changes the outputs before it."
-    pairs = paired_steps(case, with_other(slice(time, None)))
-    for step, other in pairs:
-        is_attention = step.op.kind == "softmax" and step.depth < pairs[-1][0].depth
-        if is_attention and moved(step.output.array, other.output.array).any():
+    masks = _changes(case, with_other(slice(time, None)))
+    for step, mask in masks.items():
+        if step.op.kind == "softmax" and step.depth < [*masks][-1].depth and mask.any():
             fix = "Put a causal mask before each attention's softmax, and take that over the last "
             fix += "axis: triu(ones(T, T), 1).bool() is True where it may not look. Split the "
             return step.module, evidence, COPYING, fix + "heads with view and then transpose."

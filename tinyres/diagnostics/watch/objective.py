@@ -5,10 +5,10 @@ import gc
 import itertools
 from collections import defaultdict
 from collections.abc import Container, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -27,19 +27,11 @@ from .replay import Split
 MOST_VALUES = 2e7  # of the batches that are kept: 80 MB
 FEWEST = 20  # updates: fewer say nothing about the rate
 
+Setup = tuple[nn.Module, Any, Any, Optimizer | None, Loss]  # the arguments of `diagnose`
+
 
 class Obstacle(ValueError):
     """The script's pass cannot be repeated."""
-
-
-class Setup(NamedTuple):
-    """The arguments of `diagnose`. The first three and the last are those of `probe`."""
-
-    model: nn.Module
-    x: Any
-    y: Any
-    optimizer: Optimizer | None
-    loss: Loss
 
 
 class Objective:
@@ -47,14 +39,13 @@ class Objective:
 
     def __init__(self, split: Split, weights: list[Tensor], keep: Container[int]) -> None:
         self.split, self.weights, self.keep = split, weights, keep
-        self.model, self.loss, self.own = split.model_and_loss()
+        self.model = split.model()
         self.batches: list[list[Tensor]] = []
         self.losses: list[float] = []  # one for each backward pass
         self.rates: list[float] = []  # one for each update
         self.optimizers: dict[Optimizer, list[dict[str, Any]]] = {}  # with their first settings
         self.schedule = ""
         self.names: dict[Tensor, str] = {p: name for name, p in self.model.named_parameters()}
-        self.names |= {tensor: self.names[p] for tensor, p in self.own.items()}
         self._state = [*self.model.parameters(), *self.model.buffers()]
         self.kept = {0: self._copies()}  # the weights after that many updates
         self._latest = self.kept[0]  # at the last pass. What the script does later is no training
@@ -65,8 +56,6 @@ class Objective:
 
     def add_update(self, rate: float) -> None:
         self.rates.append(rate)
-        for tensor, p in self.own.items():  # `w.data = ...` gives it other memory
-            p.array = tensor.array
         if len(self.rates) in self.keep or len(self.rates) + 1 in self.keep:
             self.kept[len(self.rates)] = self._copies()
 
@@ -102,7 +91,7 @@ class Objective:
             return None
 
         def batch(number: int) -> Case:
-            x, y = self.arguments(self.batches[number % len(self.batches)])
+            x, y = self.split.arguments(self.batches[number % len(self.batches)])
             return replace(case, x=x, y=y)
 
         rates = self.rates[:: -(-len(self.rates) // LONG_STEPS)]
@@ -120,48 +109,32 @@ class Objective:
         is_shared = not self.names.keys().isdisjoint(other.names)
         return other is not self and is_shared and len(other.losses) > len(self.losses) / 10
 
-    def arguments(self, batch: list[Tensor]) -> tuple[Any, Any]:
-        """(x, y). A model that works out its own loss takes the targets last."""
-        split = self.split
-        inputs = dict(zip(split.inputs, batch, strict=False))
-        targets = zip(split.targets, batch[len(inputs) :], strict=True)
-        x, y = tuple(inputs.values()), tuple(inputs.get(value, part) for value, part in targets)
-        if not y and len(x) > 1 and split.outputs == [split.end]:
-            y = x[-1:]
-        return x[0] if len(x) == 1 else x, y[0] if len(y) == 1 else y or None
-
     def loss_on(self, batch: list[Tensor]) -> Tensor:
-        x, y = self.arguments(batch)
-        return self.loss(call_model(self.model, x), y)
+        x, y = self.split.arguments(batch)
+        return self.split.loss(call_model(self.model, x), y)
 
     def optimizer(self, rate: float) -> Optimizer:
         """A new one like the script's, at that rate. An update written by hand counts as SGD."""
         if len({type(each) for each in self.optimizers}) != 1:
-            return SGD([self.own.get(p, p) for p in self.weights], rate)
+            return SGD(self.weights, rate)
         fresh = copy.copy(next(iter(self.optimizers)))
         groups = [group for groups in self.optimizers.values() for group in groups]
-        fresh.state, fresh.param_groups = defaultdict(dict), []
         highest = max(group["lr"] for group in groups)
-        for group in groups:
-            params = [self.own.get(p, p) for p in group["params"]]
-            share = group["lr"] / highest if highest else 1
-            fresh.param_groups.append(group | {"params": params, "lr": rate * share})
+        fresh.state, fresh.param_groups = defaultdict(dict), [dict(group) for group in groups]
+        for group in fresh.param_groups:
+            group["lr"] = rate * (group["lr"] / highest if highest else 1)
         return fresh
 
     @contextmanager
     def at_start(self) -> Iterator[Setup]:
         """Inside, the model is as it was before its first update, with all batches as one."""
-        modes = {module: module.training for module in self._modes}
-        with spare_weights(self._state):
-            try:
-                self.load(0)
-                for module, training in self._modes.items():
-                    module.training = training
-                optimizer = self.optimizer(max(map(abs, self.rates))) if self.rates else None
-                yield Setup(self.model, *self.arguments(self._joined), optimizer, self.loss)
-            finally:
-                for module, training in modes.items():
-                    module.training = training
+        with spare_weights(self._state), ExitStack() as undo:
+            self.load(0)
+            for module, training in self._modes.items():
+                undo.callback(setattr, module, "training", module.training)
+                module.training = training
+            optimizer = self.optimizer(max(map(abs, self.rates))) if self.rates else None
+            yield self.model, *self.split.arguments(self._joined), optimizer, self.split.loss
 
     def load(self, updates: int) -> None:
         for tensor, array in self.kept.get(updates, {}).items():
@@ -174,7 +147,8 @@ class Objective:
         self._repeat(first)
         with suppress(Obstacle):
             self._repeat(longer := [cat([x[:FEW], x[:1]]) for x in first])
-            if others and Case.of(self.model, *self.arguments(longer), None, self.loss).divisible:
+            x, y = self.split.arguments(longer)
+            if others and Case.of(self.model, x, y, loss=self.split.loss).divisible:
                 return [cat(column) for column in zip(first, *others, strict=True)]
         return first
 

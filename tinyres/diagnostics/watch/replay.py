@@ -80,21 +80,27 @@ class Split:
         """Copies of the inputs, and then of the targets."""
         return [numbers(x).detach().clone() for x in self.inputs + self.targets]
 
-    def model_and_loss(self) -> tuple[nn.Module, Any, dict[Tensor, Tensor]]:
-        """The script's own module, if it is all there is to the model. Last, `Replay.copies`."""
+    def model(self) -> nn.Module:
+        """The script's own module, if it is all there is to the model."""
         *earlier, last = self.model_calls
         takes_inputs = [*map(id, last.arguments)] == [*map(id, self.inputs)] and not last.settings
-        model = last.function if last.is_module and takes_inputs and not earlier else Replay(self)
-        copies = model.copies if isinstance(model, Replay) else {}
+        return last.function if last.is_module and takes_inputs and not earlier else Replay(self)
 
-        def loss(output: Any, y: Any) -> Tensor:
-            returned = parts(output)
-            if self.ends_in_one_call:
-                returned = [returned[x.position] for x in self.outputs]
-            known = dict(zip(self.outputs + self.targets, returned + parts(y), strict=False))
-            return replay(self.loss_calls, known | copies)(self.end)
+    def loss(self, output: Any, y: Any) -> Tensor:
+        returned = parts(output)
+        if self.ends_in_one_call:
+            returned = [returned[x.position] for x in self.outputs]
+        known = dict(zip(self.outputs + self.targets, returned + parts(y), strict=False))
+        return replay(self.loss_calls, known)(self.end)
 
-        return model, loss, copies
+    def arguments(self, batch: list[Tensor]) -> tuple[Any, Any]:
+        """(x, y). A model that works out its own loss takes the targets last."""
+        inputs = dict(zip(self.inputs, batch, strict=False))
+        targets = zip(self.targets, batch[len(inputs) :], strict=True)
+        x, y = tuple(inputs.values()), tuple(inputs.get(value, part) for value, part in targets)
+        if not y and len(x) > 1 and self.outputs == [self.end]:
+            y = x[-1:]
+        return x[0] if len(x) == 1 else x, y[0] if len(y) == 1 else y or None
 
 
 class Replay(nn.Module):
@@ -102,23 +108,23 @@ class Replay(nn.Module):
 
     def __init__(self, split: Split) -> None:
         super().__init__()
-        self.copies: dict[Tensor, Tensor] = {}  # a bare tensor's Parameter, which shares its memory
         self._split, names = split, _names()
         for call in split.model_calls:
             leaves = [x for x in call.inputs if isinstance(x, Tensor) and x.requires_grad]
             weights = [x for x in leaves if x not in set(split.inputs)]
             for part in [call.function] * call.is_module + weights:
                 name = names.setdefault(id(part), f"{type(part).__name__.lower()}{len(vars(self))}")
-                while getattr(self, name, part) is not part and part not in self.copies:
+                while getattr(self, name, part) is not part:
                     name += "_"
-                if not isinstance(part, nn.Module | nn.Parameter):
-                    part = self.copies.setdefault(part, nn.Parameter(part))
                 setattr(self, name, part)
+
+    def _attributes(self, kind: Any) -> list[tuple[str, Any]]:
+        """Each tensor that it holds is a weight, even if the script made no Parameter of it."""
+        return super()._attributes(Tensor | kind if kind is nn.Parameter else kind)
 
     def forward(self, *inputs: Tensor) -> Any:
         split = self._split
-        known = dict(zip(split.inputs, inputs, strict=True)) | self.copies
-        now = replay(split.model_calls, known)
+        now = replay(split.model_calls, dict(zip(split.inputs, inputs, strict=True)))
         # All that its last module returns, as the logits beside a loss of its own.
         first, *others = (
             now(split.model_calls[-1]) if split.ends_in_one_call else map(now, split.outputs)

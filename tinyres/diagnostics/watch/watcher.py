@@ -7,8 +7,6 @@ one. If it has moved, that was an update, whether an optimizer made it or a line
 import math
 from collections.abc import Container, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +15,7 @@ from ... import nn
 from ...core.backend import Array, move
 from ...core.graph import newest_first
 from ...core.memory import Version
-from ...core.modes import is_grad_enabled, mode
+from ...core.modes import is_grad_enabled
 from ...core.random import fork_rng
 from ...core.tensor import Tensor
 from ...optim.optimizer import Optimizer, parameters_of
@@ -45,8 +43,7 @@ class Pending(NamedTuple):
     writes: tuple[Version, int]  # a step that is too small to show is a write all the same
 
 
-@dataclass(frozen=True)
-class Update:
+class Update(NamedTuple):
     step: int
     line: str  # of the backward pass before it
     slope: float  # gradient · change: what the loss would gain by it, if it were a plane
@@ -57,9 +54,10 @@ class Update:
 class Watcher:
     """The engine hands it every module call, backward pass and optimizer step to make."""
 
+    stop = Stop  # whoever runs a script may make it in a way that the script cannot swallow
+
     def __init__(self, steps: float, keep: Container[int]) -> None:
         self.steps, self.keep, self.tape = steps, keep, Tape()
-        self.outer = mode.watcher or (lambda function, *args, **options: function(*args, **options))
         self.objectives: dict[tuple[str, Tensor], Objective] = {}
         self.updates: list[Update] = []
         self.losses: list[float] = []
@@ -78,34 +76,33 @@ class Watcher:
         self._idle = 0  # backward passes since the last update
 
     def __call__(self, function: Any, *args: Any, **options: Any) -> Any:
-        run = partial(self.outer, function)
         subject: Any = args[0] if args else None
         if isinstance(subject, nn.Module):
             if not self.tape.running:
                 self.ran[subject] = self.ran.get(subject) or is_grad_enabled()
-            return self.tape.call(run, *args, **options)
+            return self.tape.call(function, *args, **options)
         if self.tape.running or options.get("create_graph"):  # a part of the forward pass
-            return run(*args, **options)
+            return function(*args, **options)
         with observe_ops(None):  # what the watcher computes is not to be watched
             if isinstance(subject, Optimizer):
                 self._note_step(subject)
             elif function.__name__ == "backward" and subject.requires_grad:
                 with self._backward(subject):
-                    return run(*args, **options)
+                    return function(*args, **options)
             elif function.__name__ == "grad" and _is_for_weights(*args):
                 weights = tuple(args[1])
                 with self._backward(subject) as gradients:
-                    found = run(subject, weights, *args[2:], **options)
+                    found = function(subject, weights, *args[2:], **options)
                     gradients.update(zip(weights, found, strict=True))
                 return found
-        return run(*args, **options)
+        return function(*args, **options)
 
     def _note_step(self, optimizer: Optimizer) -> None:
         own = set(parameters_of(optimizer))
         if not self.losses and own <= self.stepped:  # no backward pass comes that would count it
             self.updates.append(Update(len(self.updates) + 1, "", 0.0, [], []))
             if len(self.updates) >= self.steps:
-                raise Stop
+                raise self.stop()
         self.stepped |= own
         self._not_due -= own
         for objective in (each for each in self._waiting if own.intersection(each.weights)):
@@ -120,9 +117,9 @@ class Watcher:
     def _backward(self, loss: Tensor) -> Iterator[dict[Tensor, Tensor]]:
         """Around a backward pass. Gradients that do not go to `.grad` are put in the dict."""
         self.settle()
-        is_ruined = self.non_finite and not all(map(is_finite, self.moved))
+        is_ruined = self.non_finite and not is_finite(*self.moved)
         if is_ruined or max(len(self.updates), self._idle) >= self.steps:
-            raise Stop
+            raise self.stop()
 
         nodes = reversed(newest_first([loss._tracked_node()]))
         leaves = [x for node in nodes if not node.parents and (x := node.tensor()) is not None]
@@ -146,7 +143,7 @@ class Watcher:
             self._pending[p] = Pending(before, gradient, p in self._spent, p in in_eval, _writes(p))
             self.pulled.update([p] if p not in self.pulled and grad.array.any() else [])
         self.reached.update(weights)
-        if not self.non_finite and not all(map(is_finite, [loss, *gradients.values()])):
+        if not self.non_finite and not is_finite(loss, *gradients.values()):
             self._note_non_finite(end)
         self.tape.forget()
 
