@@ -80,7 +80,7 @@ def _recorded(batch: Case) -> Recording:
         raise ValueError("the model ran no layer with weights, so nothing was examined")
     for step in [step for step in run.trunk if step.weight is not None][-1:]:
         p = run.parameters[str(step.parameter)]
-        if rms(p) == 0 and (grad := run.gradient(p)) is not None and 0 < rms(grad) < math.inf:
+        if rms(p) == 0 and 0 < rms(grad := run.gradient_or_zeros(p)) < math.inf:
             with no_grad():
                 p.copy_(grad / rms(grad) * -0.01)
             return batch.record()

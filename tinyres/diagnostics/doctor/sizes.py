@@ -11,7 +11,7 @@ from statistics import median
 
 from ..judge import DEAD, HOLDS_WITHIN, SATURATED
 from ..recording import Recording
-from ..steps import Step
+from ..steps import Step, host
 from ..units import FLAT_SLOPE
 from .case import norm
 from .exam import Exam
@@ -67,7 +67,7 @@ def symmetric_weights(exam: Exam) -> Fault:
     """
 
     def is_symmetric(step: Step) -> bool:
-        rows = [row.tobytes() for row in step.weight.detach().cpu().numpy()]  # type: ignore[union-attr]
+        rows = [row.tobytes() for row in host(step.weight)]  # type: ignore[arg-type]
         return len(rows) > 1 and len(set(rows)) <= max(1, len(rows) / 4)
 
     read = {s.parameter: s for layer in exam.run.layers for s in layer.since_layer()}.values()

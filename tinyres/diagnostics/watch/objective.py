@@ -16,8 +16,7 @@ from ... import nn
 from ...core.backend import Array
 from ...core.tensor import Tensor
 from ...ops.combine import cat
-from ...optim import SGD, Optimizer
-from ...optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
+from ...optim import SGD, Optimizer, lr_scheduler
 from ...optim.optimizer import parameters_of
 from ..doctor.case import FEW, Case
 from ..doctor.trials import LONG_STEPS, Plan
@@ -26,6 +25,7 @@ from .replay import Split
 
 MOST_VALUES = 2e7  # of the batches that are kept: 80 MB
 FEWEST = 20  # updates: fewer say nothing about the rate
+SCHEDULES = lr_scheduler.LRScheduler, lr_scheduler.ReduceLROnPlateau
 
 Setup = tuple[nn.Module, Any, Any, Optimizer | None, Loss]  # the arguments of `diagnose`
 
@@ -71,8 +71,9 @@ class Objective:
     def add_optimizer(self, optimizer: Optimizer) -> None:
         """An optimizer does not know its schedule, so that is looked for among all objects."""
         if not self.optimizers:
-            kinds = [type(each) for each in gc.get_objects() if _schedules(each, optimizer)]
-            self.schedule = " and ".join(sorted({kind.__name__ for kind in kinds}))
+            found = (each for each in gc.get_objects() if issubclass(type(each), SCHEDULES))
+            own = {type(s).__name__ for s in found if getattr(s, "optimizer", None) is optimizer}
+            self.schedule = " and ".join(sorted(own))
         if set(parameters_of(optimizer)) not in [set(parameters_of(o)) for o in self.optimizers]:
             self.optimizers[optimizer] = [dict(group) for group in optimizer.param_groups]
 
@@ -172,8 +173,3 @@ class Objective:
                 self.loss_on(batch)
         except Exception as error:
             raise Obstacle(f"the script's forward pass cannot be repeated: {error}") from error
-
-
-def _schedules(thing: Any, optimizer: Optimizer) -> bool:
-    is_schedule = issubclass(type(thing), LRScheduler | ReduceLROnPlateau)
-    return is_schedule and getattr(thing, "optimizer", None) is optimizer

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ... import nn
-from ...core.backend import Array, move
 from ...core.graph import newest_first
 from ...core.memory import Version
 from ...core.modes import is_grad_enabled
@@ -23,6 +22,7 @@ from ..doctor.finite import first_non_finite, is_finite
 from ..doctor.report import Fault
 from ..doctor.tape import Tape, Value, their_line
 from ..running import observe_ops
+from ..steps import host
 from .objective import Objective
 from .replay import Split
 
@@ -36,8 +36,8 @@ class Stop(BaseException):
 class Pending(NamedTuple):
     """A weight that has got a gradient, and has not moved since."""
 
-    before: Array
-    gradient: Array
+    before: np.ndarray
+    gradient: np.ndarray
     is_stale: bool  # the gradient holds one that an earlier update used
     in_eval: bool  # its model ran in evaluation mode
     writes: tuple[Version, int]  # a step that is too small to show is a write all the same
@@ -139,7 +139,7 @@ class Watcher:
         gradients = {p: grad for p, grad in gradients.items() if grad is not None}
         self._idle += 1
         for p, grad in gradients.items():
-            before, gradient = (move(x.array, "cpu").copy() for x in (p, grad))
+            before, gradient = (host(x).copy() for x in (p, grad))
             self._pending[p] = Pending(before, gradient, p in self._spent, p in in_eval, _writes(p))
             self.pulled.update([p] if p not in self.pulled and grad.array.any() else [])
         self.reached.update(weights)
@@ -177,7 +177,7 @@ class Watcher:
     @np.errstate(all="ignore")
     def settle(self) -> None:
         """See whether there has been an update since the last backward pass."""
-        changes = {p: move(p.array, "cpu") - old.before for p, old in self._pending.items()}
+        changes = {p: host(p) - old.before for p, old in self._pending.items()}
         written = {p for p, old in self._pending.items() if old.writes != _writes(p)}
         moved = {p: self._pending.pop(p) for p, change in changes.items() if change.any()}
         has_stepped = any(rate is not None for rate in self._waiting.values())
