@@ -6,12 +6,10 @@ gradient, so the parts can be carried back separately, and they must add up to t
 """
 
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from .. import nn
-from ..core.creation import zeros_like
 from ..core.modes import no_grad
 from ..core.tensor import Tensor
 from ..ops.losses import cross_entropy
@@ -58,30 +56,26 @@ def gradient_paths(
         if not blocks or end is None:
             raise ValueError("the model has no residual sum, so there is only one path")
 
-        def whole_at(step: Step) -> Tensor:
-            return run.gradient_or_zeros(step.output)
-
-        skips, branches, errors = [], [], []
+        whole_at, skips, branches, errors = run.gradient_or_zeros, [], [], []
         for block in blocks:
             inside = steps[block.fork.index : block.index + 1]
-            parts = _carry(whole_at(block), inside, {block}.__contains__, longest=1)
-            by_skip, by_branch = (parts.get(n, zeros_like(block.fork.output)) for n in (0, 1))
-            skips.append(rms(by_skip))
-            branches.append(rms(by_branch))
+            parts = _carry(whole_at(block.output), inside, {block}, longest=1)
+            skips.append(_size(parts, 0))
+            branches.append(_size(parts, 1))
             if run.meeting[block.fork] is block:  # nothing else reads the fork
-                errors.append(_error(by_skip + by_branch, whole_at(block.fork)))
+                errors.append(_error(parts, whole_at(block.fork.output)))
 
         first = min((block.fork for block in blocks), key=lambda fork: fork.index)
         to_loss = steps[first.index : end.index + 1]
-        parts = _carry(whole_at(end), to_loss, lambda step: step.fork is not None, longest)
-        errors.append(_error(sum(parts.values(), zeros_like(first.output)), whole_at(first)))
-        by_length = [rms(parts[n]) if n in parts else 0.0 for n in range(max(parts, default=0) + 1)]
-        wholes = [rms(whole_at(block.fork)) for block in blocks]
+        parts = _carry(whole_at(end.output), to_loss, set(steps), longest)
+        errors.append(_error(parts, whole_at(first.output)))
+        by_length = [_size(parts, n) for n in range(max(parts, default=0) + 1)]
+        wholes = [rms(whole_at(block.fork.output)) for block in blocks]
         return GradientPaths(skips, branches, wholes, by_length, max(errors))
 
 
 @no_grad()
-def _carry(grad: Tensor, steps: list[Step], counts: Callable[[Step], bool], longest: int) -> Parts:
+def _carry(grad: Tensor, steps: list[Step], counted: set[Step], longest: int) -> Parts:
     """The backward walk from the last step to the first, counting the branches of some blocks."""
     on_the_way = {step.output._node for step in steps}
     grads: dict[Any, Parts] = defaultdict(dict, {steps[-1].output._node: {0: grad}})
@@ -89,7 +83,7 @@ def _carry(grad: Tensor, steps: list[Step], counts: Callable[[Step], bool], long
         node = step.output._node
         if node is None:
             continue
-        branch = step.branch.output._node if counts(step) else None
+        branch = step.branch.output._node if step.fork and step in counted else None
         for length, part in grads.pop(node, {}).items():
             for parent, rule in (edge for edge in node.edges() if edge[0] in on_the_way):
                 longer = min(length + (parent is branch), longest)
@@ -99,5 +93,9 @@ def _carry(grad: Tensor, steps: list[Step], counts: Callable[[Step], bool], long
     return grads[steps[0].output._node]
 
 
-def _error(total: Tensor, whole: Tensor) -> float:
-    return rms(total - whole) / (rms(whole) or 1)
+def _size(parts: Parts, length: int) -> float:
+    return rms(parts[length]) if length in parts else 0.0
+
+
+def _error(parts: Parts, whole: Tensor) -> float:
+    return rms(whole - sum(parts.values())) / (rms(whole) or 1)

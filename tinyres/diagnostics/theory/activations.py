@@ -123,11 +123,8 @@ def _mehler(values: np.ndarray, weights: np.ndarray, hermite: np.ndarray, typica
     tail = _POWERS[:, OWN_TERMS:] @ later / later.sum() if later.any() else _RHO**OWN_TERMS
 
     def series(rho: np.ndarray) -> np.ndarray:
-        total = np.zeros_like(rho)
-        for coefficients in a.T[::-1]:  # Horner's scheme
-            total *= rho
-            total += np.outer(coefficients, coefficients)
-        return total + np.outer(rest, rest) * np.interp(rho, _RHO, tail)
+        first = sum(np.outer(terms, terms) * rho**k for k, terms in enumerate(a.T))
+        return first + np.outer(rest, rest) * np.interp(rho, _RHO, tail)
 
     return series
 

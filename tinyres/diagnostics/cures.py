@@ -1,1 +1,0 @@
-from .measure import tried  # noqa: F401
