@@ -58,14 +58,22 @@ def gelu(x: Array) -> tuple[Array, Array]:
     if is_on_gpu(x):
         x_times_bell = f"fmin(fmax(x, T(-{FAR})), T({FAR})) * exp(x * x / -2) * T({_PEAK})"
         return evaluate(f"(x < -{FAR} ? T(-0.0) : x) * {_CDF}", f"{_CDF} + {x_times_bell}", x=x)
-    # Thirty passes are quicker on pieces that stay in the cache.
+    try:
+        return _gelu_in_pieces(x)
+    except FloatingPointError:  # ∞·0. That is too rare to clip every x for
+        value, slope = _gelu_in_pieces(x.clip(-FAR, FAR))
+        return np.where(x > FAR, x, value), slope
+
+
+@np.errstate(over="ignore", invalid="raise")
+def _gelu_in_pieces(x: Array) -> tuple[Array, Array]:
+    """Two dozen passes are quicker on pieces that stay in the cache."""
     flags: Any = ["external_loop", "buffered", "zerosize_ok"]
     with np.nditer([x, None, None], flags, buffersize=_PIECE // x.itemsize) as pieces:
         for piece, value, slope in pieces:
-            near = piece.clip(-FAR, FAR)
-            gate, bell = _cdf_and_bell(near)
-            np.multiply(piece.clip(-FAR, np.inf, out=value), gate, out=value)
-            bell *= near
+            gate, bell = _cdf_and_bell(piece)
+            np.multiply(piece, gate, out=value)
+            bell *= piece
             bell *= _PEAK
             np.add(bell, gate, out=slope)
         return pieces.operands[1], pieces.operands[2]
@@ -99,9 +107,9 @@ def _coefficients(itemsize: int) -> list[float]:
 def _cdf_and_bell(x: Array) -> tuple[Array, Array]:
     """Φ(x) and e^(-x²/2), for a vector. Most passes are in place, which takes half the time."""
     highest, *others = _coefficients(x.itemsize)
-    t = abs(x)
+    t, tail = np.abs(x, out=_aligned_like(x)), _aligned_like(x)
     t += 2.75
-    tail = highest * np.divide(1, t, out=t)
+    np.multiply(np.divide(1, t, out=t), highest, out=tail)
     for coefficient in others:  # Horner's scheme
         tail += coefficient
         tail *= t
@@ -110,3 +118,9 @@ def _cdf_and_bell(x: Array) -> tuple[Array, Array]:
     tail *= np.exp(bell, out=bell)
     tail -= (x > 0).astype(x.dtype)  # Φ(x) = 1 - Φ(-x)
     return np.abs(tail, out=tail), bell
+
+
+def _aligned_like(x: Array) -> Array:
+    """An empty vector that starts with a line of the cache, so that no wide write straddles two."""
+    spare = np.empty(len(x) + 64, x.dtype)
+    return spare[-spare.ctypes.data % 64 // x.itemsize :][: len(x)]
