@@ -153,6 +153,18 @@ def test_a_first_state_that_asks_for_a_gradient_is_no_weight():
     assert diagnose(model, *kit.digits(8, 8)).findings == []
 
 
+def test_an_lstm_is_recorded_gate_by_gate():
+    lstm = nn.LSTM(8, 8, batch_first=True)
+    model = kit.Net(lambda m, x: m.head(m.lstm(x)[0][:, -1]), lstm=lstm, head=nn.Linear(8, 10))
+    assert diagnose(model, *kit.digits(8, 8), train=False).findings == []
+
+
+def test_labels_below_zero_are_found_even_if_all_scores_start_negative():
+    setup = sick("labels_of_plus_and_minus_one")
+    nn.init.constant_(setup.model[-1].bias, -1.5)
+    assert "between 0 and 1" in setup.examine().findings[0].fix
+
+
 def test_a_view_that_reads_only_the_last_samples_is_found():
     def run(m, x):
         return m.head(m.embed(x).relu().view(8, len(x), 16)[-1])

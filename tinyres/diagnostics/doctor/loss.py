@@ -203,13 +203,14 @@ def no_floor(exam: Exam) -> Fault:
     binary loss, softplus(z) - y·z, has a lowest point only for y from 0 to 1.
     """
     case, now = exam.few, exam.few.outcome()
-    if not isinstance(case.y, Tensor) or not (now.output > 0.001).any():
+    if not isinstance(case.y, Tensor):
         return None
     far = case.outcome(now.output - 1e12 * case.y.xp.sign(now.slope))
-    if not far.loss < -1e6 * (1 + abs(now.loss)):
+    is_straight = not moved(now.slope, far.slope).any()
+    if not far.loss < -1e6 * (1 + abs(now.loss)) or (is_straight and (now.output < 0.001).all()):
         return None
     evidence = "So the larger the outputs get, the lower the loss, without end."
-    if (now.slope <= 0).all() and not moved(now.slope, far.slope).any():
+    if is_straight and (now.slope <= 0).all():
         cause = "The loss expects log-probabilities, and gets something else."
         fix = "Use cross_entropy on raw scores, or end the model with log_softmax, not softmax. "
         return "loss", evidence, cause, fix + "Pass the output first, and the targets second."

@@ -54,6 +54,7 @@ class Update(NamedTuple):
 class Watcher:
     """The engine hands it every module call, backward pass and optimizer step to make."""
 
+    is_passive = True  # layers keep their fused ops, so that no digit of the run changes
     stop = Stop  # whoever runs a script may make it in a way that the script cannot swallow
 
     def __init__(self, steps: float, keep: Container[int]) -> None:

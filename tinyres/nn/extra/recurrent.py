@@ -204,7 +204,7 @@ class RNNBase(_Recurrent):
     def _prepared(self, rows: Tensor, suffix: str) -> tuple[Callable[..., State], Tensor]:
         """What runs through time, and the input's share of every step."""
         # The diagnostics measure every gate. A run that they only watch must not differ by a digit.
-        is_examined = mode.observer is not None and mode.watcher is None
+        is_examined = mode.observer is not None and not getattr(mode.watcher, "is_passive", False)
         shares = self._linear(rows, "ih" + suffix)
         if self.mode != "LSTM" or self.proj_size or is_examined:
             return partial(over_time, partial(self._step, suffix)), shares
