@@ -11,17 +11,16 @@ from hypothesis import strategies as st
 
 from tests.support.op_cases import Choices
 from tinyres.kernels import (
+    activations,
     conv_batch_last,
     conv_depthwise,
     conv_im2col,
     conv_shifted,
-    curves,
-    masks,
     normalize,
     portable,
     sums,
 )
-from tinyres.kernels.curves import normal_cdf
+from tinyres.kernels.activations import normal_cdf
 from tinyres.kernels.windows import Window
 
 many = settings(max_examples=max(settings().max_examples, 60))
@@ -156,7 +155,7 @@ def test_add_at_is_numpy_s(data):
 
 def test_elu_keeps_its_digits_near_zero():
     x = -np.geomspace(1e-30, 1e30, 4000).astype("f4")
-    np.testing.assert_allclose(curves.elu(x, 1.0)[0], np.expm1(x.astype("f8")), rtol=4e-6)
+    np.testing.assert_allclose(activations.elu(x, 1.0)[0], np.expm1(x.astype("f8")), rtol=4e-6)
 
 
 @pytest.mark.parametrize(
@@ -188,7 +187,7 @@ def test_large_totals_match_numpy_in_any_memory_order(order, axes, monkeypatch):
 @pytest.mark.parametrize("repeats", [1, 1000])
 def test_positive_part_is_maximum(repeats):
     x = np.float32([np.nan, -np.inf, np.inf, -1, 0, 2] * repeats)
-    assert_identical([masks.positive_part(x)], [np.maximum(x, 0)])
+    assert_identical([activations.positive_part(x)], [np.maximum(x, 0)])
 
 
 @pytest.mark.parametrize(
@@ -233,7 +232,9 @@ def test_long_float32_sums_do_not_drift_in_any_memory_order(shape, axes, order):
 
 def test_keep_where_hands_on_the_memory_order_of_its_mask():
     mask = np.ones((2, 3, 4, 5), bool).transpose(3, 1, 0, 2)
-    assert masks.keep_where(mask, np.ones(mask.shape)).transpose(2, 1, 3, 0).flags.c_contiguous
+    assert (
+        activations.keep_where(mask, np.ones(mask.shape)).transpose(2, 1, 3, 0).flags.c_contiguous
+    )
 
 
 def test_a_very_long_sum_of_products_does_not_drift():
@@ -267,7 +268,7 @@ def test_keep_where_is_where(data):
     shape, rng, dtype = pick.one(pick.shape(4, 4), pick.shape()), pick.rng(), pick.one("f4", "f8")
     values = np.array(rng.choice([np.nan, np.inf, -np.inf, -0.0, -1.5, 1e-40], shape), dtype)
     mask = pick.mask(pick.one(shape, pick.within(shape)))
-    kept = masks.keep_where(shuffled_in_memory(rng, mask), shuffled_in_memory(rng, values))
+    kept = activations.keep_where(shuffled_in_memory(rng, mask), shuffled_in_memory(rng, values))
     assert kept.tobytes() == np.where(mask, values, 0).tobytes()
     assert (kept.shape, kept.dtype) == (shape, dtype)
 

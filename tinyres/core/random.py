@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from ..kernels.activations import random_mask
 from ..kernels.arrays import Array, Shape
-from ..kernels.masks import random_mask
 
 
 class Generator:

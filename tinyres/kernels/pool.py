@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from .activations import in_order_of, keep_where
 from .arrays import Array, Key, Shape, is_on_gpu, module_of
 from .gpu import windows as gpu
-from .masks import in_order_of, keep_where
 from .windows import Window
 
 

@@ -10,9 +10,7 @@ from math import inf
 from ..core import Array, Rule, Tensor, is_grad_enabled, op, record
 from ..core.axes import Shape, many_axes
 from ..core.random import coin_flips
-from ..kernels import curves
-from ..kernels.masks import keep_where, one_or, positive_part
-from .choices import keep
+from ..kernels import activations as kernels
 from .operands import floating, is_tensor
 from .reductions import sum_of_products
 from .writes import into_input
@@ -29,7 +27,7 @@ def tanh(x: Tensor) -> Tensor:
 def sigmoid(x: Tensor) -> Tensor:
     """σ(x) = 1/(1 + e⁻ˣ). σ′ = σ·(1 - σ) is at most ¼, so every layer shrinks the gradient."""
     x = floating(x)
-    return record(sigmoid, curves.sigmoid(x.array), (x, lambda grad, y: grad * y * (1 - y)))
+    return record(sigmoid, kernels.sigmoid(x.array), (x, lambda grad, y: grad * y * (1 - y)))
 
 
 @op("activation", "g where x > 0, else 0", reads="output", range=(0, inf))
@@ -37,8 +35,15 @@ def relu(input: Tensor, inplace: bool = False) -> Tensor:
     """max(x, 0). Its slope is 1 or 0, so a gradient passes whole or not at all."""
     if inplace:
         return into_input(relu, input)
-    value = positive_part(input.array)
+    value = kernels.positive_part(input.array)
     return record(relu, value, (input, lambda grad, y: keep(grad, y.array != 0)))
+
+
+@op("arithmetic", "g where the mask is True", linear=True)
+def keep(x: Tensor, mask: Array) -> Tensor:
+    """x where the mask is True, and zero elsewhere. So is the gradient."""
+    value = kernels.keep_where(mask, x.array)
+    return record(keep, value, (x, lambda grad: keep(grad, mask)), mask=mask)
 
 
 @op("activation", "g where x > 0, else g·slope")
@@ -49,7 +54,7 @@ def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = Fals
     if is_tensor(negative_slope):  # it may be learned
         return input.where(input > 0, negative_slope * input)
     x = floating(input)
-    slope = x._of(one_or(x.array > 0, x.dtype.type(negative_slope)))
+    slope = x._of(kernels.one_or(x.array > 0, x.dtype.type(negative_slope)))
     value = slope.array * x.array
     return record(leaky_relu, value, (x, lambda grad: grad * slope), negative_slope=negative_slope)
 
@@ -62,7 +67,7 @@ def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     if is_tensor(alpha):
         return input.where(input > 0, alpha * elu(input))
     x = floating(input)
-    value, slope = curves.elu(x.array, float(alpha))
+    value, slope = kernels.elu(x.array, float(alpha))
     rule = _times(slope, x, lambda: (alpha * x.clamp(max=0).exp()).where(~(x > 0), 1))
     return record(elu, value, (x, rule), alpha=alpha)
 
@@ -73,7 +78,7 @@ def silu(input: Tensor, inplace: bool = False) -> Tensor:
     if inplace:
         return into_input(silu, input)
     x = floating(input)
-    value, slope = curves.gated(x.array, 1, 0)
+    value, slope = kernels.gated(x.array, 1, 0)
     return record(silu, value, (x, _times(slope, x, lambda: _gated_slope(x, 1, 0))))
 
 
@@ -86,11 +91,11 @@ def gelu(input: Tensor, approximate: str = "none") -> Tensor:
     """
     x = floating(input)
     if approximate == "none":
-        value, slope = curves.gelu(x.array)
+        value, slope = kernels.gelu(x.array)
         rule = _times(slope, x, lambda: normal_cdf(x) + _near(x) * _bell(x))
     elif approximate == "tanh":
         a = 2 * math.sqrt(2 / math.pi)
-        value, slope = curves.gated(x.array, a, 0.044715 * a)
+        value, slope = kernels.gated(x.array, a, 0.044715 * a)
         rule = _times(slope, x, lambda: _gated_slope(x, a, 0.044715 * a))
     else:
         raise ValueError(f"approximate must be 'none' or 'tanh', not {approximate!r}")
@@ -117,12 +122,12 @@ def _bell(x: Tensor) -> Tensor:
 
 
 def _near(x: Tensor) -> Tensor:
-    return x.clamp(-curves.FAR, curves.FAR)
+    return x.clamp(-kernels.FAR, kernels.FAR)
 
 
 @op("activation", "g·φ(x)", reads="x", range=(0, 1))
 def normal_cdf(x: Tensor) -> Tensor:
-    return record(normal_cdf, curves.normal_cdf(x.array), (x, lambda grad: grad * _bell(x)))
+    return record(normal_cdf, kernels.normal_cdf(x.array), (x, lambda grad: grad * _bell(x)))
 
 
 @op("activation", "g·σ(βx)", reads="input", range=(0, inf))
@@ -133,7 +138,7 @@ def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tenso
     x = floating(input)
     scaled = float(beta) * x.array
     is_past = scaled > threshold
-    value = x.xp.where(is_past, x.array, curves.softplus(scaled) / float(beta))
+    value = x.xp.where(is_past, x.array, kernels.softplus(scaled) / float(beta))
     rule = (x, lambda grad: grad.where(x._of(is_past), grad * sigmoid(beta * x)))
     return record(softplus, value, rule, beta=beta, threshold=threshold)
 
@@ -142,7 +147,7 @@ def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tenso
 def softmax(x: Tensor, dim: int) -> Tensor:
     """y = eˣ/Σeˣ, and ∂x = y·(g - Σ g·y). Shifting x by its maximum avoids overflow."""
     x, over = floating(x), many_axes([dim], x.ndim)
-    return record_softmax(x, curves.softmax(x.array, over)[0], over)
+    return record_softmax(x, kernels.softmax(x.array, over)[0], over)
 
 
 def record_softmax(x: Tensor, value: Array, over: Shape) -> Tensor:
@@ -155,7 +160,7 @@ def log_softmax(x: Tensor, dim: int) -> Tensor:
     """y = x - ln Σeˣ, and ∂x = g - eʸ·Σg. It stays exact where softmax underflows to 0."""
     x, over = floating(x), many_axes([dim], x.ndim)
     rule = (x, lambda grad, y: grad - y.exp() * grad.sum(over, keepdim=True))
-    _, shifted, whole = curves.softmax(x.array, over)
+    _, shifted, whole = kernels.softmax(x.array, over)
     return record(log_softmax, shifted - x.xp.log(whole), rule, dim=max(over, default=0))
 
 
@@ -171,7 +176,7 @@ def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool 
         return input * 0
     x = floating(input)
     kept = coin_flips(x.shape, 1 - p, x.xp)
-    value = keep_where(kept, x.array) / float(1 - p)
+    value = kernels.keep_where(kept, x.array) / float(1 - p)
     return record(dropout, value, (x, lambda grad: keep(grad, kept) / (1 - p)), p=p)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from ..core.axes import stretched
 from ..core.backend import Array, is_on_gpu
 from ..core.tensor import Tensor, constant
-from ..kernels.masks import keep_where
+from ..kernels.activations import keep_where
 from ..kernels.sums import total, total_of_products
 
 

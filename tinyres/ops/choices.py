@@ -1,14 +1,8 @@
 """Ops that choose one of two numbers for each element. The gradient goes to the one chosen."""
 
-from ..core import Array, Tensor, check_same_device, op, record
-from ..kernels.masks import keep_where
+from ..core import Tensor, check_same_device, op, record
+from .activations import keep
 from .operands import Operand, is_tensor, operands
-
-
-@op("arithmetic", "g where the mask is True", linear=True)
-def keep(x: Tensor, mask: Array) -> Tensor:
-    """x where the mask is True, and zero elsewhere. So is the gradient."""
-    return record(keep, keep_where(mask, x.array), (x, lambda grad: keep(grad, mask)), mask=mask)
 
 
 @op("arithmetic", "g to the one that was chosen", linear=True)

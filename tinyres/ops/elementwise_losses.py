@@ -6,7 +6,7 @@ import numpy as np
 
 from ..core import op, record
 from ..core.tensor import Tensor, constant
-from ..kernels.curves import softplus
+from ..kernels.activations import softplus
 from .averaging import average, reduced, scaled, times, weighted, weighted_mean
 from .operands import check_tensors, floating, operands
 from .special import log1p

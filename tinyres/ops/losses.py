@@ -1,17 +1,18 @@
 """Losses for classes: one number that says how wrong the outputs are. Every gradient starts here.
 
-The op comes first. `cross_entropy`, below it, takes PyTorch's arguments and prepares its labels.
+The op comes first. `cross_entropy`, below it, takes PyTorch's arguments. Labels are read last.
 `reduction` is "mean", "sum", or "none" for each sample's own loss.
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
-from ..core import Tensor, op, record
-from ..kernels import curves
+from ..core import Array, op, record
+from ..core.axes import check_indices, without
+from ..core.tensor import Tensor, constant
+from ..kernels.activations import softmax
 from .activations import record_softmax
 from .averaging import average, averaged, expected
-from .labels import Labels, class_axis, per_class, read_labels
 from .operands import check_tensors, floating, operands
 
 _FACTS: Any = {"name": "cross_entropy", "range": (0, math.inf)}
@@ -19,7 +20,7 @@ _FACTS["again"] = lambda *inputs, **settings: cross_entropy(*inputs, **settings)
 
 
 @op("loss", "g·(softmax(x) - target)", reads="logits", **_FACTS)
-def _against_labels(logits: Tensor, labels: Labels, **settings: Any) -> Tensor:
+def _against_labels(logits: Tensor, labels: "Labels", **settings: Any) -> Tensor:
     """With p = softmax(z) and a one-hot t, a sample's loss is -Σ t·ln p = ln Σeᶻ - Σ t·z.
 
     The first term's slope is p and the second's is t, so for the mean of N samples
@@ -29,7 +30,7 @@ def _against_labels(logits: Tensor, labels: Labels, **settings: Any) -> Tensor:
     That is never larger than 1, and not small when the answer is wrong.
     """
     t, axis = labels.rows, class_axis(logits)
-    chances, z, whole = curves.softmax(logits.array, (axis,))
+    chances, z, whole = softmax(logits.array, (axis,))
     each = logits.xp.log(whole) - expected(t.array, z, axis)
     y, share = average(each, settings["reduction"], labels.counted, axis)
 
@@ -44,7 +45,7 @@ def _against_labels(logits: Tensor, labels: Labels, **settings: Any) -> Tensor:
 def _against_probabilities(logits: Tensor, t: Tensor, reduction: str) -> Tensor:
     """The same for a user's own t, which may be learned, and need not sum to 1."""
     axis = class_axis(logits)
-    chances, z, whole = curves.softmax(logits.array, (axis,))
+    chances, z, whole = softmax(logits.array, (axis,))
     each = expected(t.array, logits.xp.log(whole) - z, axis)
     y, share = average(each, reduction, logits.xp.ones_like(each), axis)
 
@@ -113,3 +114,51 @@ def nll_loss(
     y, share = average(-expected(t.array, x.array, axis), reduction, counted, axis)
     rules = (x, lambda grad: -share(grad) * t), (target, None)
     return record(nll_loss, y, *rules, reduction=reduction, ignore_index=ignore_index)
+
+
+# Labels: checked against the outputs, and turned into one-hot rows
+
+
+class Labels(NamedTuple):
+    given: Tensor  # (N, …): each sample's class number
+    rows: Tensor  # (N, classes, …): 1 at that class, or spread by smoothing. Zeros if it is ignored
+    counted: Array  # (N, 1, …): 0 if it is ignored, else 1
+
+
+def class_axis(outputs: Tensor) -> int:
+    """Outputs are (N, classes, …), or (classes,) for one sample."""
+    return min(1, outputs.ndim - 1)
+
+
+def read_labels(outputs: Tensor, given: Tensor, ignore_index: int, smoothing: float = 0) -> Labels:
+    axis, shape, xp = class_axis(outputs), outputs.array.shape, outputs.xp
+    if given.array.shape != (wanted := without(shape, (axis,))):
+        raise ValueError(
+            f"outputs of shape {shape} need labels of shape {wanted}, not {given.shape}: "
+            "one class number per sample (.squeeze(1) a column, .argmax(1) one-hot rows)"
+        )
+    numbers, classes = xp.expand_dims(given.array, axis), shape[axis]
+    numbers = numbers.astype("int64") if numbers.dtype.kind in "iu" else numbers
+    is_counted = numbers != ignore_index
+    check_indices("label", constant(numbers := numbers * is_counted), classes)
+    rows, counted = xp.zeros(shape, outputs.dtype), is_counted.astype(outputs.dtype)
+    xp.put_along_axis(rows, numbers, counted, axis)
+    if smoothing:
+        rows = (1 - smoothing) * rows + smoothing / classes * counted
+    return Labels(given, constant(rows), counted)
+
+
+def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
+    """Integers (…) → (…, num_classes), with a 1 at each label. -1 counts up to the largest."""
+    count = int(tensor.max()) + 1 if num_classes == -1 else num_classes
+    check_indices("label", tensor, count)
+    return (tensor.unsqueeze(-1) == constant(tensor.xp.arange(count))).long()
+
+
+def per_class(weight: Tensor, outputs: Tensor) -> Tensor:
+    """The classes' weights, shaped to broadcast against the outputs."""
+    if weight.shape != (outputs.size(class_axis(outputs)),):
+        raise ValueError(
+            f"a weight of shape {weight.shape} is not one per class of {outputs.shape}"
+        )
+    return weight.to(outputs.dtype).reshape(-1, *[1] * (outputs.ndim - 2))

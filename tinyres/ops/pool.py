@@ -12,8 +12,8 @@ from ..core import Array, is_grad_enabled, op, record
 from ..core.tensor import Tensor, constant
 from ..kernels.pool import Frame, first_winners, places_of, spread
 from ..kernels.windows import Ints, Window, pair
+from .activations import keep
 from .arithmetic import add
-from .choices import keep
 from .combine import stack
 from .indexing import scatter
 from .operands import check_floats
