@@ -40,7 +40,7 @@ def test_links_and_commands_are_real(page, tmp_path, monkeypatch):
     for line in re.findall(r"`tinyres ([a-z][^`]*)`", text):
         name, *flags = shlex.split(line)
         assert name in cli.COMMANDS
-        if flags and not re.search(r"\b[A-Z]{2,}|\.\.\.|…|--help", line):  # no placeholders
+        if flags and not re.search(r"\b[A-Z]{2,}|\bN\b|\.\.\.|…|--help", line):  # no placeholders
             cli.parse(name, flags)
 
 
