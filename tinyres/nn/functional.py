@@ -10,8 +10,7 @@ from ..ops.conv import conv2d
 from ..ops.elementwise_losses import binary_cross_entropy, binary_cross_entropy_with_logits
 from ..ops.elementwise_losses import mse_loss
 from ..ops.linear import embedding, linear
-from ..ops.labels import one_hot
-from ..ops.losses import cross_entropy, nll_loss
+from ..ops.losses import cross_entropy, nll_loss, one_hot
 from ..ops.normalize import batch_norm, group_norm, layer_norm
 from ..ops.padding import pad
 from ..ops.pool import adaptive_avg_pool2d, avg_pool2d, max_pool2d

@@ -12,6 +12,7 @@ from ..core.dtypes import float32, float64
 from ..core.hooks import HookHandle, Hooks, run_hooks
 from ..core.modes import no_grad, watchable
 from ..core.tensor import Tensor
+from ..kernels.allocator import pausing_the_collector
 from .extra.module import PyTorchMethods
 from .parameter import Parameter
 
@@ -54,6 +55,7 @@ class Module(PyTorchMethods):
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} has no forward method")
 
+    @pausing_the_collector  # only for speed
     @watchable
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if not (self._pre_hooks or self._hooks):
