@@ -17,7 +17,7 @@ import pytest
 
 from tinyres import scripts
 from tinyres.data import download
-from tinyres.scripts import twin
+from tinyres.scripts import guard, twin
 
 START = """\
 import atexit, glob, logging, mmap, os, shutil, sqlite3, subprocess, tempfile, threading
@@ -123,6 +123,29 @@ def test_a_change_by_a_full_path_stops_the_run(run, results, project, code):
     with pytest.raises(ValueError, match="stopped before it could change") as refusal:
         run(f"{START}F = {str(project.parent / 'beside') + os.sep!r}\n{code}")
     assert str(project.parent / "beside") in str(refusal.value)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs sh")
+@pytest.mark.parametrize(
+    "system, folder",
+    [("bes", "beside"), ("proj", "project"), ("project", "project"), ("", "project")],
+)
+def test_their_files_do_not_pass_for_the_systems(
+    run, results, project, monkeypatch, system, folder
+):
+    monkeypatch.setattr(guard, "SYSTEM", [str(project.parent / system)])
+    with pytest.raises(ValueError, match="stopped before it could change"):
+        run(f"import os\nos.system('rm -rf {project.parent / folder}/runs/*')")
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs sh")
+def test_their_file_may_have_a_programs_name_or_rights(project, request, run, kind_of_twin):
+    (project / "sort").write_text("old")
+    (project / "sort").chmod(0o755)
+    request.getfixturevalue("results")
+    run("import os\nos.system('echo new >> sort')")
+    with pytest.raises(ValueError, match="stopped before it could change"):
+        run(f"import os\nos.system('rm {project}/sort')")
 
 
 @pytest.mark.parametrize("code", [*UNHEARD, NEW])

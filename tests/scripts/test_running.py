@@ -64,6 +64,11 @@ def test_load_gives_a_name_of_a_file(write, project):
     assert scripts.load(f"{write('twice = 2')}:twice") == 2
 
 
+def test_a_loaded_function_still_finds_the_stand_in(write):
+    file = write("import torch\ndef start(): return torch.nn.init.zeros_")
+    assert scripts.load(f"{file}:start")() is tinyres.nn.init.zeros_
+
+
 @pytest.mark.long
 @pytest.mark.parametrize("method", ["spawn", *(["fork", "forkserver"] * (os.name == "posix"))])
 @pytest.mark.parametrize("guard", ["__name__ == '__main__'", "True"])

@@ -25,7 +25,7 @@ CACHES = ".cache .cupy .matplotlib Library/Caches AppData/Local/matplotlib AppDa
 CACHE_VARIABLES = re.compile(r".*CACHE.*|HF_HOME|TORCH_HOME|MPLCONFIGDIR|TINYRES_DATA")
 WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 STREAMS = ("/dev/std", "/dev/fd/", "/proc/")
-SYSTEM = ("/usr/", "/lib", "/etc/", "/sys/", sys.prefix, sys.base_prefix)  # programs read these
+SYSTEM = "/usr", "/lib", "/lib64", "/etc", "/sys", sys.prefix, sys.base_prefix
 WORDS = re.compile(r"""(?<=")[^"]+(?=")|(?<=')[^']+(?=')|[^\s"'=,;<>|&()]+""")
 
 
@@ -113,11 +113,19 @@ class Guard:
     def start(self, command: Any, folder: Any) -> None:
         """A program may change any file that its command names."""
         parts = list(map(os.fsdecode, command if isinstance(command, list) else [command]))
-        for word in dict.fromkeys(parts + WORDS.findall(" ".join(parts))):
+        line = parts[-1] if parts[1:2] in ([], ["-c"]) else ""  # for a shell
+        programs = {parts[0], sys.executable, *line.split()[:1]}  # these are run, not changed
+        for word in sorted({*parts, *WORDS.findall(" ".join(parts))} - programs):
             pattern = os.path.join(folder, os.path.expanduser(os.path.expandvars(word)))
-            if word.strip("/\\") and not (pattern.startswith(SYSTEM) or shutil.which(word)):
-                for path in glob.glob(pattern):
+            for path in glob.glob(pattern) if word.strip("/\\") else ():
+                if not self.is_installed(path):
                     self.hand_over(path)
+
+    def is_installed(self, path: str) -> bool:
+        """Programs read such a file, or run it. Nothing in their folders counts as one."""
+        place = Path(os.path.abspath(path))
+        is_theirs = self.twin.holds(place) or self.twin.covers(place.resolve())
+        return not is_theirs and bool(any(map(place.is_relative_to, SYSTEM)) or shutil.which(path))
 
     def keep(self, download: Path) -> None:
         """It goes to the real folder too, so that it need not be fetched again."""

@@ -49,10 +49,13 @@ class StandIn(ModuleType):
         path = f"{self.__name__}.{name}"
         if name == "__all__" and not hasattr(self._ours, name):
             return [each for each in dir(self._ours or self) if not each.startswith("_")]
-        if path in self._table or _public_path(path) or not (self._ours or name.startswith("_")):
-            return import_module(path)
-        value = getattr(self._ours, name)  # an AttributeError, for scripts that ask with hasattr
-        return import_module(path) if type(value) is ModuleType else value
+        is_inner = path in self._table or _public_path(path)
+        if not is_inner and (self._ours or name.startswith("_")):
+            value = getattr(self._ours, name)  # an AttributeError, for scripts that ask by hasattr
+            if type(value) is not ModuleType:
+                return value
+        # No import, as their function may be called when torch is no longer ours.
+        return vars(self).setdefault(name, StandIn(path, self._table))
 
     def __call__(self, *args: Any, **options: Any) -> NoReturn:
         place, _, name = self.__name__.replace("torch", "tinyres", 1).rpartition(".")
