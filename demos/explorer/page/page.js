@@ -190,7 +190,7 @@ function connect() {
   for (const button of ["train", "once", "reset"]) $(`#${button}`).onclick = () => press(button);
   const isDrawer = () => getComputedStyle($("#panel")).position === "fixed";
   $("#panel").open = !isDrawer();
-  $("#panel").ontoggle = () => isDrawer() && $("#panel").open && $("#verdicts").scrollIntoView();
+  $("#panel").ontoggle = () => isDrawer() && $("#panel").open && $("#profiles").scrollIntoView();
   $("main").hidden = false;
   onpopstate = readAddress;
   onresize = render;

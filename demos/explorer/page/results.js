@@ -117,7 +117,8 @@ export function showResults(nets, pointedAt, onPoint, onChange) {
   plot("gradient", "Size of the gradient", backward, sizes, profileOf("gradient_rms"), byLayer);
   plot("activation", "Size of the activation", layers, sizes, profileOf("activation_rms"), byLayer);
   const cosines = shares([0, 0.25, 0.5, 0.75, 1]);
-  plot("cosine", "Cosine between digits (1: alike)", layers, cosines, profileOf("cosine"), byLayer);
+  const alike = { ...layers, label: "layer (cosine 1: all alike)" };
+  plot("cosine", "Cosine between digits", alike, cosines, profileOf("cosine"), byLayer);
 
   const steps = countAxis("step", 0, Math.max(100, step));
   const accuracies = shares([0, 0.5, 1], { text: percent });

@@ -23,7 +23,7 @@ function overruled({ overruled: names }) {
 function progress({ training, curve, diverged }) {
   if (!curve.at(-1).step) return ["Press Train to see what happens."];
   const [, state, course] = training.conclusion.match(/(.*?:)(.*)/);
-  const accuracy = diverged ? "" : ` It gets ${percent(curve.at(-1).accuracy)} of the digits right.`;
+  const accuracy = diverged ? "" : ` The accuracy is ${percent(curve.at(-1).accuracy)}.`;
   return [element("b", {}, state), course, accuracy];
 }
 
