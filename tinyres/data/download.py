@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .cifar import PYTHON_EDITION, find_cifar, read_cifar_set
-from .idx import TEST_FILES, TRAIN_FILES, find_idx, read_idx_part
+from .files import find_file
+from .idx import TEST_FILES, TRAIN_FILES, read_idx_part
 
 RETRIES, TIMEOUT_SECONDS = 2, 20  # the seconds are of silence, in each try
 
@@ -51,7 +52,7 @@ def read_published(name: str, place: str, train: bool, download: bool) -> tuple[
         return read_cifar_set(found)[not train]
     if name == "cifar10" and any(folder.glob("cifar-10-*py*")):
         raise ValueError(f"{folder}: {PYTHON_EDITION}")
-    if name == "cifar10" or not find_idx(folder, (files := (TEST_FILES, TRAIN_FILES)[train])[0]):
+    if name == "cifar10" or not find_file(folder, (files := (TEST_FILES, TRAIN_FILES)[train])[0]):
         wanted = ", ".join(REMOTES[name].md5s)
         raise FileNotFoundError(f"{folder} lacks {name}: pass download=True, or put in {wanted}")
     return read_idx_part(folder, files)
@@ -68,7 +69,7 @@ def fetch(name: str, folder: Path | None = None) -> Path:
     cache = os.environ.get("TINYRES_DATA") or pooch.os_cache("tinyres")
     folder = folder or Path(cache, name).expanduser()
     url, md5s = REMOTES[name]
-    missing = [file for file in md5s if not find_idx(folder, file.removesuffix(".gz"))]
+    missing = [file for file in md5s if not find_file(folder, file.removesuffix(".gz"))]
     missing = [] if name == "cifar10" and find_cifar(folder) else missing
     checksums = {file: f"md5:{md5}" for file, md5 in md5s.items()}
     site = pooch.Pooch(folder, url, checksums, retry_if_failed=RETRIES)

@@ -1,6 +1,7 @@
 """What every reader needs: to find a file, to unpack it within bounds, and to name it in errors."""
 
 import gzip
+import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,7 +18,11 @@ HARMLESS_SIZE = 128 * MIB
 
 
 def find_file(folder: Path, *names: str) -> Path | None:
-    """The first of these names that is a file in the folder, with or without `.gz`."""
+    """The first of these names that is a file in the folder, with or without `.gz`.
+
+    Some unpackers turn `train-images-idx3-ubyte.gz` into `train-images.idx3-ubyte`.
+    """
+    names += tuple(name.replace("-idx", ".idx") for name in names)
     candidates = (folder / (name + suffix) for name in names for suffix in ("", ".gz"))
     return next((path for path in candidates if path.is_file()), None)
 
@@ -32,6 +37,12 @@ def blame(source: str | os.PathLike[str]) -> Iterator[None]:
             raise type(error)(f"{source}: {error.strerror}") from error
         cause = str(error) if type(error) is ValueError else f"damaged or cut off ({error})"
         raise ValueError(f"{source}: {' '.join(cause.split())}") from error
+
+
+def check_size(shape: tuple[int, ...], item_size: int, present: int) -> None:
+    """Before memory is set aside for an array, see that the file holds it."""
+    if (promised := math.prod(shape) * item_size) != present:
+        raise ValueError(f"the header promises {promised:,} bytes, but {present:,} follow it")
 
 
 def check_expansion(path: Path, unpacked_size: int) -> None:

@@ -1,6 +1,5 @@
 """NumPy's .npz: a zip archive with one .npy file for each array, whose name says what it is."""
 
-import math
 import re
 import zipfile
 from collections.abc import Iterator
@@ -10,7 +9,7 @@ from typing import IO
 import numpy as np
 from numpy.lib import format as npy
 
-from .files import blame, check_expansion
+from .files import blame, check_expansion, check_size
 
 Pair = tuple[str, str]  # the key of the images, and that of their labels
 
@@ -45,9 +44,7 @@ def read_npy(file: IO[bytes], file_size: int) -> np.ndarray:
     shape, _, dtype = read_header(file)
     if dtype.hasobject:
         raise ValueError("holds Python objects, which are never unpickled; save numbers or strings")
-    promised, present = math.prod(shape) * dtype.itemsize, file_size - file.tell()
-    if promised != present:
-        raise ValueError(f"the header promises {promised:,} bytes, but {present:,} follow it")
+    check_size(shape, dtype.itemsize, file_size - file.tell())
     file.seek(0)
     return npy.read_array(file, allow_pickle=False)
 

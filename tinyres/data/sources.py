@@ -12,8 +12,8 @@ from .cifar import BATCH_FILES, PYTHON_EDITION, find_cifar, read_cifar_set
 from .dataset import Dataset, make_dataset
 from .download import REMOTES, fetch
 from .examples import as_examples, split
-from .files import blame
-from .idx import TEST_FILES, TRAIN_FILES, find_idx, read_idx_part
+from .files import blame, find_file
+from .idx import TEST_FILES, TRAIN_FILES, read_idx_part
 from .mismatch import mismatches
 from .npz import read_npz
 
@@ -70,7 +70,7 @@ def locate(source: str | os.PathLike[str]) -> Path:
 
 def read(path: Path) -> Sequence[tuple[Any, ...]]:
     """The images and labels as stored: of the whole set, or of its training and test parts."""
-    cifar, idx = find_cifar(path), any(find_idx(path, name) for name in TRAIN_FILES + TEST_FILES)
+    cifar, idx = find_cifar(path), find_file(path, *TRAIN_FILES, *TEST_FILES)
     if cifar and idx:
         raise ValueError(f"{path}: holds both IDX and CIFAR-10 files; give each its own folder")
     if idx:
