@@ -1,9 +1,11 @@
 """State that outlives one op: frozen weights, stored gradients, copies, threads and statistics."""
 
 import copy
+import gc
 import math
 import pickle
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
@@ -141,3 +143,41 @@ def test_an_activation_s_setting_can_be_learned(activation):
     x, setting = tinyres.tensor([-1.0, 2.0]).double(), tinyres.tensor(0.5).double().requires_grad_()
     assert tinyres.allclose(activation(x, setting), activation(x, 0.5))
     assert tinyres.autograd.gradcheck(lambda setting: activation(x, setting), setting)
+
+
+@pytest.mark.parametrize("was_enabled", [True, False])
+def test_the_collector_waits_during_a_forward_pass_and_is_left_as_it_was(was_enabled):
+    seen, thresholds = [], gc.get_threshold()
+
+    class Fails(tinyres.nn.Module):
+        def forward(self, x):
+            tinyres.nn.ReLU()(x)
+            seen.append(gc.isenabled())
+            raise KeyboardInterrupt
+
+    try:
+        (gc.enable if was_enabled else gc.disable)()
+        with pytest.raises(KeyboardInterrupt):
+            tinyres.nn.Sequential(Fails())(tinyres.ones(1))
+        assert (seen, gc.isenabled(), gc.get_threshold()) == ([False], was_enabled, thresholds)
+    finally:
+        gc.enable()
+
+
+@pytest.mark.parametrize("order", [(0, 1), (1, 0)])
+def test_the_collector_runs_again_whichever_thread_finishes_first(order):
+    class Waits(tinyres.nn.Module):
+        def forward(self, inside, leave):
+            inside.set()
+            leave.wait(10)
+
+    calls = []
+    for _ in order:
+        inside, leave = threading.Event(), threading.Event()
+        calls.append((threading.Thread(target=Waits(), args=(inside, leave)), leave))
+        calls[-1][0].start()
+        assert inside.wait(10) and not gc.isenabled()
+    for thread, leave in (calls[each] for each in order):
+        leave.set()
+        thread.join()
+    assert gc.isenabled()

@@ -232,9 +232,8 @@ def test_long_float32_sums_do_not_drift_in_any_memory_order(shape, axes, order):
 
 def test_keep_where_hands_on_the_memory_order_of_its_mask():
     mask = np.ones((2, 3, 4, 5), bool).transpose(3, 1, 0, 2)
-    assert (
-        activations.keep_where(mask, np.ones(mask.shape)).transpose(2, 1, 3, 0).flags.c_contiguous
-    )
+    kept = activations.keep_where(mask, np.ones(mask.shape))
+    assert kept.transpose(2, 1, 3, 0).flags.c_contiguous
 
 
 def test_a_very_long_sum_of_products_does_not_drift():

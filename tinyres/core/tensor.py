@@ -53,6 +53,11 @@ class Tensor(PyTorchMethods):
     _node: Node | None  # its place in the graph; None if it needs no gradient
     _leaf: Node | None = None  # the place that it returns to, after being frozen
     _grad: Tensor | None
+    _version: Version  # this and the rest are for views, and for writes in place: see memory/
+    _source: Any  # how it was taken, if it is a view
+    _views: Any  # those that were taken from it
+    _strides: Any  # those that it claims, if it lies in an unusual order
+    _moves: Any  # then also the way to it from the whole block
 
     def __init__(self, data: Any = (), requires_grad: Any = False, *sizes: builtins.int) -> None:
         if isinstance(data, builtins.int) and not isinstance(requires_grad, builtins.bool):
@@ -66,17 +71,10 @@ class Tensor(PyTorchMethods):
     def _of(array: Array, version: Version | None = None) -> Tensor:
         """Wrap an array as it is, with no checks."""
         new = object.__new__(Tensor)
-        new._settle(np.asarray(array) if isinstance(array, np.generic) else array, version)
-        new._node = new._grad = None
+        new.array = np.asarray(array) if isinstance(array, np.generic) else array  # a 0-d result
+        new._node = new._grad = new._source = new._views = new._strides = new._moves = None
+        new._version = version or Version()
         return new
-
-    def _settle(self, array: Array, version: Version | None) -> None:
-        """Take that memory. Beside `array`, this is for views and writes in place: see memory/."""
-        self.array, self._version = array, version or Version()
-        self._source: Any = None  # how it was taken, if it is a view
-        self._views: Any = None  # those that were taken from it
-        self._strides: Any = None  # those that it claims, if it lies in an unusual order
-        self._moves: tuple[Any, ...] = ()  # then also the way to it from the whole block
 
     def _alias(self, node: Node | None) -> Tensor:
         """The same memory at another place in the graph."""

@@ -5,7 +5,7 @@ from typing import Any
 
 from ..backend import Array, is_on_gpu, module_of
 from ..hints import Tensor
-from .layout import reorder
+from .layout import reorder, take_over
 from .versions import Version
 
 
@@ -19,7 +19,7 @@ def get_state(x: Tensor) -> tuple[Any, ...]:
 def set_state(x: Tensor, state: tuple[Any, ...], version: Version | None = None) -> None:
     array, requires_grad, x._grad, *attributes = state
     vars(x).update(*attributes)
-    x._settle(array, version)
+    take_over(x, x._of(array, version))
     x._node = None
     x.requires_grad = requires_grad
 

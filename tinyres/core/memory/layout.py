@@ -73,7 +73,7 @@ def _without_gaps(shape: Shape, like: Shape) -> Shape:
 def follow(view: Tensor, x: Tensor, move: Move) -> None:
     """view.array is move(x.array), and x's order is unusual. List the view, so that it can move."""
     _block_of(x).tensors[id(view)] = view
-    view._strides, view._moves = move(_outline(x)).strides, (*x._moves, move)
+    view._strides, view._moves = move(_outline(x)).strides, (*(x._moves or ()), move)
 
 
 def _block_of(x: Tensor) -> Any:
@@ -95,15 +95,18 @@ def reorder(x: Tensor) -> None:
     block.whole = (whole if whole.flags.c_contiguous else whole.copy()).transpose(np.argsort(order))
     for tensor in block.tensors.values():
         if tensor._version is block:
-            tensor.array = functools.reduce(lambda a, move: move(a), tensor._moves, block.whole)
-            tensor._strides, tensor._moves = None, ()
+            tensor.array = block.whole
+            for move in tensor._moves or ():
+                tensor.array = move(tensor.array)
+            tensor._strides = tensor._moves = None
     block.tensors = None
 
 
 def take_over(x: Tensor, other: Tensor) -> None:
     """Move x to the other's memory. It is no view of it: their histories stay apart."""
     reorder(other)
-    x._settle(other.array, other._version)
+    x.array, x._version = other.array, other._version
+    x._source = x._views = x._strides = x._moves = None
 
 
 def can_view(x: Tensor, shape: Shape) -> bool:

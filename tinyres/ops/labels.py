@@ -1,3 +1,0 @@
-"""one_hot is in losses.py."""
-
-from .losses import one_hot  # noqa: F401
