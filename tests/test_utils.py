@@ -76,6 +76,17 @@ def test_a_loader_and_its_samplers_follow_data_that_grows(library, shuffle):
     assert (len(loader), len(list(loader)), len(fixed), samplers[2].num_samples) == (2, 2, 2, 3)
 
 
+@pytest.mark.parametrize("library", ["tinyres", "torch"])
+def test_a_data_set_may_fetch_a_whole_batch_at_once(library):
+    class Tens(list):
+        def __getitems__(self, rows):
+            return [10 * self[row] for row in rows]
+
+    data, tens = pytest.importorskip(library).utils.data, Tens(range(3))
+    assert [batch.tolist() for batch in data.DataLoader(tens, 2)] == [[0, 10], [20]]
+    assert [batch.tolist() for batch in data.DataLoader(data.Subset(tens, [2, 1]), 2)] == [[20, 10]]
+
+
 @pytest.mark.parametrize("more", [{}, {"sampler": None, "collate_fn": None, "generator": None}])
 def test_a_loader_that_an_earlier_release_pickled_goes_on(more):
     old = DataLoader.__new__(DataLoader)

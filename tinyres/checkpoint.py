@@ -56,9 +56,7 @@ def load(
     """Restore them and the random state, and return `extra`. An error changes nothing."""
     saved = read(path)
     if (scheduler is None) != (saved["scheduler"] is None):
-        raise ValueError(
-            f"{path} was saved {'with' if scheduler is None else 'without'} a schedule"
-        )
+        raise ValueError(f"{path} was saved {'without' if scheduler else 'with'} a schedule")
     parts: dict[str, Any] = {"model": model, "optimizer": optimizer, "scheduler": scheduler}
     parts = {name: part for name, part in parts.items() if part is not None}
     before = {name: copy.deepcopy(part.state_dict()) for name, part in parts.items()}

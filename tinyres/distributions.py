@@ -37,10 +37,8 @@ class Normal(_Distribution):
 
     def rsample(self, sample_shape: Shape = ()) -> Tensor:
         """A draw that gradients pass through: the noise is scaled and shifted afterwards."""
-        noise = randn(
-            (*sample_shape, *self.loc.shape), dtype=self.loc.dtype, device=self.loc.device
-        )
-        return self.loc + self.scale * noise
+        shape = (*sample_shape, *self.loc.shape)
+        return self.loc + self.scale * randn(shape, dtype=self.loc.dtype, device=self.loc.device)
 
     def sample(self, sample_shape: Shape = ()) -> Tensor:
         return self.rsample(sample_shape).detach()

@@ -82,3 +82,12 @@ def test_another_schedule_s_state_is_refused():
 def test_bad_settings_are_named(name, argument, message):
     with pytest.raises((ValueError, TypeError), match=message):
         getattr(lr_scheduler, name)(start(tinyres, [])[0], argument)
+
+
+@pytest.mark.parametrize("library", ["tinyres", "torch"])
+def test_a_lambda_schedule_s_functions_may_be_edited(library):
+    optimizer, [schedule] = start(pytest.importorskip(library), [("LambdaLR", lambda t: 1)])
+    schedule.lr_lambdas[1] = lambda t: 0.5
+    assert rates(optimizer, [schedule], 2) == [0.1, 2, 0.1, 1]
+    schedule.lr_lambdas = [lambda t: 0] * 2
+    assert rates(optimizer, [schedule], 2)[2:] == [0, 0]

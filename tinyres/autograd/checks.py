@@ -10,11 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from ..core.backend import move
+from ..core import backend, dtypes, random
 from ..core.creation import randn_like
-from ..core.dtypes import float64
 from ..core.modes import enable_grad
-from ..core.random import fork_rng, manual_seed
 from ..core.tensor import Tensor
 from .gradients import as_tuple, jacobian_rows, pull_back
 
@@ -33,7 +31,7 @@ def gradcheck(
 
     Inputs are nudged in place and put back, so `func` may also reach them through a model.
 
-    >>> from tinyres import tensor
+    >>> from tinyres import float64, tensor
     >>> gradcheck(lambda x: x.tanh(), tensor([0.5, -1.0], dtype=float64, requires_grad=True))
     True
     """
@@ -62,8 +60,8 @@ def gradgradcheck(
     inputs = as_tuple(inputs)
     tracked = [x for _, x in _checked_inputs(inputs)]
     if grad_outputs is None:
-        with fork_rng():
-            manual_seed(0)
+        with random.fork_rng():
+            random.manual_seed(0)
             outputs = _outputs(func(*inputs))
             grad_outputs = [randn_like(y, requires_grad=y.requires_grad) for y in outputs]
     upstream = as_tuple(grad_outputs)
@@ -78,7 +76,7 @@ def _checked_inputs(inputs: Sequence[Any]) -> list[tuple[int, Tensor]]:
     tracked = [(i, x) for i, x in enumerate(inputs) if isinstance(x, Tensor) and x.requires_grad]
     if not tracked:
         raise ValueError("there is nothing to check: no input has requires_grad=True")
-    if any(x.dtype != float64 for _, x in tracked):
+    if any(x.dtype != dtypes.float64 for _, x in tracked):
         raise TypeError("finite differences need float64 inputs: use .double()")
     return tracked
 
@@ -88,7 +86,7 @@ def _outputs(result: Any) -> list[Tensor]:
 
 
 def _flat(tensors: Sequence[Tensor]) -> np.ndarray:
-    return np.concatenate([move(tensor.array, "cpu").ravel() for tensor in tensors])
+    return np.concatenate([backend.move(tensor.array, "cpu").ravel() for tensor in tensors])
 
 
 def _jacobian_by_rules(outputs: list[Tensor], x: Tensor) -> np.ndarray:

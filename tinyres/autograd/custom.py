@@ -5,10 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..core import graph
-from ..core.backend import Array, is_array
+from ..core import Array, Rule, backend, graph
 from ..core.facts import Op
-from ..core.graph import Rule
 from ..core.tensor import Tensor, constant
 
 
@@ -36,7 +34,7 @@ def record(
             f"the value of '{op}' is a Tensor, and record takes a raw array: compute it from "
             "x.array. An op that is composed of Tensor ops needs no record at all"
         )
-    if not (is_array(value) or isinstance(value, np.generic)):
+    if not (backend.is_array(value) or isinstance(value, np.generic)):
         raise TypeError(f"the value of '{op}' must be an array, not {type(value).__name__}")
     if not inputs:
         return constant(value)

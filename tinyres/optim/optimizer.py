@@ -9,9 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.backend import Array, module_of
-from ..core.creation import as_tensor
-from ..core.memory import count_write
+from ..core import Array, backend, creation, memory
 from ..core.modes import enable_grad, watchable
 from ..core.tensor import Tensor, constant
 from ..kernels.updates import State, update_all
@@ -20,6 +18,7 @@ from ..nn.module import clear_grads
 Group = dict[str, Any]  # "params", and the settings that apply to them
 OPTIONS = {"maximize": False, "foreach": None, "fused": None}
 OPTIONS |= {"capturable": False, "differentiable": False}
+_NEVER_NEGATIVE = "lr", "momentum", "weight_decay", "eps", "lr_decay", "initial_accumulator_value"
 
 
 class Optimizer:
@@ -69,7 +68,7 @@ class Optimizer:
             jobs = [(p.array, sign(p.grad.array), self.state[p]) for p in params]
             update_all(update, jobs, self._is_elementwise)
             for p in params:
-                count_write(p)
+                memory.count_write(p)
                 p._version.last_update = p._version.writes  # so the diagnostics know it is trained
         return loss
 
@@ -78,14 +77,7 @@ class Optimizer:
         raise NotImplementedError
 
     def _check_settings(self, group: Group) -> None:
-        for name in (
-            "lr",
-            "momentum",
-            "weight_decay",
-            "eps",
-            "lr_decay",
-            "initial_accumulator_value",
-        ):
+        for name in _NEVER_NEGATIVE:
             if not group.get(name, 0) >= 0:
                 raise ValueError(f"{name} must be 0 or more, not {group[name]}")
         if not all(0 <= beta < 1 for beta in group.get("betas", ())):
@@ -94,13 +86,9 @@ class Optimizer:
     def state_dict(self) -> dict[str, Any]:
         """A snapshot of settings and memory, in PyTorch's layout: parameters are numbered."""
         number = {p: index for index, p in enumerate(parameters_of(self))}
-        return {
-            "state": {number[p]: deepcopy(state) for p, state in self.state.items() if state},
-            "param_groups": [
-                group | {"params": [number[p] for p in group["params"]]}
-                for group in self.param_groups
-            ],
-        }
+        states = {number[p]: deepcopy(state) for p, state in self.state.items() if state}
+        groups = [g | {"params": [number[p] for p in g["params"]]} for g in self.param_groups]
+        return {"state": states, "param_groups": groups}
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Everything is checked first, so an error changes nothing."""
@@ -123,7 +111,7 @@ class Optimizer:
                 elif hasattr(value, "shape"):
                     if value.shape != p.shape:
                         raise ValueError(f"{name} {index} has shape {value.shape}, not {p.shape}")
-                    value = as_tensor(value).to(p).clone()
+                    value = creation.as_tensor(value).to(p).clone()
                 state[p][name] = value
         self.state = state
         pairs = zip(self.param_groups, groups, strict=True)
@@ -138,7 +126,7 @@ def parameters_of(optimizer: Optimizer) -> list[Tensor]:
 def remembered(state: State, name: str, weight: Array, start: float = 0) -> Array:
     """An array of the weight's shape that lasts from step to step."""
     if name not in state:
-        state[name] = constant(module_of(weight).full_like(weight, start))
+        state[name] = constant(backend.module_of(weight).full_like(weight, start))
     return state[name].array
 
 

@@ -5,6 +5,7 @@ All but LambdaLR multiply the current rate, so several can act on one optimizer.
 
 import math
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -84,45 +85,56 @@ class LRScheduler:
         vars(self).update(state_dict)
 
 
+@dataclass(eq=False, repr=False)
+class Declared(LRScheduler):
+    """A schedule whose settings are its fields. The last of them is `last_epoch`."""
+
+    optimizer: Optimizer
+
+    def __post_init__(self) -> None:
+        for name in ("step_size", "T_max", "T_0", "T_mult"):
+            if getattr(self, name, 1) < 1:
+                raise ValueError(f"{name} must be 1 or more, not {getattr(self, name)}")
+        LRScheduler.__init__(self, self.optimizer, self.last_epoch)
+
+
 class LambdaLR(LRScheduler):
     """lr = base·lr_lambda(t), with one function for all groups or a list of one for each."""
 
     def __init__(self, optimizer: Optimizer, lr_lambda: Any, last_epoch: int = -1) -> None:
-        functions = per_group("lr_lambda", lr_lambda, optimizer)
-        if not all(map(callable, functions)):
+        self.lr_lambda, self.lr_lambdas = lr_lambda, per_group("lr_lambda", lr_lambda, optimizer)
+        if not all(map(callable, self.lr_lambdas)):
             raise TypeError("lr_lambda must be a function of the step")
-        self.lr_lambda = lr_lambda
         super().__init__(optimizer, last_epoch)
 
     def get_lr(self) -> list[float]:
-        given = self.lr_lambda
-        functions = [given] * len(self.base_lrs) if callable(given) else given
+        given = self.lr_lambda  # one function also serves a group that is added later
+        functions = [given] * len(self.base_lrs) if callable(given) else list(given)
+        listed = getattr(self, "lr_lambdas", [])  # a program may edit it; an old pickle lacks it
+        functions[: len(listed)] = listed
         return [lr * f(self.last_epoch) for lr, f in zip(self.base_lrs, functions, strict=False)]
 
     def state_dict(self) -> dict[str, Any]:
-        return {name: value for name, value in super().state_dict().items() if name != "lr_lambda"}
+        return {k: v for k, v in super().state_dict().items() if not k.startswith("lr_lambda")}
 
 
-class LinearLR(LRScheduler):
+@dataclass(eq=False, repr=False)
+class LinearLR(Declared):
     """Warm-up: the rate goes in a straight line from start_factor to end_factor of its base.
 
     The first steps are the riskiest: the loss is steep and Adam's averages rest on few batches.
     """
 
+    start_factor: float = 1 / 3
+    end_factor: float = 1.0
+    total_iters: int = 5
+    last_epoch: int = -1
     _resumes_without_a_step = True
 
-    def __init__(
-        self,
-        optimizer: Optimizer,
-        start_factor: float = 1 / 3,
-        end_factor: float = 1.0,
-        total_iters: int = 5,
-        last_epoch: int = -1,
-    ) -> None:
-        if not (0 < start_factor <= 1 and 0 <= end_factor <= 1 and total_iters >= 1):
+    def __post_init__(self) -> None:
+        if not (0 < self.start_factor <= 1 and 0 <= self.end_factor <= 1 and self.total_iters >= 1):
             raise ValueError("need 0 < start_factor ≤ 1, 0 ≤ end_factor ≤ 1 and total_iters ≥ 1")
-        self.start_factor, self.end_factor, self.total_iters = start_factor, end_factor, total_iters
-        super().__init__(optimizer, last_epoch)
+        super().__post_init__()
 
     def _factor(self, t: int) -> float:
         progress = min(t / self.total_iters, 1)
@@ -133,16 +145,13 @@ class LinearLR(LRScheduler):
         return current if t > self.total_iters else current * self._factor(t) / before
 
 
-class StepLR(LRScheduler):
+@dataclass(eq=False, repr=False)
+class StepLR(Declared):
     """Multiply the rate by gamma every step_size steps."""
 
-    def __init__(
-        self, optimizer: Optimizer, step_size: int, gamma: float = 0.1, last_epoch: int = -1
-    ) -> None:
-        if step_size < 1:
-            raise ValueError(f"step_size must be 1 or more, not {step_size}")
-        self.step_size, self.gamma = step_size, gamma
-        super().__init__(optimizer, last_epoch)
+    step_size: int
+    gamma: float = 0.1
+    last_epoch: int = -1
 
     def _rate(self, t: int, current: float, base: float) -> float:
         return current * self.gamma if t and t % self.step_size == 0 else current
@@ -161,18 +170,14 @@ class MultiStepLR(LRScheduler):
         return current * self.gamma ** self.milestones.count(t)
 
 
-class CosineAnnealingLR(LRScheduler):
+@dataclass(eq=False, repr=False)
+class CosineAnnealingLR(Declared):
     """Half a cosine wave, from the base rate down to eta_min in T_max steps."""
 
+    T_max: int
+    eta_min: float = 0.0
+    last_epoch: int = -1
     _resumes_without_a_step = True
-
-    def __init__(
-        self, optimizer: Optimizer, T_max: int, eta_min: float = 0.0, last_epoch: int = -1
-    ) -> None:
-        if T_max < 1:
-            raise ValueError(f"T_max must be 1 or more, not {T_max}")
-        self.T_max, self.eta_min = T_max, eta_min
-        super().__init__(optimizer, last_epoch)
 
     def _rate(self, t: int, current: float, base: float) -> float:
         if t == 0 and self._step_count == 1:

@@ -1,18 +1,17 @@
-"""Cut a data set into batches."""
+"""Cut a data set into batches: data sets, the orders in which to visit them, and the loader."""
 
-# ruff: noqa: I001 (the names are grouped by kind, several to a line)
+import bisect
 import copy
 import itertools
 import math
-from collections.abc import Callable, Iterator, MutableMapping
+from collections.abc import Callable, Iterable, Iterator, MutableMapping, Sequence, Sized
+from types import GenericAlias
 from typing import Any
 
-from ..core.creation import as_tensor
+from ..core.creation import as_tensor, multinomial, randint, randperm
 from ..core.dtypes import float64
+from ..core.tensor import Tensor
 from ..ops.combine import stack
-from .datasets import ConcatDataset, Dataset, IterableDataset, Subset, TensorDataset, random_split
-from .samplers import RandomSampler, Sampler, SequentialSampler
-from .samplers import SubsetRandomSampler, WeightedRandomSampler
 
 __all__ = ["DataLoader", "RandomSampler", "Sampler", "SequentialSampler", "default_collate"]
 __all__ += ["SubsetRandomSampler", "WeightedRandomSampler", "random_split"]
@@ -76,13 +75,21 @@ class DataLoader:
             if type(self.dataset) is TensorDataset and self.collate_fn is None:
                 yield list(self.dataset[rows])  # one lookup instead of one per sample
             else:
-                yield collate([self.dataset[row] for row in rows])
+                yield collate(_samples(self.dataset, rows))
 
     def _batches(self, items: Any) -> Iterator[list[Any]]:
         stream = iter(items)
         while batch := list(itertools.islice(stream, self.batch_size)):
             if len(batch) == self.batch_size or not self.drop_last:
                 yield batch
+
+
+def _samples(dataset: Any, rows: list[Any]) -> Any:
+    """A data set with `__getitems__` fetches a whole batch at once, also inside a Subset."""
+    if type(dataset) is Subset:
+        return _samples(dataset.dataset, [dataset.indices[row] for row in rows])
+    fetch = getattr(dataset, "__getitems__", None)
+    return fetch(rows) if fetch else [dataset[row] for row in rows]
 
 
 def default_collate(batch: list[Any]) -> Any:
@@ -100,3 +107,148 @@ def default_collate(batch: list[Any]) -> Any:
     if type(first) is float:  # which has more digits than a float32
         return as_tensor(batch, float64)
     return stack([as_tensor(sample) for sample in batch])
+
+
+# Data sets, and their parts
+
+
+class Dataset:
+    """Anything with `__len__` and `__getitem__` will do. This base class only says so."""
+
+    __class_getitem__: Any = classmethod(GenericAlias)
+
+
+class IterableDataset(Dataset):
+    """A stream of samples: it has `__iter__` in place of `__getitem__`."""
+
+
+class TensorDataset(Dataset):
+    """Sample i is row i of each tensor."""
+
+    def __init__(self, *tensors: Tensor) -> None:
+        if len({len(tensor) for tensor in tensors}) != 1:
+            raise ValueError(f"the tensors' lengths differ: {[len(tensor) for tensor in tensors]}")
+        self.tensors = tensors
+
+    def __len__(self) -> int:
+        return len(self.tensors[0])
+
+    def __getitem__(self, index: Any) -> tuple[Tensor, ...]:
+        return tuple(tensor[index] for tensor in self.tensors)
+
+
+class Subset(Dataset):
+    """The samples at those indices."""
+
+    def __init__(self, dataset: Any, indices: Sequence[int]) -> None:
+        self.dataset, self.indices = dataset, indices
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def __getitem__(self, index: int) -> Any:
+        return self.dataset[self.indices[index]]
+
+
+def random_split(dataset: Any, lengths: Sequence[float], generator: Any = None) -> list[Subset]:
+    """Deal the samples into parts. The lengths are counts, or fractions that add up to 1."""
+    total, counts = len(dataset), [int(length) for length in lengths]
+    if math.isclose(sum(lengths), 1):
+        counts = [int(total * fraction) for fraction in lengths]
+        spare = total - sum(counts)
+        counts = [count + (part < spare) for part, count in enumerate(counts)]
+    if sum(counts) != total or min(lengths) < 0:
+        raise ValueError(f"the lengths {list(lengths)} must add up to {total}, or to 1")
+    order = iter(randperm(total, generator=generator).tolist())
+    return [Subset(dataset, list(itertools.islice(order, count))) for count in counts]
+
+
+class ConcatDataset(Dataset):
+    def __init__(self, datasets: Iterable[Any]) -> None:
+        self.datasets = list(datasets)
+        self._starts = [0, *itertools.accumulate(map(len, self.datasets))]
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    def __getitem__(self, index: int) -> Any:
+        index = range(len(self))[index]
+        part = bisect.bisect_right(self._starts, index) - 1
+        return self.datasets[part][index - self._starts[part]]
+
+
+# The orders in which a loader can visit its samples
+
+
+class Sampler:
+    """Any iterable of indices will do. This base class only says so."""
+
+    __class_getitem__: Any = classmethod(GenericAlias)
+    num_samples: int
+
+    def __len__(self) -> int:
+        if not hasattr(self, "num_samples"):
+            raise TypeError(f"{type(self).__name__} has no length")  # which list() puts up with
+        return self.num_samples
+
+
+class _DataSampler(Sampler):
+    """Unless it is set, num_samples is the data's length at this moment: the data may grow."""
+
+    def __init__(self, data_source: Sized) -> None:
+        self.data_source = data_source
+
+    def __getattr__(self, name: str) -> Any:
+        return len(self.data_source) if name == "num_samples" else super().__getattribute__(name)
+
+
+class SequentialSampler(_DataSampler):
+    def __iter__(self) -> Iterator[int]:
+        return iter(range(self.num_samples))
+
+
+class RandomSampler(_DataSampler):
+    """Without replacement, more samples than there are take one shuffle after another."""
+
+    def __init__(
+        self,
+        data_source: Sized,
+        replacement: bool = False,
+        num_samples: int | None = None,
+        generator: Any = None,
+    ) -> None:
+        self.data_source, self.replacement, self.generator = data_source, replacement, generator
+        if num_samples is not None:
+            self.num_samples = num_samples
+        if min(self.num_samples, len(data_source)) < 1:
+            raise ValueError(f"cannot draw {self.num_samples} of {len(data_source)} samples")
+
+    def __iter__(self) -> Iterator[int]:
+        count, total, own = len(self.data_source), self.num_samples, {"generator": self.generator}
+        for done in range(0, total, count):  # in rounds: the total may be 10¹⁰
+            draws = randint(count, (count,), **own) if self.replacement else randperm(count, **own)
+            yield from draws[: total - done].tolist()
+
+
+class SubsetRandomSampler(Sampler):
+    def __init__(self, indices: Sequence[int], generator: Any = None) -> None:
+        self.indices, self.generator = indices, generator
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def __iter__(self) -> Iterator[int]:
+        order = randperm(len(self), generator=self.generator)
+        return (int(self.indices[place]) for place in order.tolist())
+
+
+class WeightedRandomSampler(Sampler):
+    def __init__(
+        self, weights: Any, num_samples: int, replacement: bool = True, generator: Any = None
+    ) -> None:
+        self.weights = as_tensor(weights, dtype=float64)
+        self.num_samples, self.replacement, self.generator = num_samples, replacement, generator
+
+    def __iter__(self) -> Iterator[int]:
+        settings = self.weights, self.num_samples, self.replacement
+        return iter(multinomial(*settings, generator=self.generator).tolist())

@@ -5,11 +5,9 @@ from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
+from ...core import is_grad_enabled, memory, modes, record
 from ...core.creation import zeros_like
 from ...core.facts import Op
-from ...core.graph import record
-from ...core.memory import watch
-from ...core.modes import enable_grad, is_grad_enabled, no_grad
 from ...core.tensor import Tensor
 from ...ops.combine import cat
 from ..gradients import as_tuple
@@ -41,7 +39,7 @@ class Function:
     def apply(cls, *args: Any) -> Any:
         ctx = _Context(args)
         writes = {x: x._version.writes for x in args if isinstance(x, Tensor) and x.requires_grad}
-        with no_grad():
+        with modes.no_grad():
             if cls.setup_context is None:
                 result = cls.forward(ctx, *args)
             else:
@@ -95,7 +93,7 @@ def _recorded(function: Any, ctx: _Context, args: Sequence[Any], outputs: Any) -
     flat = record(SimpleNamespace(op=facts), _joined([y.detach() for y in floats]).array, *rules)
     for x in saved:
         if x is not None:
-            watch(flat._tracked_node(), x)
+            memory.watch(flat._tracked_node(), x)
     return like_outputs(flat, lambda y: y)
 
 
@@ -127,5 +125,5 @@ def backward(
     tensors = as_tuple(tensors)
     grads = [None] * len(tensors) if grad_tensors is None else as_tuple(grad_tensors)
     seeds = [y._seed(grad)[1] for y, grad in zip(tensors, grads, strict=True)]
-    with enable_grad():
+    with modes.enable_grad():
         _joined(tensors).backward(_joined(seeds), retain_graph, create_graph)

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from ...core.tensor import Tensor
 from .. import activations
 from ..operands import check_match, floating
-from ..special import expm1
 from ..writes import into_input
 
 
@@ -55,7 +54,7 @@ def celu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
         return into_input(celu, input, alpha)
     if alpha == 0:
         raise ValueError("celu divides by alpha, which cannot be 0")
-    return input.where(input > 0, alpha * expm1(input.clamp(max=0) / alpha))
+    return input.where(input > 0, alpha * (input.clamp(max=0) / alpha).expm1())
 
 
 def selu(input: Tensor, inplace: bool = False) -> Tensor:

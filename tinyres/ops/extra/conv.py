@@ -34,12 +34,9 @@ def conv_transpose2d(
     x = input if input.ndim == 4 else input.unsqueeze(0)
     window = _window(weight.shape[2:], stride, padding, dilation)
     extra = pair("output_padding", output_padding, least=0)
-    if any(
-        n >= max(steps) for n, *steps in zip(extra, window.stride, window.dilation, strict=True)
-    ):
-        raise ValueError(
-            f"output_padding {output_padding} must be below the stride or the dilation"
-        )
+    limits = map(max, window.stride, window.dilation)
+    if any(n >= limit for n, limit in zip(extra, limits, strict=True)):
+        raise ValueError(f"output_padding {extra} must be below the stride or the dilation")
     sizes = [n + more for n, more in zip(painted_size(x.shape[2:], *window), extra, strict=True)]
     if min(sizes) < 1:
         raise ValueError(f"padding {padding} crops away all that shape {input.shape} paints")

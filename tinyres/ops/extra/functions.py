@@ -7,11 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...core import creation, dtypes
-from ...core.axes import Dims, along, one_axis, unpack
-from ...core.backend import move
-from ...core.creation import as_tensor, from_numpy, randn
-from ...core.modes import GradMode, is_grad_enabled, mode
+from ...core import Dims, axes, backend, creation, dtypes, modes
 from ...core.tensor import Tensor
 from ..combine import cat
 from ..operands import Operand, as_operand
@@ -44,9 +40,9 @@ def normal(mean: Operand, std: Operand = 1.0, size: Any = None, **options: Any) 
     """As in PyTorch, no gradient passes: for one that does, write mean + std·randn_like(std)."""
     if size is not None:
         wanted = options.pop("requires_grad", False)
-        return (mean + std * randn(size, **options)).requires_grad_(wanted)
+        return (mean + std * creation.randn(size, **options)).requires_grad_(wanted)
     like = (mean + std).detach()
-    return (mean + std * randn(like.shape, **options).to(like)).detach()
+    return (mean + std * creation.randn(like.shape, **options).to(like)).detach()
 
 
 class _TensorType(type):
@@ -82,7 +78,7 @@ def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
 def meshgrid(*tensors: Any, indexing: str | None = None) -> tuple[Tensor, ...]:
     if indexing not in (None, "ij", "xy"):
         raise ValueError(f"indexing must be 'ij' or 'xy', not {indexing!r}")
-    vectors: Sequence[Any] = unpack(tensors)
+    vectors: Sequence[Any] = axes.unpack(tensors)
     spread = [x.reshape(-1, *[1] * (len(vectors) - 1 - i)) for i, x in enumerate(vectors)]
     grids = broadcast_tensors(*spread)
     return tuple(x.transpose(0, 1) if indexing == "xy" and x.ndim > 1 else x for x in grids)
@@ -104,9 +100,9 @@ def diff(
     input: Tensor, n: int = 1, dim: int = -1, prepend: Any = None, append: Any = None
 ) -> Tensor:
     x = cat([part for part in (prepend, input, append) if part is not None], dim)
-    axis = one_axis(dim, x.ndim)
+    axis = axes.one_axis(dim, x.ndim)
     for _ in range(n):
-        x = x[along(axis, slice(1, None))] - x[along(axis, slice(-1))]
+        x = x[axes.along(axis, slice(1, None))] - x[axes.along(axis, slice(-1))]
     return x
 
 
@@ -124,8 +120,8 @@ def _vector_norm(x: Tensor, ord: Any = 2, dim: Dims = None, keepdim: bool = Fals
 
 
 def _linalg_norm(A: Tensor, ord: Any = None, dim: Dims = None, keepdim: bool = False) -> Tensor:
-    axes = A.ndim if dim is None else len(dim) if isinstance(dim, Sequence) else 1
-    if axes > 1 and ord not in (None, "fro"):
+    ndim = A.ndim if dim is None else len(dim) if isinstance(dim, Sequence) else 1
+    if ndim > 1 and ord not in (None, "fro"):
         raise ValueError("of the matrix norms there is only 'fro': for others use numpy.linalg")
     return A.norm(ord, dim, keepdim)
 
@@ -138,7 +134,7 @@ linalg = SimpleNamespace(norm=_linalg_norm, vector_norm=_vector_norm)
 
 def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -> Tensor:
     each = None if weights is None else weights.cpu().numpy()
-    counts = from_numpy(np.bincount(input.cpu().numpy(), each, minlength))
+    counts = creation.from_numpy(np.bincount(input.cpu().numpy(), each, minlength))
     is_weighted = weights is not None and weights.is_floating_point()
     return counts.to(weights if is_weighted else input.device)
 
@@ -150,10 +146,10 @@ def unique(
     return_counts: bool = False,
     dim: int | None = None,
 ) -> Any:
-    array = move(input.array, "cpu")
+    array = backend.move(input.array, "cpu")
     values, inverse, counts = np.unique(array, False, True, True, dim, equal_nan=False)
     found = [values, *[inverse] * return_inverse, *[counts] * return_counts]
-    tensors = tuple(as_tensor(each, device=input.device) for each in found)
+    tensors = tuple(creation.as_tensor(each, device=input.device) for each in found)
     return tensors if len(tensors) > 1 else tensors[0]
 
 
@@ -170,26 +166,22 @@ def get_default_dtype() -> dtypes.DType:
     return dtypes.float32
 
 
-class set_grad_enabled(GradMode):
+class set_grad_enabled(modes.GradMode):
     """As a statement it holds from then on; for a `with` block or a function, only there."""
 
     def __init__(self, mode: bool) -> None:
-        super().__init__(bool(mode))
-        self._undo = _switch(self.enabled)
+        self.enabled, self.before = bool(mode), modes.is_grad_enabled()
+        self.__enter__()
 
     def __enter__(self) -> None:
-        self._undo()
-        super().__enter__()
+        modes.mode.recording[-1] = self.enabled
+
+    def __exit__(self, *exception: object) -> None:
+        modes.mode.recording[-1] = self.before
 
     def __call__(self, function: Any) -> Any:
-        self._undo()
-        return GradMode(self.enabled)(function)
-
-
-def _switch(enabled: bool) -> Callable[[], Any]:
-    """Set the mode that is in force, and return what sets it back."""
-    before, mode.recording[-1] = is_grad_enabled(), enabled
-    return functools.cache(lambda: _switch(before))
+        self.__exit__()
+        return modes.GradMode(self.enabled)(function)
 
 
 def set_num_threads(count: int, /) -> None:

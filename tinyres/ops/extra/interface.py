@@ -5,12 +5,10 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from ...core.axes import unpack
+from ...core import Tensor, axes, random
 from ...core.dtypes import DType, data_or_shape, float32, to_array
-from ...core.hints import Tensor
 from ...core.hooks import HookHandle
-from ...core.memory.layout import forget_source, strides_of
-from ...core.random import generator as stream
+from ...core.memory.layout import strides_of
 from ..operands import Operand, is_tensor
 
 
@@ -65,8 +63,7 @@ def register_hook(x: Tensor, hook: Callable[[Tensor], Tensor | None]) -> HookHan
 
 
 def detach_(x: Tensor) -> Tensor:
-    x._node = None
-    forget_source(x)
+    x._node = x._source = None
     return x
 
 
@@ -87,11 +84,11 @@ def new_full(x: Tensor, size: Any, fill_value: Any, **options: Any) -> Tensor:
 
 
 def new_zeros(x: Tensor, *shape: Any, size: Any = (), **options: Any) -> Tensor:
-    return new_full(x, unpack(shape) or size, 0, **options)
+    return new_full(x, axes.unpack(shape) or size, 0, **options)
 
 
 def new_ones(x: Tensor, *shape: Any, size: Any = (), **options: Any) -> Tensor:
-    return new_full(x, unpack(shape) or size, 1, **options)
+    return new_full(x, axes.unpack(shape) or size, 1, **options)
 
 
 def new(x: Tensor, *args: Any) -> Tensor:
@@ -107,7 +104,7 @@ def new(x: Tensor, *args: Any) -> Tensor:
 def bernoulli(x: Tensor, p: Operand = None, *, generator: Any = None) -> Tensor:
     """1 with probability p, and otherwise 0. Without p, x holds the probabilities."""
     chance = x if p is None else p
-    draws = x._of(stream(generator).random(x.shape)).to(x.device)
+    draws = x._of(random.generator(generator).random(x.shape)).to(x.device)
     return (draws < (chance.double() if is_tensor(chance) else chance)).to(x.dtype)
 
 
@@ -116,11 +113,11 @@ def bernoulli_(x: Tensor, p: Operand = 0.5, *, generator: Any = None) -> Tensor:
 
 
 def exponential_(x: Tensor, lambd: float = 1, *, generator: Any = None) -> Tensor:
-    return x.copy_(stream(generator).exponential(1 / lambd, x.shape))
+    return x.copy_(random.generator(generator).exponential(1 / lambd, x.shape))
 
 
 def random_(x: Tensor, low: int, high: int | None = None, /, *, generator: Any = None) -> Tensor:
-    return x.copy_(stream(generator).integers(low, high, x.shape))
+    return x.copy_(random.generator(generator).integers(low, high, x.shape))
 
 
 # Python's protocols

@@ -5,9 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ...core import axes
-from ...core.axes import Dims, along
-from ...core.hints import Tensor
+from ...core import Dims, Tensor, axes
+from ...core.axes import along
 from .. import arithmetic, special
 from ..activations import normal_cdf
 from ..indexing import scatter

@@ -4,9 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...core.axes import Dims, count, unpack
-from ...core.creation import zeros_like
-from ...core.modes import no_grad
+from ...core import Dims, axes, creation, modes
 from ...core.tensor import Tensor, constant
 from ..normalize import affine, batch_norm, check_features, per_channel, standardize
 from ..padding import pad
@@ -28,11 +26,11 @@ def instance_norm(
         return batch_norm(x, running_mean, running_var, weight, bias, eps=eps)
     check_features("instance_norm", x, x.shape[1:2], running_mean, running_var, weight, bias)
     over = tuple(range(2, x.ndim))
-    if (pixels := count(x.shape, over) if over else 1) < 2:
+    if (pixels := axes.count(x.shape, over) if over else 1) < 2:
         raise ValueError(f"instance_norm cannot take a variance from one pixel (shape {x.shape})")
     y, mean, variance = standardize(x, over, eps)
     unbiased = variance * pixels / (pixels - 1)
-    with no_grad():
+    with modes.no_grad():
         for running, latest in (running_mean, mean), (running_var, unbiased):
             if running is not None and len(x):
                 running.mul_(1 - momentum).add_(momentum * constant(latest.mean(0).ravel()))
@@ -46,7 +44,7 @@ def rms_norm(
     eps: float | None = None,
 ) -> Tensor:
     """x/√(mean(x²) + ε) over the last axes. Unlike LayerNorm, it leaves the mean in."""
-    x, shape = input, unpack((normalized_shape,))
+    x, shape = input, axes.unpack((normalized_shape,))
     if not shape or x.shape[-len(shape) :] != shape:
         raise ValueError(f"rms_norm expects a shape that ends in {shape}, and got {x.shape}")
     check_features("rms_norm", x, shape, weight)
@@ -73,7 +71,7 @@ def normalize(input: Tensor, p: float = 2.0, dim: Dims = 1, eps: float = 1e-12) 
 
 def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
     if x1.shape != x2.shape:  # a length is taken after broadcasting
-        x1, x2 = x1 + zeros_like(x2), x2 + zeros_like(x1)
+        x1, x2 = x1 + creation.zeros_like(x2), x2 + creation.zeros_like(x1)
     return (normalize(x1, 2, dim, eps) * normalize(x2, 2, dim, eps)).sum(dim)
 
 

@@ -3,11 +3,11 @@
 from typing import Any
 
 from ...core.axes import check_indices
-from ...core.creation import arange
-from ...core.tensor import Tensor
+from ...core.tensor import Tensor, constant
 from ...kernels.windows import Ints
 from .. import pool
 from ..combine import stack
+from .conv import painted_size
 
 
 def adaptive_max_pool2d(input: Tensor, output_size: Any, return_indices: bool = False) -> Any:
@@ -16,7 +16,7 @@ def adaptive_max_pool2d(input: Tensor, output_size: Any, return_indices: bool = 
     height, width = input.shape[-2:]
     if rows > 0 < columns and not (return_indices or height % rows or width % columns):
         return pool.max_pool2d(input, (height // rows, width // columns))
-    places = arange(height * width, device=input.device).reshape(height, width)
+    places = constant(input.xp.arange(height * width).reshape(height, width))
     values, places = input, places.expand(input.shape)
     for count in (columns, rows):
         best, winners = [], []
@@ -40,8 +40,7 @@ def max_unpool2d(
     window = pool.window_for(input, kernel_size, stride, padding)
     if indices.shape != input.shape:
         raise ValueError(f"indices of shape {indices.shape} do not fit values of {input.shape}")
-    axes = zip(input.shape[-2:], *window, strict=True)
-    smallest = [(n - 1) * step - 2 * border + kernel for n, kernel, step, border, _ in axes]
+    smallest = painted_size(input.shape[-2:], *window)
     height, width = (smallest if output_size is None else output_size)[-2:]
     check_indices("index", indices, height * width)
     empty = input.new_zeros(*input.shape[:-2], height * width)

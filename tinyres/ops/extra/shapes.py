@@ -6,11 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ...core import axes
-from ...core.axes import Shape, along, one_axis
-from ...core.backend import Array, module_of
-from ...core.facts import op
-from ...core.hints import Tensor
+from ...core import Array, Shape, Tensor, axes, backend, op
+from ...core.axes import along, one_axis
 from ..indexing import index, scatter
 from ..operands import is_tensor
 from ..shapes import record_view
@@ -71,8 +68,7 @@ def unbind(x: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
 def flip(x: Tensor, *positional: Any, dims: Ints = ()) -> Tensor:
     dims = axes.unpack(positional) or _several(dims)
     flipped = axes.many_axes(dims, x.ndim) if dims else ()
-    steps = [-1 if axis in flipped else 1 for axis in range(x.ndim)]
-    return x[tuple(slice(None, None, step) for step in steps)].clone()
+    return x[tuple(np.s_[::-1] if i in flipped else np.s_[:] for i in range(x.ndim))].clone()
 
 
 def roll(x: Tensor, shifts: Ints, dims: Ints = ()) -> Tensor:
@@ -116,7 +112,7 @@ def strided(x: Tensor, shape: Shape, steps: np.ndarray) -> Tensor:
 
     def move(array: Array) -> Array:
         strides = (steps @ array.strides).tolist()
-        return module_of(array).lib.stride_tricks.as_strided(array, shape, strides)
+        return backend.module_of(array).lib.stride_tricks.as_strided(array, shape, strides)
 
     def rule(grad: Tensor) -> Tensor:
         places = xp.arange(math.prod(whole))

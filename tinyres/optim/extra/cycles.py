@@ -2,11 +2,12 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from ..optimizer import Optimizer
-from ..schedules import LRScheduler, per_group
+from ..schedules import Declared, LRScheduler, per_group
 
 
 def _half_cosine(start: float, end: float, progress: float) -> float:
@@ -17,21 +18,18 @@ def _line(start: float, end: float, progress: float) -> float:
     return start + (end - start) * progress
 
 
-class CosineAnnealingWarmRestarts(LRScheduler):
+@dataclass(eq=False, repr=False)
+class CosineAnnealingWarmRestarts(Declared):
     """Half a cosine wave in T_0 steps, again and again, each time T_mult times as long."""
 
-    def __init__(
-        self,
-        optimizer: Optimizer,
-        T_0: int,
-        T_mult: int = 1,
-        eta_min: float = 0.0,
-        last_epoch: int = -1,
-    ) -> None:
-        if T_0 < 1 or T_mult < 1:
-            raise ValueError(f"T_0 and T_mult must be 1 or more, not {T_0} and {T_mult}")
-        self.T_0, self.T_mult, self.eta_min, self.fraction = T_0, T_mult, eta_min, 0.0
-        super().__init__(optimizer, last_epoch)
+    T_0: int
+    T_mult: int = 1
+    eta_min: float = 0.0
+    last_epoch: int = -1
+
+    def __post_init__(self) -> None:
+        self.fraction = 0.0  # of an epoch, beyond last_epoch
+        super().__post_init__()
 
     def step(self, epoch: float | None = None) -> None:
         """One epoch on, or straight to an epoch such as 2.25."""
@@ -49,18 +47,14 @@ class CosineAnnealingWarmRestarts(LRScheduler):
 class _Cycle(LRScheduler):
     """While the rate goes up the momentum, or Adam's β₁, goes down, and then back."""
 
+    _height: Callable[[], float]  # how far the rate is on its way to the top, from 0 to 1
+
     def _remember_momentum(self, optimizer: Optimizer, cycles: bool, low: Any, high: Any) -> None:
         if cycles and not {"momentum", "betas"} & optimizer.defaults.keys():
-            raise ValueError(
-                f"{type(optimizer).__name__} has no momentum: use cycle_momentum=False"
-            )
+            raise ValueError("this optimizer has no momentum: use cycle_momentum=False")
         self.cycle_momentum = cycles
         self.base_momentums = per_group("base_momentum", low, optimizer)
         self.max_momentums = per_group("max_momentum", high, optimizer)
-
-    def _height(self) -> float:
-        """How far the rate is on its way to the top, from 0 to 1."""
-        raise NotImplementedError
 
     def step(self) -> None:
         super().step()

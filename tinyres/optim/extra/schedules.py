@@ -3,39 +3,37 @@
 import bisect
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import InitVar, dataclass
 from typing import Any
 
 from ..optimizer import Optimizer
-from ..schedules import LRScheduler, per_group
+from ..schedules import Declared, LRScheduler, per_group
 
 
-class ExponentialLR(LRScheduler):
+@dataclass(eq=False, repr=False)
+class ExponentialLR(Declared):
     """Multiply the rate by gamma at every step."""
 
+    gamma: float
+    last_epoch: int = -1
     _resumes_without_a_step = True
-
-    def __init__(self, optimizer: Optimizer, gamma: float, last_epoch: int = -1) -> None:
-        self.gamma = gamma
-        super().__init__(optimizer, last_epoch)
 
     def _rate(self, t: int, current: float, base: float) -> float:
         return current if t == 0 and self._step_count == 1 else current * self.gamma
 
 
-class ConstantLR(LRScheduler):
+@dataclass(eq=False, repr=False)
+class ConstantLR(Declared):
     """A fraction of the rate, for the first total_iters steps."""
 
-    def __init__(
-        self,
-        optimizer: Optimizer,
-        factor: float = 1 / 3,
-        total_iters: int = 5,
-        last_epoch: int = -1,
-    ) -> None:
-        if not 0 < factor <= 1:
-            raise ValueError(f"factor must be above 0 and at most 1, not {factor}")
-        self.factor, self.total_iters = factor, total_iters
-        super().__init__(optimizer, last_epoch)
+    factor: float = 1 / 3
+    total_iters: int = 5
+    last_epoch: int = -1
+
+    def __post_init__(self) -> None:
+        if not 0 < self.factor <= 1:
+            raise ValueError(f"factor must be above 0 and at most 1, not {self.factor}")
+        super().__post_init__()
 
     def _rate(self, t: int, current: float, base: float) -> float:
         if t == 0:
@@ -98,14 +96,11 @@ class SequentialLR(ChainedScheduler):
                 part.last_epoch = -1
         self._current()._step_count = 0
         self._set_rates(self._initial_rates())
-        self._step_the_current()
+        self._current().step()
+        self._last_lr = self._current_rates()
 
     def _current(self) -> Any:
         return self._schedulers[bisect.bisect_right(self._milestones, self.last_epoch)]
-
-    def _step_the_current(self) -> None:
-        self._current().step()
-        self._last_lr = self._current_rates()
 
     def step(self) -> None:
         self.last_epoch += 1
@@ -115,32 +110,32 @@ class SequentialLR(ChainedScheduler):
         # As in PyTorch, a schedule that defines only `get_lr` meets the rate as it is.
         if starts and (hasattr(current, "_rate") or isinstance(current, ChainedScheduler)):
             self._set_rates(getattr(current, "base_lrs", self._initial_rates()))
-        self._step_the_current()
+        current.step()
+        self._last_lr = self._current_rates()
         if starts and isinstance(current, ConstantLR) and not current.total_iters:
             self._set_rates(current.base_lrs)  # it is over before it starts
 
 
+@dataclass(eq=False, repr=False)
 class ReduceLROnPlateau(LRScheduler):
     """Multiply the rate by a factor once step(metric) has seen no progress `patience` times."""
 
-    def __init__(
-        self,
-        optimizer: Optimizer,
-        mode: str = "min",
-        factor: float = 0.1,
-        patience: int = 10,
-        threshold: float = 1e-4,
-        threshold_mode: str = "rel",
-        cooldown: int = 0,
-        min_lr: float | Sequence[float] = 0,
-        eps: float = 1e-8,
-    ) -> None:
-        if mode not in ("min", "max") or threshold_mode not in ("rel", "abs") or factor >= 1:
+    optimizer: Optimizer
+    mode: str = "min"
+    factor: float = 0.1
+    patience: int = 10
+    threshold: float = 1e-4
+    threshold_mode: str = "rel"
+    cooldown: int = 0
+    min_lr: InitVar[float | Sequence[float]] = 0
+    eps: float = 1e-8
+
+    def __post_init__(self, min_lr: float | Sequence[float]) -> None:
+        are_known = self.mode in ("min", "max") and self.threshold_mode in ("rel", "abs")
+        if not are_known or self.factor >= 1:
             raise ValueError("need mode 'min' or 'max', threshold_mode 'rel' or 'abs', factor < 1")
-        self.optimizer, self.min_lrs = optimizer, per_group("min_lr", min_lr, optimizer)
-        self.mode, self.factor, self.patience, self.eps = mode, factor, patience, eps
-        self.threshold, self.threshold_mode, self.cooldown = threshold, threshold_mode, cooldown
-        self.best = math.inf if mode == "min" else -math.inf
+        self.min_lrs = per_group("min_lr", min_lr, self.optimizer)
+        self.best = math.inf if self.mode == "min" else -math.inf
         self.last_epoch = self.num_bad_epochs = self.cooldown_counter = 0
         self._last_lr = self._current_rates()
 
