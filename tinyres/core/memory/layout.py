@@ -122,7 +122,3 @@ def _reshapes_freely(before: Shape, strides: Shape, after: Shape) -> bool:
     """Ask NumPy, with an array whose elements take no memory."""
     trial = as_strided(np.empty(1, dtype=[]), before, strides)
     return trial.reshape(after).base is trial
-
-
-def forget_source(x: Tensor) -> None:
-    x._source = None
