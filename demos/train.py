@@ -103,7 +103,7 @@ def explain(result: Record) -> Parts:
     yield from study_report.losses(result)
     accuracy = report.curves(networks, lambda r: [100 * e["test_accuracy"] for e in r["epochs"]])
     yield Chart("", "epoch", "test accuracy, %", accuracy, log=0)
-    sizes = " or ".join(dict.fromkeys(f"{network['parameters']:,}" for network in networks))
+    sizes = " or ".join(dict.fromkeys(f"{net['runs'][0]['parameters']:,}" for net in networks))
     yield f"The model has {sizes} parameters. --json lists all of its settings."
     if result["checkpoint"]:
         done = networks[0]["runs"][0]["saved_epochs"]

@@ -77,8 +77,8 @@ def experiment(study: Study, depth: int, width: int) -> None:
     evidence += f"With skips they differ by {spread(post)}."
     study.state(
         on_every_seed((a < b / 100 for a, b in zip(bare, post, strict=True)), evidence),
-        yes="Without skips, all tokens of an image collapse into one. A token is the vector for one "
-        "row of the image. Attention averages tokens, and only a skip keeps them apart.",
+        yes="Without skips, all tokens of an image collapse into one. A token is the vector for "
+        "one row of the image. Attention averages tokens, and only a skip keeps them apart.",
         no="The tokens do not collapse here. That takes more layers of attention.",
     )
     study.state(
@@ -98,9 +98,8 @@ def experiment(study: Study, depth: int, width: int) -> None:
         beats(low["pre-norm, dropout"], low["pre-norm"], "test_loss"),
         yes="Dropout on the branches helps on the test images. Noise makes overfitting harder.",
         no="Dropout on the branches does harm here. The noise slows the learning.",
-        close="Dropout on the branches makes no clear difference here. Dropout is meant to "
-        "prevent overfitting, and a short run leaves little time for that.",
-        try_next="To give overfitting more time, add --epochs 40 --lr 0.001",
+        close="Dropout on the branches makes no clear difference here. The hope was that its "
+        "noise would prevent overfitting, and so lower the test loss.",
     )
 
 

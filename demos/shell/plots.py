@@ -36,20 +36,17 @@ def plot_path(text: str) -> Path:
     return path
 
 
-def grid(
-    figure: Figure, title: str, panels: Sequence[Panel], sheets: Sequence[tuple[Callable, float]]
-) -> None:
-    """The sheets, each with its height, and beneath them the panels in rows of up to three."""
+def grid(figure: Figure, title: str, panels: Sequence[Panel], sheets: Sequence[Callable]) -> None:
+    """The sheets, and beneath them the panels in rows of up to three."""
     if len(sheets) == 1 and not panels:
-        sheets[0][0](figure)
+        sheets[0](figure)
         return
     columns = 2 if len(panels) == 4 else min(len(panels), 3) or 3
     rows = [panels[start : start + columns] for start in range(0, len(panels), columns)]
-    heights = [height for _, height in sheets] + [4.2] * len(rows)
-    figure.set_size_inches(max(9, 4.6 * columns), 0.6 + sum(heights))
+    figure.set_size_inches(max(9, 4.6 * columns), 0.6 + 4.2 * (len(sheets) + len(rows)))
     figure.suptitle(title)
-    parts = iter(figure.subfigures(len(heights), squeeze=False, height_ratios=heights).flat)
-    for draw_sheet, _ in sheets:
+    parts = iter(figure.subfigures(len(sheets) + len(rows), squeeze=False).flat)
+    for draw_sheet in sheets:
         draw_sheet(next(parts))
     for row, part in zip(rows, parts, strict=True):
         for place, draw in enumerate(row, 1):

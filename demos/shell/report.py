@@ -38,7 +38,6 @@ class Sheet:
     """A drawing that lays out its own axes. Alone it gets the Figure, and else a SubFigure."""
 
     draw: Callable[[plots.Figure], object]
-    height: float = 4.2  # in inches, if it shares the figure
 
 
 @dataclass
@@ -142,7 +141,7 @@ def of(docstring: str | None, explain: Callable[[Record], Parts]) -> tuple[Calla
 
     def plot(result: Record, figure: plots.Figure) -> None:
         parts = list(explain(result))
-        sheets = [(part.draw, part.height) for part in parts if isinstance(part, Sheet)]
+        sheets = [part.draw for part in parts if isinstance(part, Sheet)]
         title = question + (f"  ({result['data']})" if "data" in result else "")
         plots.grid(figure, title, [part for part in parts if callable(part)], sheets)
 

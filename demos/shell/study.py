@@ -1,8 +1,8 @@
 """Train a lesson's networks side by side, for each seed and recipe, and keep it as plain data.
 
     {"data", "claims": [{"found", "evidence", "why", "try", "claim", "verdict"}],
-     "networks": [{"name", "group", "parameters", "recipe", "guess", "runs": [
-        {"seed", "diverged", "epochs": [
+     "networks": [{"name", "group", "recipe", "guess", "runs": [
+        {"seed", "parameters", "diverged", "epochs": [
             {"train_loss", "train_accuracy", "test_loss", "test_accuracy"}]}]}]}
 
 That is the JSON of the demos that train; some add keys to a run. Given several values of --lr or
@@ -106,7 +106,6 @@ class Study(Claims):
         runs = iter(parallel.run(jobs, "training", self.floats + copies))
         for network in (network for own in tried.values() for network in own):
             network["runs"] = [next(runs) for _ in self.seeds]
-            network["parameters"], *_ = [run.pop("parameters") for run in network["runs"]]
             self.result["networks"].append(network)
         return {name: self._best(own) for name, own in tried.items()}
 

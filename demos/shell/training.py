@@ -6,7 +6,7 @@ It imports nothing but NumPy and tinyres, because it also runs in a browser.
 import argparse
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -21,7 +21,6 @@ from tinyres.nn import functional as F
 from . import options
 
 Record = dict[str, Any]  # plain data, ready for JSON
-Loss = Callable[[Tensor, Tensor], Tensor]  # of the output and the target
 
 OPTIMIZERS = {"sgd": optim.SGD, "adam": optim.Adam, "adamw": optim.AdamW}
 USUAL_RATES = {"sgd": 0.01, "adam": 0.001, "adamw": 0.001}
@@ -120,11 +119,9 @@ class Training:
     networks the same batches, and whatever is drawn or measured between steps changes nothing.
     """
 
-    def __init__(
-        self, model: nn.Module, data: Data, recipe: Recipe, seed: int = 0, loss: Loss = usual_loss
-    ) -> None:
+    def __init__(self, model: nn.Module, data: Data, recipe: Recipe, seed: int = 0) -> None:
         self.model, self.data, self.recipe = model.to(data.x_train.device), data, recipe
-        self.loss, self.batches = loss, batches(len(data.x_train), recipe.batch_size)
+        self.batches = batches(len(data.x_train), recipe.batch_size)
         self.optimizer = optimizer_for(model, recipe)
         self.scheduler = optim.lr_scheduler.LambdaLR(self.optimizer, self.share_of_lr)
         self.random_state = np.random.PCG64([seed, 1]).state  # not the stream of the weights
@@ -150,7 +147,7 @@ class Training:
         with self.own_stream():
             x, y = self._next_batch()
             output = self.model(x)
-            loss = self.loss(output, y)
+            loss = usual_loss(output, y)
         self.losses.append(loss.item())
         self._tally.add(self.losses[-1], output, y)
         self.diverged = has_diverged(self.losses[-1], self.losses[0])
@@ -198,7 +195,7 @@ class Tally:
     def add(self, loss: float, output: Tensor, target: Tensor) -> None:
         self.samples += len(target)
         self.sums["loss"] += loss * len(target)
-        if target.ndim == 1 and not target.is_floating_point() and output.ndim == 2:
+        if target.ndim == 1 and not target.is_floating_point():
             self.sums["accuracy"] += (output.argmax(1) == target).sum().item()
 
     def means(self, part: str) -> Record:
