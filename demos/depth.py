@@ -83,8 +83,8 @@ def conclude(steps: dict[str, dict[int, float]], most: int) -> Claims:
         return f"{own[depth]} steps" if own.get(depth, math.inf) <= most else f"over {most} steps"
 
     deep, plain, first = reach(skips, small), reach(xavier, kaiming, *normed), min(kaiming)
-    evidence = f"With skips, a network of {deep} layers learns. Without them, none deeper than "
-    evidence += f"{plain} layers does so within {most} steps."
+    evidence = f"Of the networks tried, the deepest that learns within {most} steps has {deep} "
+    evidence += f"layers with skips, and {plain} layers without them."
     claims.state(
         on_every_seed([deep > plain], evidence),
         yes="Skip connections take you deepest. A skip adds a block's input to its output, "
