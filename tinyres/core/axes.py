@@ -39,6 +39,12 @@ def more_keywords(function: Function) -> Function:
     return call  # type: ignore[return-value]
 
 
+@functools.lru_cache(1024)
+def shared(shape: Shape) -> Shape:
+    """One tuple for all equal shapes. Every object that a graph keeps is work for the collector."""
+    return shape
+
+
 def unpack(sizes: tuple[Any, ...]) -> Shape:
     """Both f(2, 3) and f((2, 3)) mean the same."""
     return tuple(sizes[0]) if len(sizes) == 1 and isinstance(sizes[0], tuple | list) else sizes

@@ -23,7 +23,7 @@ from typing import Any
 from weakref import ref
 
 from . import memory
-from .axes import Shape
+from .axes import Shape, shared
 from .backend import Array, check_same_device
 from .dtypes import DType
 from .facts import Op
@@ -53,11 +53,11 @@ def record(
         parents, rules = [], []
         for x, rule in inputs:
             if (parent := x._node) is not None and rule is not None:
-                parent.shape, parent.dtype = x.array.shape, x.array.dtype
+                parent.shape, parent.dtype = shared(x.array.shape), x.array.dtype
                 parents.append(parent)
                 rules.append(rule)
         if parents:
-            output._node = Node(op, parents, rules)
+            output._node = Node(op, tuple(parents), tuple(rules))
     memory.keep_track(op, output, inputs, is_view)  # for views, and for writes in place
     if mode.observer is not None:
         mode.observer(op, output, [x for x, _ in inputs], settings)
