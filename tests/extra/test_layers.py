@@ -204,6 +204,7 @@ def test_a_subclass_of_a_tabled_layer_keeps_its_settings():
         ("nn.ConvTranspose1d(3, 1, 3, 2)(x, output_size=[20])", r"must be \[9\]"),
         ("nn.InstanceNorm2d(3)(x[0])", "takes channels with 2 axes"),
         ("nn.RNN(4, 2, nonlinearity='gelu')", "'tanh' or 'relu'"),
+        ("nn.RNNCell(4, 2, True, 'relu', nonlinearity='tanh')", "nonlinearity"),
         ("nn.GRU(4, 3, proj_size=2)", "for an LSTM"),
         ("nn.LSTM(4, 4)(x, x[:1])", r"state of shape \(1, 3, 4\) and \(1, 3, 4\)"),
         ("nn.GRU(4, 4, batch_first=True)(x, x[:1])", r"state of shape \(1, 2, 4\)"),
@@ -248,6 +249,7 @@ def test_the_diagnostics_see_an_lstm_s_gates_and_watching_changes_no_digit(monke
     op_checks.assert_same(gradients(), alone, 1e-12)
     assert "sigmoid" in seen
     monkeypatch.setattr(tinyres.core.modes.mode, "watcher", lambda f, *a, **k: f(*a, **k))
+    tinyres.core.modes.mode.watcher.is_passive = True
     op_checks.assert_same(gradients(), alone, 0)
 
 

@@ -199,6 +199,50 @@ def test_repr():
     ]
 
 
+USES = {
+    "to": lambda model: model.double(),
+    "save": lambda model: model.state_dict(),
+    "load": lambda model: model.load_state_dict({}, strict=False),
+}
+
+
+@pytest.mark.parametrize(
+    ("method", "refused"),
+    [
+        ("_apply", {"to"}),
+        ("_save_to_state_dict", {"save", "load"}),
+        ("get_extra_state", {"save", "load"}),
+        ("state_dict", {"save", "load"}),
+        ("_load_from_state_dict", {"load"}),
+        ("set_extra_state", {"load"}),
+    ],
+)
+def test_an_override_raises_where_pytorch_would_call_it(method, refused):
+    base = type("Base", (nn.Linear,), {method: lambda *args: None})
+    model = nn.Sequential(type("Mine", (base,), {})(1, 1))
+    model(tinyres.ones(1)).backward()
+    for name, use in USES.items():
+        if name in refused:
+            with pytest.raises(NotImplementedError, match=f"never call Mine.{method}"):
+                use(model)
+        else:
+            use(model)
+
+
+def test_attention_refuses_a_reset_of_its_own():
+    mine = type("Mine", (nn.MultiheadAttention,), {"_reset_parameters": lambda self: None})
+    with pytest.raises(NotImplementedError, match="never call Mine._reset_parameters"):
+        mine(2, 1)
+
+
+def test_a_model_may_wrap_its_own_state_dict():
+    class Tagged(nn.Linear):
+        def state_dict(self):
+            return super().state_dict() | {"tag": tinyres.ones(1)}
+
+    assert list(Tagged(1, 1).state_dict()) == ["weight", "bias", "tag"]
+
+
 class Forgetful(nn.Module):
     def __init__(self):
         self.layer = nn.ReLU()

@@ -4,60 +4,48 @@
 take nn.LinearBlock's options, so `residual=False` gives the plain twin with the same weights.
 """
 
-from collections.abc import Sequence
 from typing import Any
 
 from .. import nn
-from ..nn.blocks import ORDERS, Initializer, LayerMaker, check_choice
+from ..nn.blocks import ORDERS, LayerMaker, check_choice
+
+Options = dict[str, Any]
 
 
 class _Stack(nn.Sequential):
+    _images = True
+
     def __init__(
-        self,
-        images: bool,
-        in_width: int,
-        classes: int,
-        blocks: Sequence[dict[str, Any]],
-        width: int,
-        *,
-        order: str,
-        norm: str,
-        activation: str = "relu",
-        init: Initializer | None = nn.init.kaiming_normal_,
-        **options: Any,
+        self, in_width: int, classes: int, width: int, blocks: list[Options], options: Options
     ) -> None:
-        """Each dict in `blocks` holds the arguments in which that block differs from the rest."""
+        """Each of `blocks` holds the arguments in which that block differs from the rest."""
+        options = {"activation": "relu", "init": nn.init.kaiming_normal_, **options}
+        images, order = self._images, options["order"]
         check_choice("order", order, ORDERS)
         if "layers" in options:
             raise TypeError("these blocks have two layers each: set the network's size with depth")
-        make = LayerMaker(images, activation, norm, init)
-        options |= {"order": order, "norm": norm, "activation": activation, "init": init}
+        make = LayerMaker(images, options["activation"], options["norm"], options["init"])
 
-        # The stem ends as each block does. What blocks begin with is left for the head to do.
         stem = nn.Sequential() if images else nn.Sequential(nn.Flatten())
         stem.append(make.weights(in_width, width))
-        if order in ("post-activation", "post-norm"):
-            stem.extend(make.norm(width))
-        if order == "post-activation":
-            stem.append(make.activation())
-
-        body = []
+        body, head, last_width = nn.Sequential(), nn.Sequential(), width
         for own in blocks:
-            body.append((nn.ConvBlock if images else nn.LinearBlock)(width, **options | own))
-            width = own.get("out_channels", width)
+            body.append((nn.ConvBlock if images else nn.LinearBlock)(last_width, **options | own))
+            last_width = own.get("out_channels", last_width)
 
-        head = nn.Sequential()
-        if order in ("pre-activation", "pre-norm"):
-            head.extend(make.norm(width))
-        if order == "pre-activation":
-            head.append(make.activation())
+        # The stem ends as each block does. What blocks begin with is left for the head to do.
+        part, its_width = (stem, width) if order.startswith("post") else (head, last_width)
+        part.extend(make.norm(its_width))
+        if order.endswith("activation"):
+            part.append(make.activation())
+
         if images:
             head.extend([nn.AdaptiveAvgPool2d(1), nn.Flatten()])
-        head.append(make.initialized(nn.Linear(width, classes)))
-        super().__init__({"stem": stem, "blocks": nn.Sequential(*body), "head": head})
+        head.append(make.initialized(nn.Linear(last_width, classes)))
+        super().__init__({"stem": stem, "blocks": body, "head": head})
 
 
-def _equal_blocks(depth: int) -> list[dict[str, Any]]:
+def _equal_blocks(depth: int) -> list[Options]:
     """Two layers a block, and one in the last if the depth is odd."""
     if depth < 2:
         raise ValueError(f"depth counts the stem and the classifier, so it cannot be {depth}")
@@ -65,7 +53,7 @@ def _equal_blocks(depth: int) -> list[dict[str, Any]]:
     return [{"layers": 2}] * pairs + [{"layers": 1}] * odd
 
 
-def _plain_by_default(options: dict[str, Any]) -> dict[str, Any]:
+def _plain(options: Options) -> Options:
     """Without skips, the post-activation order is the ordinary stack of W, N and f."""
     order = "pre-activation" if options.get("residual") else "post-activation"
     return {"residual": False, "norm": "none", "order": order} | options
@@ -79,11 +67,12 @@ class MLP(_Stack):
     24
     """
 
+    _images = False
+
     def __init__(
         self, in_features: int, classes: int, depth: int = 50, width: int = 256, **options: Any
     ) -> None:
-        options = _plain_by_default(options)
-        super().__init__(False, in_features, classes, _equal_blocks(depth), width, **options)
+        super().__init__(in_features, classes, width, _equal_blocks(depth), _plain(options))
 
 
 class ConvStack(_Stack):
@@ -92,8 +81,7 @@ class ConvStack(_Stack):
     def __init__(
         self, in_channels: int, classes: int, depth: int = 50, width: int = 16, **options: Any
     ) -> None:
-        options = _plain_by_default(options)
-        super().__init__(True, in_channels, classes, _equal_blocks(depth), width, **options)
+        super().__init__(in_channels, classes, width, _equal_blocks(depth), _plain(options))
 
 
 class CifarResNet(_Stack):
@@ -119,9 +107,9 @@ class CifarResNet(_Stack):
         per_stage, rest = divmod(depth - 2, 6)
         if per_stage < 1 or rest:
             raise ValueError(f"depth must be 6n + 2, such as 8, 20, 56 or 110, not {depth}")
-        blocks: list[dict[str, Any]] = [{}] * per_stage
+        blocks: list[Options] = [{}] * per_stage
         for channels in (2 * width, 4 * width):
             blocks.append({"out_channels": channels, "stride": 2, "shortcut": shortcut})
             blocks += [{}] * (per_stage - 1)
         options = {"order": "post-activation", "norm": "batch"} | options
-        super().__init__(True, in_channels, classes, blocks, width, **options)
+        super().__init__(in_channels, classes, width, blocks, options)

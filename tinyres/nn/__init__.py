@@ -21,15 +21,15 @@ from .transformer import TransformerEncoder, TransformerEncoderLayer
 
 # PyTorch's rarer layers
 from .extra.containers import DataParallel, ModuleDict, ParameterDict, ParameterList
-from .extra.padding import CircularPad1d, CircularPad2d, ConstantPad1d, ConstantPad2d, ZeroPad1d
-from .extra.padding import ReflectionPad1d, ReflectionPad2d, ReplicationPad1d, ReplicationPad2d
-from .extra.padding import ZeroPad2d
 from .extra.recurrent import GRU, LSTM, RNN, GRUCell, LSTMCell, RNNBase, RNNCell, RNNCellBase
 from .extra.stateless import CELU, GLU, SELU, Hardsigmoid, Hardswish, Hardtanh, LogSigmoid, Mish
 from .extra.stateless import Dropout1d, Dropout2d, LocalResponseNorm, ReLU6, Softsign
 from .extra.stateless import AdaptiveAvgPool1d, AdaptiveMaxPool1d, AdaptiveMaxPool2d, AvgPool1d
 from .extra.stateless import Fold, MaxPool1d, MaxUnpool2d, PixelShuffle, PixelUnshuffle, Unfold
 from .extra.stateless import Unflatten, Upsample, UpsamplingBilinear2d, UpsamplingNearest2d
+from .extra.stateless import CircularPad1d, CircularPad2d, ConstantPad1d, ConstantPad2d
+from .extra.stateless import ReflectionPad1d, ReflectionPad2d, ReplicationPad1d, ReplicationPad2d
+from .extra.stateless import ZeroPad1d, ZeroPad2d
 from .extra.stateless import HuberLoss, KLDivLoss, L1Loss, SmoothL1Loss
 from .extra.stateless import CosineSimilarity, PairwiseDistance
 from .extra.transformer import Transformer, TransformerDecoder, TransformerDecoderLayer

@@ -3,17 +3,14 @@
 import math
 from typing import Any
 
-from ..core.axes import Shape
-from ..core.tensor import Tensor
-from ..ops.activations import check_probability, dropout
+from ..core import Shape, Tensor
+from ..ops.activations import check_probability
 from ..ops.attention import as_penalty, attention_weights
 from ..ops.combine import cat
-from ..ops.linear import linear
-from ..ops.padding import pad
+from . import functional as F
 from .initializers import xavier_normal_, xavier_uniform_, zeros_
-from .layers import Linear, check_sizes
+from .layers import Linear, check_sizes, new_parameter
 from .module import Module
-from .parameter import new_parameter
 
 
 class MultiheadAttention(Module):
@@ -40,6 +37,7 @@ class MultiheadAttention(Module):
         super().__init__()
         check_sizes(embed_dim=embed_dim, num_heads=num_heads)
         check_probability(dropout)
+        self._check_not_overridden("_reset_parameters")
         if embed_dim % num_heads:
             raise ValueError(f"a width of {embed_dim} does not split into {num_heads} heads")
         self.embed_dim, self.num_heads = embed_dim, num_heads
@@ -62,7 +60,7 @@ class MultiheadAttention(Module):
             for _ in range(2)
         )
         self.out_proj = Linear(embed_dim, embed_dim, bias, **placement)
-        if self.out_proj.bias is not None:
+        if bias:
             zeros_(self.out_proj.bias)
 
     def forward(
@@ -82,26 +80,26 @@ class MultiheadAttention(Module):
             raise ValueError("is_causal only describes attn_mask: pass the causal mask as well")
         swap = query.ndim == 3 and not self.batch_first
         inputs = [x.transpose(0, 1) if swap else x for x in (query, key, value)]
-        q, k, v = (self._split_heads(x) for x in self._project(inputs))
+        biases = (None,) * 3 if self.in_proj_bias is None else self.in_proj_bias.chunk(3)
+        q, k, v = map(self._split_heads, map(F.linear, inputs, self.projections(), biases))
         penalty = self._penalty(attn_mask, key_padding_mask, q, k)
         if self.bias_k is not None or self.add_zero_attn:
             k, v = self._lengthened(k, self.bias_k), self._lengthened(v, self.bias_v)
             if penalty is not None:  # every query may look at the added keys
-                penalty = pad(penalty, (0, k.shape[-2] - penalty.shape[-1]))
+                penalty = F.pad(penalty, (0, k.shape[-2] - penalty.shape[-1]))
         weights = attention_weights(q, k, penalty)
-        weights = dropout(weights, self.dropout, self.training)  # (N, heads, L, S)
+        weights = F.dropout(weights, self.dropout, self.training)  # (N, heads, L, S)
         joined = (weights @ v).transpose(-3, -2).flatten(-2)  # (N, L, E)
-        output = linear(joined, self.out_proj.weight, self.out_proj.bias)
+        output = F.linear(joined, self.out_proj.weight, self.out_proj.bias)
         output = output.transpose(0, 1) if swap else output
         if not need_weights:
             return output, None
         return output, weights.mean(-3) if average_attn_weights else weights
 
-    def _project(self, inputs: list[Tensor]) -> list[Tensor]:
-        apart: Any = self.q_proj_weight, self.k_proj_weight, self.v_proj_weight
-        weights = apart if self.in_proj_weight is None else self.in_proj_weight.chunk(3)
-        biases = (None,) * 3 if self.in_proj_bias is None else self.in_proj_bias.chunk(3)
-        return [linear(*each) for each in zip(inputs, weights, biases, strict=True)]
+    def projections(self) -> Any:
+        """The matrices that make the queries, the keys and the values."""
+        apart = self.q_proj_weight, self.k_proj_weight, self.v_proj_weight
+        return apart if self.in_proj_weight is None else self.in_proj_weight.chunk(3)
 
     def _split_heads(self, x: Tensor) -> Tensor:
         """(N, L, E) → (N, heads, L, E/heads)"""
@@ -111,7 +109,7 @@ class MultiheadAttention(Module):
         """The keys or values, and then a learned one, a zero one, or both."""
         if learned is not None:
             x = cat([x, learned.reshape(self.num_heads, 1, -1).expand(*x.shape[:-2], 1, -1)], -2)
-        return pad(x, (0, 0, 0, int(self.add_zero_attn)))
+        return F.pad(x, (0, 0, 0, int(self.add_zero_attn)))
 
     def _penalty(
         self, mask: Tensor | None, padding: Tensor | None, q: Tensor, k: Tensor

@@ -8,13 +8,13 @@
 Whatever is outside the sum acts on the skip too, so the gradient has to pass it in every block.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from typing import Any
 
 from ..core.tensor import Tensor
 from .containers import Sequential
 from .initializers import kaiming_normal_, zeros_
-from .layers import Conv2d, Linear, check_sizes
+from .layers import Conv2d, Linear, check_choice, check_sizes
 from .module import Module
 from .norms import BatchNorm1d, BatchNorm2d, GroupNorm, LayerNorm
 from .residual import Plain, Residual, ZeroPadShortcut
@@ -34,11 +34,6 @@ ACTIVATIONS: dict[str, Callable[[], Module]] = {
 }
 NORMS = ("none", "batch", "layer")
 SHORTCUTS = ("identity", "zero-pad", "projection")
-
-
-def check_choice(name: str, value: str, choices: Collection[str]) -> None:
-    if value not in choices:
-        raise ValueError(f"{name} must be one of {', '.join(choices)}; got {value!r}")
 
 
 class LayerMaker:

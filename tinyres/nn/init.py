@@ -1,7 +1,10 @@
 """The initializers' public names. Read them in initializers.py and model_initializers.py."""
 
 # ruff: noqa: F403, F405 (its imports are the public names)
-from .extra.init import taking_a_generator
+import functools
+from typing import Any
+
+from ..core.random import fork_rng, get_rng_state, set_rng_state
 from .initializers import *
 from .model_initializers import deepnorm_, fixup_, gpt2_, lsuv_, rezero_, zero_gamma_  # noqa: F401
 
@@ -9,8 +12,23 @@ from .model_initializers import deepnorm_, fixup_, gpt2_, lsuv_, rezero_, zero_g
 __all__ = [name for name in dir() if name.endswith("_") and not name.startswith("_")]
 __all__ += ["calculate_gain", "fans"]
 
-normal_, uniform_ = taking_a_generator(normal_), taking_a_generator(uniform_)
-trunc_normal_, orthogonal_ = taking_a_generator(trunc_normal_), taking_a_generator(orthogonal_)
-xavier_normal_, xavier_uniform_ = map(taking_a_generator, (xavier_normal_, xavier_uniform_))
-kaiming_normal_, kaiming_uniform_ = map(taking_a_generator, (kaiming_normal_, kaiming_uniform_))
-sparse_ = taking_a_generator(sparse_)
+
+def _taking_a_generator(initializer: Any) -> Any:
+    """`generator=`, kept out of the formulas' way. The shared one borrows its state for a call."""
+
+    @functools.wraps(initializer, assigned=("__name__", "__qualname__", "__doc__"))
+    def wrapped(*args: Any, generator: Any = None, **options: Any) -> Any:
+        if generator is None:
+            return initializer(*args, **options)
+        with fork_rng():
+            set_rng_state(generator.numpy.bit_generator.state)
+            filled = initializer(*args, **options)
+            generator.numpy.bit_generator.state = get_rng_state()
+        return filled
+
+    return wrapped
+
+
+_RANDOM: list[Any] = [normal_, uniform_, trunc_normal_, orthogonal_, sparse_]
+_RANDOM += [xavier_normal_, xavier_uniform_, kaiming_normal_, kaiming_uniform_]
+globals().update({each.__name__: _taking_a_generator(each) for each in _RANDOM})

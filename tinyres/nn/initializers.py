@@ -11,7 +11,6 @@ of Var(w), and `_draw` turns that into numbers. Each fills its tensor in place, 
 """
 
 import math
-import re
 
 import numpy as np
 
@@ -35,9 +34,8 @@ def fans(weight: Tensor) -> tuple[int, int]:
 
 def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
     """The factor on the weights that makes up for what the activation takes from the signal."""
-    if nonlinearity in ("linear", "sigmoid") or re.fullmatch(
-        "conv(_transpose)?[123]d", nonlinearity
-    ):
+    convolutions = [f"{kind}{axes}d" for kind in ("conv", "conv_transpose") for axes in (1, 2, 3)]
+    if nonlinearity in ("linear", "sigmoid", *convolutions):
         return 1.0
     if nonlinearity == "selu":
         return 3 / 4  # PyTorch's; a self-normalizing network wants 1

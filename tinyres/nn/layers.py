@@ -1,23 +1,30 @@
 """Layers with weight matrices. Each holds the weights and leaves the maths to its op in ops/."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, Self
 
-from ..core.axes import Shape
-from ..core.tensor import Tensor
+from ..core import Shape, Tensor
+from ..core.creation import empty
 from ..kernels.windows import Ints, per_axis
-from ..ops.conv import conv2d
-from ..ops.linear import embedding, linear
-from ..ops.padding import pad
+from . import functional as F
 from .initializers import layer_default_, normal_
-from .module import Module
-from .parameter import Parameter, new_parameter
+from .module import Module, Parameter
+
+
+def new_parameter(*shape: int, device: str | None = None, dtype: Any = None) -> Parameter:
+    """Zeros for an initializer to fill. A layer passes on its `device=` and `dtype=`: placement."""
+    return Parameter(empty(shape, device=device, dtype=dtype))
 
 
 def check_sizes(**sizes: int) -> None:
     for name, size in sizes.items():
         if not hasattr(size, "__index__") or size < 1:
             raise ValueError(f"{name} must be a positive integer, not {size!r}")
+
+
+def check_choice(name: str, value: str, choices: Collection[str]) -> None:
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(choices)}; got {value!r}")
 
 
 class Linear(Module):
@@ -37,7 +44,7 @@ class Linear(Module):
         layer_default_(self.weight, self.bias)
 
     def forward(self, input: Tensor) -> Tensor:
-        return linear(input, self.weight, self.bias)
+        return F.linear(input, self.weight, self.bias)
 
 
 class Conv(Module):
@@ -65,8 +72,7 @@ class Conv(Module):
             raise ValueError(
                 f"{groups} groups must divide {in_channels} and {out_channels} channels"
             )
-        if padding_mode not in ("zeros", "reflect", "replicate", "circular"):
-            raise ValueError(f"{padding_mode!r} is not zeros, reflect, replicate or circular")
+        check_choice("padding_mode", padding_mode, ("zeros", "reflect", "replicate", "circular"))
         self.in_channels, self.out_channels = in_channels, out_channels
         self.kernel_size: Any = per_axis("kernel_size", kernel_size, self._ndim)
         self.stride: Any = per_axis("stride", stride, self._ndim)
@@ -90,7 +96,7 @@ class Conv(Module):
     def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         padding = self.padding
         if self.padding_mode != "zeros":
-            input, padding = pad(input, self._border(), self.padding_mode), 0
+            input, padding = F.pad(input, self._border(), self.padding_mode), 0
         return self._convolve(input, weight, bias, self.stride, padding, self.dilation, self.groups)
 
     def _border(self) -> list[int]:
@@ -107,7 +113,7 @@ class Conv(Module):
 class Conv2d(Conv):
     """(N, in_channels, H, W) → (N, out_channels, rows, columns)."""
 
-    _ndim, _convolve = 2, staticmethod(conv2d)
+    _ndim, _convolve = 2, staticmethod(F.conv2d)
 
 
 class Embedding(Module):
@@ -153,4 +159,4 @@ class Embedding(Module):
 
     def forward(self, input: Tensor) -> Tensor:
         rare = self.max_norm, self.norm_type, self.scale_grad_by_freq, self.sparse
-        return embedding(input, self.weight, self.padding_idx, *rare)
+        return F.embedding(input, self.weight, self.padding_idx, *rare)

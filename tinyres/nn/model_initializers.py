@@ -236,11 +236,9 @@ def _scalable_layers(branches: list[_Branch]) -> list[list[Any]]:
 
 def _matrices(layer: Any) -> list[Tensor]:
     """Attention has four, each with its own fans: for queries, keys, values and the output."""
-    if not isinstance(layer, MultiheadAttention):
-        return [layer.weight]
-    apart: Any = layer.q_proj_weight, layer.k_proj_weight, layer.v_proj_weight
-    stacked = layer.in_proj_weight
-    return [*(apart if stacked is None else stacked.chunk(3)), layer.out_proj.weight]
+    if isinstance(layer, MultiheadAttention):
+        return [*layer.projections(), layer.out_proj.weight]
+    return [layer.weight]
 
 
 def _in_a_row(layer: Any) -> list[Tensor]:

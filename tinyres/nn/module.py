@@ -5,6 +5,7 @@ a Parameter or a Module, and their names are the paths of attributes, such as "l
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import lru_cache
 from typing import Any, NamedTuple, Self, TypeVar
 
 from ..core.creation import as_tensor
@@ -172,6 +173,14 @@ class Module(PyTorchMethods):
                 "attribute of its own)"
             )
 
+    @classmethod
+    @lru_cache  # a model has many layers, and few kinds of them
+    def _check_not_overridden(cls, *methods: str) -> None:
+        """PyTorch would call these here, and tinyres does not. That must not pass in silence."""
+        for name in methods:
+            if getattr(cls, name, None) is not getattr(Module, name, None):
+                raise NotImplementedError(f"tinyres would never call {cls.__name__}.{name}")
+
     # Changing all of it
 
     def apply(self, fn: Callable[["Module"], object]) -> Self:
@@ -195,6 +204,7 @@ class Module(PyTorchMethods):
             raise TypeError("a module's weights must stay floats")
         self._check_nothing_is_hidden()
         for module in self.modules():
+            module._check_not_overridden("_apply")
             for _, parameter in module._attributes(Parameter):  # in place: an optimizer holds it
                 if (moved := _moved(parameter.data, args, kwargs)).array is not parameter.array:
                     parameter.data, grad = moved, parameter.grad
@@ -222,6 +232,9 @@ class Module(PyTorchMethods):
         self._check_nothing_is_hidden()
         state = {}
         for path, module in self._paths():
+            module._check_not_overridden("_save_to_state_dict", "get_extra_state")
+            if module is not self:
+                module._check_not_overridden("state_dict")
             buffers = [b for b in module._attributes(Tensor) if module._buffer_is_saved[b[0]]]
             for name, tensor in module._attributes(Parameter) + buffers:
                 state[path + name] = tensor.detach()
@@ -232,6 +245,8 @@ class Module(PyTorchMethods):
         """Copy the tensors in. Everything is checked first, so an error changes nothing."""
         if not isinstance(state_dict, Mapping):
             raise TypeError("load_state_dict takes a dict of tensors, such as tinyres.load(path)")
+        for _, module in self._paths():
+            module._check_not_overridden("_load_from_state_dict", "set_extra_state")
         own = self.state_dict()
         missing = [key for key in own if key not in state_dict]
         unexpected = [key for key in state_dict if key not in own]

@@ -8,8 +8,8 @@ from ..core.creation import ones, tensor, zeros
 from ..core.tensor import Tensor
 from ..ops.normalize import batch_norm, group_norm, layer_norm
 from .initializers import ones_, zeros_
+from .layers import new_parameter
 from .module import Module
-from .parameter import new_parameter
 
 
 class Norm(Module):

@@ -2,17 +2,13 @@
 
 from typing import Any
 
-from ..core.creation import empty
-from ..core.dtypes import DType
 from ..core.memory.layout import take_over
-from ..core.modes import watchable
 from ..core.tensor import Tensor
 
 
 class Parameter(Tensor):
     """A tensor that a module trains."""
 
-    @watchable
     def __init__(self, data: Tensor, requires_grad: bool = True) -> None:
         if not isinstance(data, Tensor):
             raise TypeError(f"Parameter takes a Tensor, not {type(data).__name__}: use tensor()")
@@ -24,8 +20,3 @@ class Parameter(Tensor):
         """A copy of a model, such as a teacher or a running average, starts without gradients."""
         array, requires_grad, _, attributes = super().__getstate__()
         return array, requires_grad, None, attributes
-
-
-def new_parameter(*shape: int, device: str | None = None, dtype: DType = None) -> Parameter:
-    """Zeros for an initializer to fill. A layer passes on its `device=` and `dtype=`: placement."""
-    return Parameter(empty(shape, device=device, dtype=dtype))

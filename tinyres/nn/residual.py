@@ -10,7 +10,6 @@ the two terms add, E y² = E x² + α²·E F(x)², so a branch as strong as its 
 every block. A norm in the branch, or a small α, keeps that in check.
 """
 
-from ..core.creation import tensor
 from ..core.tensor import Tensor
 from ..ops.padding import pad
 from .module import Module, Parameter
@@ -33,7 +32,7 @@ class Residual(Module):
     ) -> None:
         super().__init__()
         self.branch, self.shortcut = branch, shortcut
-        self.scale = Parameter(tensor(float(scale))) if learn_scale else scale
+        self.scale = Parameter(Tensor(float(scale))) if learn_scale else scale
 
     def forward(self, x: Tensor) -> Tensor:
         skip = x if self.shortcut is None else self.shortcut(x)

@@ -11,19 +11,14 @@ from typing import Any
 
 from ..core.tensor import Tensor
 from .attention import MultiheadAttention
-from .blocks import ACTIVATIONS, check_choice
+from .blocks import ACTIVATIONS
 from .containers import ModuleList, Sequential
-from .layers import Linear
+from .layers import Linear, check_choice
 from .module import Module
 from .norms import LayerNorm
 from .stateless import Dropout
 
-
-def as_activation(activation: str | Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
-    if not isinstance(activation, str):
-        return activation
-    check_choice("activation", activation, ACTIVATIONS)
-    return ACTIVATIONS[activation]()
+Function = Callable[[Tensor], Tensor]
 
 
 class TransformerLayer(Module):
@@ -48,7 +43,7 @@ class TransformerLayer(Module):
         nhead: int,
         dim_feedforward: int = 2048,
         dropout: float = 0.1,
-        activation: str | Callable[[Tensor], Tensor] = "relu",
+        activation: str | Function = "relu",
         layer_norm_eps: float = 1e-5,
         batch_first: bool = False,
         norm_first: bool | Sequence[bool] = False,
@@ -60,11 +55,14 @@ class TransformerLayer(Module):
         **placement: Any,
     ) -> None:
         super().__init__()
+        if isinstance(activation, str):
+            check_choice("activation", activation, ACTIVATIONS)
+            activation = ACTIVATIONS[activation]()
         options: Any = {"dropout": dropout, "bias": bias, "batch_first": batch_first} | placement
         for name in self._attentions:
             setattr(self, name, MultiheadAttention(d_model, nhead, **options))
         self.linear1 = Linear(d_model, dim_feedforward, bias, **placement)
-        self.activation = as_activation(activation)
+        self.activation = activation
         self.dropout = Dropout(dropout)
         self.linear2 = Linear(dim_feedforward, d_model, bias, **placement)
         self.norm1 = LayerNorm(d_model, layer_norm_eps, bias=bias, **placement)
@@ -78,13 +76,16 @@ class TransformerLayer(Module):
         attentions = [each for each in self.children() if isinstance(each, MultiheadAttention)]
         return [*attentions, Sequential(self.linear1, self.linear2)]
 
-    def _sublayer(
-        self, x: Tensor, branch: Callable[[Tensor], Tensor], norm: Module, norm_first: bool
-    ) -> Tensor:
-        y = branch(norm(x) if norm_first else x)
-        if self.residual:
-            y = x + self.branch_scale * y
-        return y if norm_first else norm(y)
+    def _blocks(self, x: Tensor, *blocks: tuple[Function, Module]) -> Tensor:
+        """Pass x through each branch F, with its skip and its norm N."""
+        order = self.norm_first
+        orders = order if isinstance(order, Sequence) else [order] * len(blocks)
+        for (branch, norm), norm_first in zip(blocks, orders, strict=True):
+            y = branch(norm(x) if norm_first else x)
+            if self.residual:
+                y = x + self.branch_scale * y
+            x = y if norm_first else norm(y)
+        return x
 
     # A branch is a method, under the name by which PyTorch's users replace it.
 
@@ -109,10 +110,7 @@ class TransformerEncoderLayer(TransformerLayer):
         def attend(x: Tensor) -> Tensor:
             return self._sa_block(x, src_mask, src_key_padding_mask, is_causal=is_causal)
 
-        order = self.norm_first
-        first, second = order if isinstance(order, Sequence) else (order, order)
-        x = self._sublayer(src, attend, self.norm1, first)
-        return self._sublayer(x, self._ff_block, self.norm2, second)
+        return self._blocks(src, (attend, self.norm1), (self._ff_block, self.norm2))
 
     def _ff_block(self, x: Tensor) -> Tensor:
         return self.dropout2(self.linear2(self.dropout(self.activation(self.linear1(x)))))

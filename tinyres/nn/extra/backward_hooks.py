@@ -1,10 +1,10 @@
 """A module's backward hook: its inputs and its outputs each pass through a Function that looks."""
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from typing import Any
 
 from ...autograd import Function
-from ...core.hooks import HookHandle
 
 
 class _Looking(Function):
@@ -22,7 +22,13 @@ class _Looking(Function):
         return None, *(ctx.see(grads) or grads)
 
 
-def register_full_backward_hook(module: Any, hook: Callable[..., Any]) -> HookHandle:
+class _Handles(ExitStack):
+    """Several hooks that come off together."""
+
+    remove = ExitStack.close
+
+
+def register_full_backward_hook(module: Any, hook: Callable[..., Any]) -> _Handles:
     """Call hook(module, grad_input, grad_output) during backward. It may replace grad_input."""
     calls: list[dict[str, Any]] = []  # a module may call itself
 
@@ -44,15 +50,7 @@ def register_full_backward_hook(module: Any, hook: Callable[..., Any]) -> HookHa
             return _Looking.apply(remember, *output)
         return _Looking.apply(remember, output)[0]
 
-    return _BothHandles(
-        module.register_forward_pre_hook(before), module.register_forward_hook(after)
-    )
-
-
-class _BothHandles(HookHandle):
-    def __init__(self, *handles: HookHandle) -> None:
-        self._handles = handles
-
-    def remove(self) -> None:
-        for handle in self._handles:
-            handle.remove()
+    handles = _Handles()
+    handles.enter_context(module.register_forward_pre_hook(before))
+    handles.enter_context(module.register_forward_hook(after))
+    return handles

@@ -20,13 +20,12 @@ class ParameterList(Module):
         self.extend(() if values is None else values)
 
     def append(self, value: Tensor) -> Self:
-        self.register_parameter(str(self._length), _as_parameter(value))
-        self._length += 1
-        return self
+        return self.extend([value])
 
     def extend(self, values: Iterable[Tensor]) -> Self:
         for value in list(values):
-            self.append(value)
+            self.register_parameter(str(self._length), _as_parameter(value))
+            self._length += 1
         return self
 
     __iadd__ = extend

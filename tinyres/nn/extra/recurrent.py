@@ -7,13 +7,12 @@ from typing import Any
 
 from ...core.modes import mode
 from ...core.tensor import Tensor
-from ...ops.activations import check_probability, dropout
+from ...ops.activations import check_probability
 from ...ops.combine import cat, stack
-from ...ops.linear import linear
+from .. import functional as F
 from ..initializers import uniform_
-from ..layers import check_sizes
-from ..module import Module
-from ..parameter import Parameter, new_parameter
+from ..layers import check_sizes, new_parameter
+from ..module import Module, Parameter
 from ..utils.rnn import PackedSequence
 from .cells import State, WholeLSTM, gru_step, lstm_step, over_time, relu_step, scan, tanh_step
 
@@ -24,12 +23,6 @@ _CELLS: dict[str, tuple[Callable[..., State], int]] = {
     "GRU": (gru_step, 3),
     "LSTM": (lstm_step, 4),
 }
-
-
-def _mode_of(nonlinearity: str) -> str:
-    if nonlinearity not in ("tanh", "relu"):
-        raise ValueError(f"nonlinearity must be 'tanh' or 'relu', not {nonlinearity!r}")
-    return f"RNN_{nonlinearity.upper()}"
 
 
 class _Recurrent(Module):
@@ -60,7 +53,7 @@ class _Recurrent(Module):
             uniform_(parameter, -bound, bound)
 
     def _linear(self, x: Tensor, name: str) -> Tensor:
-        return linear(x, getattr(self, f"weight_{name}"), getattr(self, f"bias_{name}", None))
+        return F.linear(x, getattr(self, f"weight_{name}"), getattr(self, f"bias_{name}", None))
 
     def _step(self, suffix: str, from_input: Tensor, *state: Tensor) -> State:
         h, *rest = _CELLS[self.mode][0](from_input, self._linear(state[0], "hh" + suffix), *state)
@@ -102,17 +95,19 @@ class RNNCellBase(_Recurrent):
         return self._as_returned(self._step("", self._linear(input, "ih"), *state))
 
 
-class RNNCell(RNNCellBase):
-    def __init__(
-        self,
-        input_size: int,
-        hidden_size: int,
-        bias: bool = True,
-        nonlinearity: str = "tanh",
-        **placement: Any,
-    ) -> None:
-        self.mode, self.nonlinearity = _mode_of(nonlinearity), nonlinearity
-        super().__init__(input_size, hidden_size, bias, **placement)
+class _Ungated(_Recurrent):
+    """It takes one more argument, the fourth: `nonlinearity`, which is "tanh" or "relu"."""
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        self.nonlinearity = args[3] if len(args) > 3 else options.pop("nonlinearity", "tanh")
+        if self.nonlinearity not in ("tanh", "relu"):
+            raise ValueError(f"nonlinearity must be 'tanh' or 'relu', not {self.nonlinearity!r}")
+        self.mode = f"RNN_{self.nonlinearity.upper()}"
+        super().__init__(*args[:3], *args[4:], **options)
+
+
+class RNNCell(_Ungated, RNNCellBase):
+    """RNNCell(input_size, hidden_size, bias=True, nonlinearity="tanh")"""
 
 
 class GRUCell(RNNCellBase):
@@ -190,7 +185,7 @@ class RNNBase(_Recurrent):
         last: list[State] = []
         for layer in range(self.num_layers):
             if layer:
-                rows = dropout(rows, self.dropout, self.training)
+                rows = F.dropout(rows, self.dropout, self.training)
             outputs = []
             for suffix in self._suffixes(layer):
                 start = tuple(part[len(last)] for part in first)
@@ -217,18 +212,8 @@ def _reorder(state: State, order: Tensor | None) -> State:
     return state if order is None else tuple(part[:, order] for part in state)
 
 
-class RNN(RNNBase):
-    def __init__(
-        self,
-        input_size: int,
-        hidden_size: int,
-        num_layers: int = 1,
-        nonlinearity: str = "tanh",
-        *args: Any,
-        **options: Any,
-    ) -> None:
-        self.mode, self.nonlinearity = _mode_of(nonlinearity), nonlinearity
-        super().__init__(input_size, hidden_size, num_layers, *args, **options)
+class RNN(_Ungated, RNNBase):
+    """RNN(input_size, hidden_size, num_layers=1, nonlinearity="tanh"), then RNNBase's arguments."""
 
 
 class GRU(RNNBase):

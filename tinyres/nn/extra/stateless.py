@@ -43,6 +43,31 @@ class _Dropout(Stateless):
         return super().forward(input, training=self.training)
 
 
+class _Pad(Module):
+    """`padding` is one number for all sides, or (left, right) and then (top, bottom)."""
+
+    _sides: int
+    _mode = "constant"
+    value = 0.0
+
+    def __init_subclass__(cls, sides: int = 0, mode: str = "") -> None:
+        if sides:
+            cls._sides, cls._mode = sides, mode
+
+    def __init__(self, padding: Ints) -> None:
+        super().__init__()
+        self.padding = tuple(padding) if isinstance(padding, Sequence) else (padding,) * self._sides
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.pad(input, self.padding, self._mode, self.value)
+
+
+class _ConstantPad(_Pad):
+    def __init__(self, padding: Ints, value: float) -> None:
+        super().__init__(padding)
+        self.value = value
+
+
 def _unflatten(input: Tensor, dim: int, unflattened_size: Sequence[int]) -> Tensor:
     return input.unflatten(dim, unflattened_size)
 
@@ -80,6 +105,17 @@ class AdaptiveMaxPool2d(Stateless, of=F.adaptive_max_pool2d, **_ADAPTIVE): ...
 class AvgPool1d(Stateless, of=F.avg_pool1d, **_POOL, ceil_mode=False, count_include_pad=True): ...
 class MaxPool1d(Stateless, of=F.max_pool1d,
                 **_POOL, dilation=1, return_indices=False, ceil_mode=False): ...
+
+class CircularPad1d(_Pad, sides=2, mode="circular"): ...
+class CircularPad2d(_Pad, sides=4, mode="circular"): ...
+class ConstantPad1d(_ConstantPad, sides=2, mode="constant"): ...
+class ConstantPad2d(_ConstantPad, sides=4, mode="constant"): ...
+class ReflectionPad1d(_Pad, sides=2, mode="reflect"): ...
+class ReflectionPad2d(_Pad, sides=4, mode="reflect"): ...
+class ReplicationPad1d(_Pad, sides=2, mode="replicate"): ...
+class ReplicationPad2d(_Pad, sides=4, mode="replicate"): ...
+class ZeroPad1d(_Pad, sides=2, mode="constant"): ...
+class ZeroPad2d(_Pad, sides=4, mode="constant"): ...
 
 class Fold(Stateless, of=F.fold, output_size=REQUIRED, **_WINDOW): ...
 class PixelShuffle(Stateless, of=F.pixel_shuffle, upscale_factor=REQUIRED): ...

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from ...core.creation import full
@@ -10,11 +10,7 @@ from ...core.tensor import Tensor
 from ..containers import ModuleList
 from ..initializers import xavier_uniform_
 from ..module import Module
-from ..transformer import (
-    TransformerEncoder,
-    TransformerEncoderLayer,
-    TransformerLayer,
-)
+from ..transformer import Function, TransformerEncoder, TransformerEncoderLayer, TransformerLayer
 
 
 class TransformerDecoderLayer(TransformerLayer):
@@ -40,11 +36,9 @@ class TransformerDecoderLayer(TransformerLayer):
     ) -> Tensor:
         own = tgt_mask, tgt_key_padding_mask, tgt_is_causal
         other = memory, memory_mask, memory_key_padding_mask, memory_is_causal
-        order = self.norm_first
-        first, second, third = order if isinstance(order, Sequence) else [order] * 3
-        x = self._sublayer(tgt, lambda x: self._sa_block(x, *own), self.norm1, first)
-        x = self._sublayer(x, lambda x: self._mha_block(x, *other), self.norm2, second)
-        return self._sublayer(x, self._ff_block, self.norm3, third)
+        first = (lambda x: self._sa_block(x, *own)), self.norm1
+        second = (lambda x: self._mha_block(x, *other)), self.norm2
+        return self._blocks(tgt, first, second, (self._ff_block, self.norm3))
 
     def _mha_block(
         self, x: Tensor, memory: Tensor, mask: Any, padding: Any, is_causal: bool = False
@@ -84,7 +78,7 @@ class Transformer(Module):
         num_decoder_layers: int = 6,
         dim_feedforward: int = 2048,
         dropout: float = 0.1,
-        activation: str | Callable[[Tensor], Tensor] = "relu",
+        activation: str | Function = "relu",
         custom_encoder: Module | None = None,
         custom_decoder: Module | None = None,
         layer_norm_eps: float = 1e-5,

@@ -9,10 +9,9 @@ from ...kernels.windows import Ints, per_axis
 from ...ops.extra.conv import painted_size
 from .. import functional as F
 from ..initializers import constant_
-from ..layers import Conv, check_sizes
+from ..layers import Conv, check_sizes, new_parameter
 from ..module import Module
 from ..norms import Norm, RunningNorm
-from ..parameter import new_parameter
 
 
 class Conv1d(Conv):

@@ -79,8 +79,7 @@ class _SpectralNorm:
         self.name, self.steps, self.eps, self.dim = name, steps, eps, dim
 
     def matrix(self, weight: Tensor) -> Tensor:
-        others = [axis for axis in range(weight.ndim) if axis != self.dim]
-        return weight.permute(self.dim, *others).reshape(weight.shape[self.dim], -1)
+        return weight.movedim(self.dim, 0).reshape(weight.shape[self.dim], -1)
 
     def __call__(self, module: Module, args: Any) -> None:
         weight, u, v = (getattr(module, f"{self.name}_{part}") for part in ("orig", "u", "v"))
