@@ -280,3 +280,12 @@ def test_normal_cdf_matches_erfc_far_into_the_tail(dtype, far, tolerance):
     np.testing.assert_allclose(found, [math.erfc(-v / 2**0.5) / 2 for v in x.tolist()], tolerance)
     extremes = normal_cdf(np.array([-np.inf, -1e30, 1e30, np.inf, np.nan], dtype))
     np.testing.assert_array_equal(extremes, [0, 0, 1, 1, np.nan])
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("far", [np.inf, 3e38, 1e5])
+def test_one_far_number_leaves_the_rest_of_a_gelu_alone(far, dtype):
+    x = np.linspace(-9, 9, 70_000, dtype=dtype)
+    value, slope = activations.gelu(np.append(x, np.array([-far, far, np.nan], dtype)))
+    assert_identical([value[:-3], slope[:-3]], activations.gelu(x))
+    assert_identical([value[-3:], slope[-3:]], np.array([[0, far, np.nan], [0, 1, np.nan]], dtype))

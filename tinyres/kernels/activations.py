@@ -124,13 +124,13 @@ def gelu(x: Array) -> tuple[Array, Array]:
         x_times_bell = f"fmin(fmax(x, T(-{FAR})), T({FAR})) * exp(x * x / -2) * T({_PEAK})"
         return evaluate(f"(x < -{FAR} ? T(-0.0) : x) * {_CDF}", f"{_CDF} + {x_times_bell}", x=x)
     try:
-        return _gelu_in_pieces(x)
+        with np.errstate(over="ignore", invalid="raise"):
+            return _gelu_in_pieces(x)
     except FloatingPointError:  # ∞·0. That is too rare to clip every x for
         value, slope = _gelu_in_pieces(x.clip(-FAR, FAR))
         return np.where(x > FAR, x, value), slope
 
 
-@np.errstate(over="ignore", invalid="raise")
 def _gelu_in_pieces(x: Array) -> tuple[Array, Array]:
     """Two dozen passes are quicker on pieces that stay in the cache."""
     flags: Any = ["external_loop", "buffered", "zerosize_ok"]

@@ -19,7 +19,7 @@ from .indexing import scatter
 from .operands import check_floats
 
 
-@op("pool", "g to the winner", again=lambda x, window, rest: max_pool2d(x, *window, *rest))
+@op("pool", "g to the winner", again=lambda x, window, ceil: max_pool2d(x, *window, ceil))
 def max_pool2d(
     input: Tensor,
     kernel_size: Ints,
@@ -44,7 +44,7 @@ def max_pool2d(
     def rule(grad: Tensor) -> Tensor:
         return _to_winners(grad, frame, winners)[frame.inside]
 
-    y = record(max_pool2d, value, (input, rule), window=window, rest=(ceil_mode,))
+    y = record(max_pool2d, value, (input, rule), window=window, ceil=ceil_mode)
     return (y, constant(places_of(winners, frame))) if return_indices else y
 
 
