@@ -16,7 +16,7 @@ from itertools import product
 import tinyres
 from tinyres import diagnostics, nn
 from tinyres.demos import cli
-from tinyres.demos.shell import options, report, training
+from tinyres.demos.shell import networks, options, report, training
 from tinyres.demos.shell.claims import Claims, on_every_seed
 from tinyres.demos.shell.report import Chart, Parts, Table
 from tinyres.demos.shell.study import kaiming
@@ -114,8 +114,7 @@ def run(args: argparse.Namespace) -> Record:
     x, y, classes = training.first_batch(args, 128)
     data = Data(args.data, x.double(), y, x, y)  # float32 would lose what a tiny step gains
     # Finding λ takes 60 sets of weights in float64, and a graph of the backward pass.
-    floats = 150 * args.width * (depths[-1] * (args.width + 40) + x[0].numel())
-    options.check_memory(floats, "lower --depth or --width")
+    networks.Network("mlp", depths[-1], args.width).room(x.shape, times=30)
     for skips, depth in progress(list(product((False, True), depths)), "measuring"):
         tinyres.manual_seed(args.seed)  # twins get the same weights
         model = network(x[0].numel(), classes, depth, args.width, skips).to(x.device).double()

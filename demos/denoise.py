@@ -124,8 +124,7 @@ def run(args: argparse.Namespace) -> Record:
         raise ValueError("--noise must be from 0.001 to 100: the images' standard deviation is 1")
     study = Study(args)
     data = study.data = replace(study.data, y_train=study.data.x_train, y_test=study.data.x_test)
-    study.floats = 6000 * CHANNELS * data.shape[1] * data.shape[2]  # the activations of a batch
-    options.check_memory(study.floats, "use smaller images")
+    study.make_room("conv", depth=6, width=2 * CHANNELS)
     clean = data.x_test[:8]  # the images to draw
     noisy = clean + args.noise * tinyres.randn_like(clean)
     experiment(study, args.noise, noisy)

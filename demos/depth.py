@@ -143,8 +143,7 @@ def run(args: argparse.Namespace) -> Record:
     data, depths = load(args.data, args.device), sorted(set(args.depth))
     if len(depths) < 2:
         raise ValueError("--depth takes two or more different depths, such as 6 16 40")
-    floats = len(args.lr) * Network("mlp", depths[-1], args.width).floats((64, *data.shape))
-    options.check_memory(floats, "lower --depth or --width")
+    floats = Network("mlp", depths[-1], args.width).room((64, *data.shape), times=len(args.lr))
     steps: Record = {name: {} for name in RECIPES}
     failure = {"steps": None, "lr": None}
     runs = {(n, d): {"recipe": n, "depth": d} | failure for n in RECIPES for d in depths}

@@ -15,6 +15,7 @@ Alone, this compares four networks before any training.
 
 import argparse
 from collections.abc import Callable
+from itertools import pairwise
 
 from tinyres import nn
 from tinyres.demos import cli
@@ -30,16 +31,12 @@ NETWORKS = {  # each is a set of flags. With n inputs to a unit, the weights' va
 
 
 def network(
-    inputs: int,
-    classes: int,
-    depth: int,
-    width: int,
-    activation: Callable[[], nn.Module],
-    norm: Callable[[int], nn.Module],
-    init: Callable | None,
-    scale: float | None,
+    widths: list[int], activation: Callable, norm: type, init: Callable | None, scale: float | None
 ) -> nn.Module:
-    """Blocks of two layers each. With a scale a block is x + scale·f(x), and without just f(x)."""
+    """Blocks of two layers each. With a scale a block is x + scale·f(x), and without just f(x).
+
+    The widths run from the number of pixels to the number of classes.
+    """
     has_bias = norm is not nn.BatchNorm1d  # which would subtract it again
 
     def linear(fan_in: int, fan_out: int, bias: bool = has_bias) -> nn.Module:
@@ -50,15 +47,12 @@ def network(
             nn.init.zeros_(layer.bias)
         return layer
 
-    first = linear(inputs, width)
-    hidden = [
-        nn.Sequential(norm(width), activation(), linear(width, width)) for _ in range(depth - 2)
-    ]
-    model = nn.Sequential(nn.Flatten(), first)
+    model = nn.Sequential(nn.Flatten(), linear(widths[0], widths[1]))
+    hidden = [nn.Sequential(norm(n), activation(), linear(n, m)) for n, m in pairwise(widths[1:-1])]
     for start in range(0, len(hidden), 2):
         f = nn.Sequential(*hidden[start : start + 2])
         model.append(f if scale is None else nn.Residual(f, scale=scale))
-    return model.extend([norm(width), activation(), linear(width, classes, bias=True)])
+    return model.extend([norm(widths[-2]), activation(), linear(widths[-2], widths[-1], bias=True)])
 
 
 # The measurement is diagnostics.measure_flow(model, x, y): one pass forward and one back. The

@@ -76,10 +76,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> Record:
     study = Study(args)
+    study.make_room("mlp", args.depth, 2 * math.prod(study.data.shape))
     x, held_out = study.data.x_train.flatten(1), study.data.x_test.flatten(1)
     study.data = Data(study.data.name, x, x, held_out, held_out)  # the target is the input
-    study.floats = 8 * args.depth * x.shape[1] * (x.shape[1] + Recipe.batch_size)
-    options.check_memory(study.floats, "lower --depth, or use smaller images")
     experiment(study, args.depth)
     return study.as_dict()
 

@@ -18,7 +18,7 @@ import numpy as np
 import tinyres
 from tinyres import Tensor, autograd, diagnostics, nn
 from tinyres.demos import cli
-from tinyres.demos.shell import options, report, training
+from tinyres.demos.shell import networks, options, report, training
 from tinyres.demos.shell.claims import Claims, on_every_seed
 from tinyres.demos.shell.report import Chart, Parts, Table
 from tinyres.demos.shell.study import kaiming
@@ -130,9 +130,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> Record:
     x, y, classes = training.first_batch(args, 256)
+    networks.Network("mlp", args.depth, args.width).room(x.shape, times=3)
     x, nets = x.flatten(1).double(), {}  # the weakest directions need float64's digits
-    floats = 8 * args.width * (args.depth * (args.width + 4 * len(x)) + x.shape[1])
-    options.check_memory(floats, "lower --depth or --width")
     for name, kind in progress(NETWORKS.items(), "measuring"):
         tinyres.manual_seed(args.seed)  # all get the same weights
         model = network(x.shape[1], classes, args.depth, args.width, **kind).to(x.device).double()

@@ -17,7 +17,7 @@ import numpy as np
 import tinyres
 from tinyres import Tensor, diagnostics, nn
 from tinyres.demos import cli
-from tinyres.demos.shell import options, plots, report, terminal, training
+from tinyres.demos.shell import networks, options, plots, report, terminal, training
 from tinyres.demos.shell.claims import Claims, Outcome, on_every_seed
 from tinyres.demos.shell.report import Parts, Sheet, Table
 from tinyres.demos.shell.study import kaiming
@@ -134,8 +134,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> Record:
     data, recipe = training.load(args.data, args.device), Recipe(args.epochs, "sgd", args.lr)
     inputs, nets = data.x_train[0].numel(), []
-    floats = 7 * args.width * (args.depth * (args.width + 100) + inputs)
-    options.check_memory(floats, "lower --depth or --width")
+    networks.Network("mlp", args.depth, args.width).room((64, *data.shape), times=2)
     for name, skips in terminal.progress({"plain": False, "skips": True}.items(), "training"):
         tinyres.manual_seed(args.seed)  # the same weights for both, and the same directions
         model = network(inputs, data.classes, args.depth, args.width, skips)

@@ -141,8 +141,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> Record:
     x, _, _ = training.first_batch(args, 32)
-    floats = 3 * args.width * (args.depth * (args.width + 4 * len(x)) + x[0].numel())
-    options.check_memory(floats, "lower --depth or --width")
+    networks.Network("mlp", args.depth, args.width).room(x.shape)
     f = networks.ACTIVATIONS[args.activation]()
     theory = [predicted_edge(f, variance) for variance in BIAS_VARIANCES]
     step = math.ceil(1.4 * max(theory)) / COLUMNS  # so that the edge runs through the map

@@ -75,8 +75,9 @@ def run(args: argparse.Namespace) -> Record:
         if (net.arch, net.norm, recipe.batch_size) == ("mlp", "batch", 1):
             raise ValueError("BatchNorm needs batches of 2 or more: use --norm layer or none")
         more = {"dropout": settings["dropout"]} if net.arch == "transformer" else {}
-        variants[name if len(nets) > 1 else net.arch] = {"make": net.builder(x, classes, **more)}
-        study.floats = max(study.floats, net.floats(x.shape))
+        make = partial(net.build, x, classes, **more)
+        variants[name if len(nets) > 1 else net.arch] = {"make": make}
+        study.floats = max(study.floats, net.room(x.shape))
 
     def watch(training: Training, run: Record) -> None:
         if training.history:

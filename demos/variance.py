@@ -1,4 +1,4 @@
-"""Which initializer keeps the signal alive with which activation?
+"""Which initializer keeps the signal's size with which activation?
 
 A unit adds up n inputs, each times a weight. That multiplies the signal's mean square by n·Var(w).
 The activation then keeps a share of it: a ReLU half, and a tanh nearly all while the signal is
@@ -45,8 +45,7 @@ def suits(flow: Flow) -> bool:
 def run(args: argparse.Namespace) -> dict:
     x, y, classes = training.first_batch(args, 64)
     widths = [x[0].numel(), *[args.width] * (args.depth - 1), classes]
-    floats = networks.Network("mlp", args.depth, args.width).floats(x.shape)
-    options.check_memory(floats, "use a smaller --depth or --width")
+    floats = networks.Network("mlp", args.depth, args.width).room(x.shape)
 
     def measure(activation: str, init: str, seed: int) -> Flow:
         tinyres.manual_seed(seed)
@@ -83,6 +82,7 @@ def explain(result: dict) -> Parts:
         ]
         yield Table(title, ["initializer", "variance", *flows], rows, "ll" + "r" * len(flows))
     yield "\nA size is a root mean square. A layer has n inputs and m outputs."
+    yield "Only default, which is PyTorch's own initializer, has biases."
     yield "Biases and sigmoids can keep a signal's size up even when no input is left in it."
 
 
@@ -90,15 +90,18 @@ def conclude(activation: str, flows: dict[str, Flow]) -> Parts:
     """The reason is that of the first initializer that suits it, or else of the closest."""
     good = [init for init, flow in flows.items() if suits(flow)]
     closest = min(flows, key=lambda init: abs((flows[init].growth_per_layer or 0) - 1))
-    best, names = (good or [closest])[0], " or ".join(map(spelled, good)) or "none of these"
-    yield Heading(f"With {spelled(activation)}, {names} keeps the signal and the gradient alive.")
-    yield f"{'Take' if good else 'The closest is'} `--init {best}`. {flows[best].why}"
+    *others, last = [spelled(init) for init in good] or ["none of these"]
+    names = f"{', '.join(others)} and {last} keep" if others else f"{last} keeps"
+    yield Heading(f"With {spelled(activation)}, {names} the size of the signal and the gradient.")
+    best = (good or [closest])[0]
+    yield f"{'Use' if good else 'The closest is'} `--init {best}`. {flows[best].why}"
     if good and flows[best].collapsed:
         yield "That is called collapse. It makes learning slow, and skip connections cure it."
 
 
 def spelled(name: str) -> str:
-    return {"relu": "ReLU", "xavier": "Xavier", "kaiming": "Kaiming"}.get(name, name)
+    words = {"relu": "ReLU", "linear": "no activation", "xavier": "Xavier", "kaiming": "Kaiming"}
+    return words.get(name, name)
 
 
 def arriving(flow: Flow) -> float | str:

@@ -85,9 +85,9 @@ def _side_by_side(flows: dict[str, Flow]) -> Parts:
 def _in_detail(flow: Flow) -> Parts:
     headings, rows, _, notes = flow.table()
     yield Table("Layer by layer", headings, rows, "r" * len(headings))
-    yield notes
+    yield notes + " A dead unit has a slope of 0 for every sample." * ("dead" in headings)
     if flow.equation:
-        yield f"\nEach kind of step multiplies the gradient by a factor: {flow.equation}."
+        yield f"\nEach kind of operation multiplies the gradient by a factor: {flow.equation}."
     if (band := flow.trunk[0].gradient_band) and any(band):
         chance = f"In 19 of 20 random draws of the weights, layer {flow.trunk[0].layer}'s gradient"
         yield f"{chance} should lie between {band[0]:.2g} and {band[1]:.2g}."

@@ -9,18 +9,17 @@ from functools import partial
 from itertools import product
 
 import tinyres
-from tinyres import nn
+from tinyres import Tensor, nn
 from tinyres.diagnostics import Flow, batch_size, measure_flow, over_seeds, sample_batch
 from tinyres.diagnostics.doctor import Case
 from tinyres.nn import functional as F
 
 from . import experiments, flow_training, histograms, network_flags, options, own_model, parallel
 from .network_flags import as_flags, fewest_settings
-from .networks import Builder, Network, Settings, describe
-from .pretrained import resnet18
+from .networks import Network, Settings, describe
 from .training import Data, Recipe, Record, add_flags, load, recipes
 
-Source = Builder | str  # draws a model, or names a person's file
+Source = Callable[[], nn.Module] | str  # draws a fresh model, or names a person's file
 
 BATCHES = {"mlp": 256, "conv": 32, "resnet": 64, "transformer": 64}
 USUAL = Recipe(optimizer="sgd", lr=0.01)
@@ -67,10 +66,12 @@ def run(args: Namespace, mlp: Callable[..., nn.Module], lesson: Mapping[str, Set
     if not (args.batch or args.files):
         args.batch = min((BATCHES[net.arch] for net in nets.values()), default=8)  # for --model
     x, y = sample_batch(data.x_train, data.y_train, args.batch or own_model.BATCH)
-    sources: Mapping[str, Source] = {file: file for file in args.files}
-    sources = sources or {name: net.builder(x, data.classes, mlp=mlp) for name, net in nets.items()}
+    floats = max((net.room(x.shape) for net in nets.values()), default=0)
+    build = partial(Network.build, x=x, classes=data.classes, mlp=mlp)
+    sources: dict[str, Source] = {name: partial(build, net) for name, net in nets.items()}
+    sources |= {file: file for file in args.files}
     if args.model:
-        sources, x = resnet18(args.weights, x, y)
+        sources, x = _resnet18(args.weights, x, y)
         data = replace(data, x_train=x, y_train=y)
     args.in_detail = len(sources) == 1 or args.json  # a table of several shows less
     args.histograms |= len(sources) == 1 and args.json and not args.steps
@@ -79,7 +80,6 @@ def run(args: Namespace, mlp: Callable[..., nn.Module], lesson: Mapping[str, Set
     jobs = [partial(_examine, *named, recipe, data, args) for named, recipe in runs]
     if not nets:  # a script shows a progress bar of its own
         return {"networks": [job() for job in jobs]}
-    floats = max(net.floats(x.shape) for net in nets.values())
     found = parallel.run(jobs, "measuring", floats, here=not args.steps)
     known = {nets[each.model]: each.flow for each in found}  # one's fix is often the next network
 
@@ -87,8 +87,7 @@ def run(args: Namespace, mlp: Callable[..., nn.Module], lesson: Mapping[str, Set
         flows = []
         for seed in options.seeds(args) if net not in known else ():
             tinyres.manual_seed(seed)
-            model = net.builder(x, data.classes, mlp=mlp)()
-            flows.append(measure_flow(model, x, y, predict=False, advise=False))
+            flows.append(measure_flow(build(net), x, y, predict=False, advise=False))
         return known.get(net) or known.setdefault(net, over_seeds(flows))
 
     for each in found:
@@ -107,6 +106,32 @@ def _networks(args: Namespace, lesson: Mapping[str, Settings]) -> dict[str, Netw
         return nets
     sized = partial(describe, arch=first.arch, depth=first.depth, width=first.width)
     return {name: sized(**settings) for name, settings in lesson.items()}
+
+
+def _resnet18(path: str | None, x: Tensor, y: Tensor) -> tuple[dict[str, Source], Tensor]:
+    """The trained one if there are weights, and a fresh one. Also x at ImageNet's size."""
+    network, channels, classes = Network("resnet18"), 3, 1000
+    network.room((len(x), channels, 224, 224), times=1.5)  # measuring keeps each gradient too
+    if path is not None:
+        saved = tinyres.load(path)
+        weights = saved.get("model", saved) if isinstance(saved, dict) else {}
+        if not {"conv1.weight", "fc.weight"} <= weights.keys():
+            raise ValueError(f"{path} is not a ResNet-18: no conv1.weight or fc.weight")
+        channels, classes = weights["conv1.weight"].shape[1], len(weights["fc.weight"])
+    if x.shape[1] not in (1, channels) or y.max().item() >= classes:
+        raise ValueError(f"--data does not fit a model of {channels} channels, {classes} classes")
+    x = F.interpolate(x, 224).expand(-1, channels, -1, -1)
+    fresh: dict[str, Source] = {"freshly initialized": partial(network.build, x, classes)}
+
+    def trained() -> nn.Module:
+        model = network.build(x, classes)
+        try:
+            model.load_state_dict(weights)
+        except ValueError as error:
+            raise ValueError(f"{path}: {error}") from error
+        return model
+
+    return fresh if path is None else {"trained": trained} | fresh, x
 
 
 def _check(args: Namespace) -> None:

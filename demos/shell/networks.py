@@ -1,7 +1,7 @@
 """One description of a network, which every demo shares, and the model that it stands for.
 
 network = describe(arch="mlp", depth=30, init="xavier")
-model = network.builder(x, classes)()
+model = network.build(x, classes)
 """
 
 import math
@@ -18,7 +18,6 @@ from tinyres.nn import init
 from . import options
 
 Settings = Mapping[str, Any]
-Builder = Callable[[], nn.Module]  # each call draws a fresh model
 
 ORDERS = ("post-activation", "pre-activation", "pre-norm", "post-norm")
 BLOCKS = ("plain", "residual", *ORDERS)  # an order stands for a residual block in that order
@@ -113,13 +112,8 @@ class Network:
         branches = 2 * self.depth if self.arch == "transformer" else max(self.depth // 2 - 1, 1)
         return 1 / math.sqrt(branches) if self.branch_scale == "auto" else float(self.branch_scale)
 
-    def builder(self, x: Tensor, classes: int, **more: Any) -> Builder:
-        """A function that draws a fresh model for batches like x. `more` goes to its class."""
-        options.check_memory(self.floats(x.shape), "use a smaller network, batch or image")
-        return partial(self.build, x, classes, **more)
-
     def build(self, x: Tensor, classes: int, **more: Any) -> nn.Module:
-        """A fresh model, without asking whether it fits in memory."""
+        """A fresh model for batches like x. `more` goes to its class."""
         model = self._model(x.shape[1:], classes, **more).to(x.device)
         if self.init in FOR_BRANCHES:
             FOR_BRANCHES[self.init][0](model)
@@ -141,8 +135,8 @@ class Network:
         fill, f = initializer(self.init), activation(self.activation)
         if mlp and self.is_usual_mlp:
             scale = self.alpha if self.block == "residual" else None
-            sizes = math.prod(image), classes, self.depth, self.width
-            return mlp(*sizes, f, NORMS[self.norm], fill, scale)
+            widths = [math.prod(image), *[self.width] * (self.depth - 1), classes]
+            return mlp(widths, f, NORMS[self.norm], fill, scale)
         more["activation"] = f() if self.arch == "transformer" else f
         if self.arch == "convnet":
             return models.DigitConvNet(image, classes, init=fill, **more)
@@ -159,8 +153,8 @@ class Network:
         stack = models.CifarResNet if self.arch == "resnet" else models.ConvStack
         return stack(image[0], classes, self.depth, self.width, **more)
 
-    def floats(self, batch_shape: tuple[int, ...]) -> float:
-        """Roughly how many numbers training holds at once.
+    def room(self, batch_shape: tuple[int, ...], times: float = 1) -> float:
+        """Roughly how many numbers training holds at once, times a factor. Too many are refused.
 
         A weight comes with its gradient and up to two averages. Each layer keeps a few arrays of
         activations for the backward pass, and the one at work needs several times that.
@@ -176,7 +170,9 @@ class Network:
             "resnet18": (152 * n * n, 0.05 * n * rows * columns),
             "transformer": (12 * n * n, rows * (6 * n + HEADS * rows)),
         }[self.arch]
-        return depth * (4 * weights + 6 * batch * activations + 5000) + 24 * batch * activations
+        floats = depth * (4 * weights + 6 * batch * activations + 5000) + 24 * batch * activations
+        options.check_memory(times * floats, "use a smaller network, batch or image")
+        return times * floats
 
 
 def formula(name: str) -> str:
@@ -207,16 +203,9 @@ def activation(name: str) -> Callable[[], nn.Module]:
     own: Any = ACTIVATIONS.get(name) or _load(name)
     if isinstance(own, type):
         return own
-    return partial(deepcopy, own) if isinstance(own, nn.Module) else partial(_Apply, own)
-
-
-class _Apply(nn.Module):
-    def __init__(self, function: Callable[[Tensor], Tensor]) -> None:
-        super().__init__()
-        self.function = function
-
-    def forward(self, x: Tensor) -> Tensor:
-        return self.function(x)
+    if isinstance(own, nn.Module):
+        return partial(deepcopy, own)
+    return type("Activation", (nn.Module,), {"forward": staticmethod(own)})
 
 
 def _load(target: str) -> Any:

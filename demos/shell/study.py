@@ -79,8 +79,7 @@ class Study(Claims):
 
     def make_room(self, arch: str, depth: int, width: int) -> None:
         """Refuse now if a network of about this kind and size cannot fit in memory."""
-        self.floats = Network(arch, depth, width).floats((Recipe.batch_size, *self.data.shape))
-        options.check_memory(self.floats, "use a smaller network or image")
+        self.floats = Network(arch, depth, width).room((Recipe.batch_size, *self.data.shape))
 
     def train(
         self, build: Build, variants: Record, recipe: Recipe, title: str, watch: Watch | None = None

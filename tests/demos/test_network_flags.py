@@ -14,7 +14,7 @@ TINY = ("--width", 8, "--batch", 8)
 
 def weights(**settings):
     tinyres.manual_seed(0)
-    model = describe(**settings).builder(tinyres.randn(8, 1, 8, 8), 10)()
+    model = describe(**settings).build(tinyres.randn(8, 1, 8, 8), 10)
     return {name: p.detach().numpy() for name, p in model.named_parameters()}
 
 

@@ -7,7 +7,7 @@ from tinyres.demos import cli, variance
 def test_kaiming_is_the_answer_for_relu_and_collapse_is_another_problem(command):
     flags = "--activation", "relu", "--init", "xavier", "kaiming", "large"
     out = " ".join(command("variance", *flags)[1].split())
-    assert "With ReLU, Kaiming keeps the signal and the gradient alive." in out
+    assert "With ReLU, Kaiming keeps the size of the signal and the gradient." in out
     assert out.index("Kaiming's weights make up") < out.index("another problem") < out.index("slow")
 
 
