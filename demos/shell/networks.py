@@ -14,21 +14,13 @@ from typing import Any
 import tinyres
 from tinyres import Tensor, models, nn
 from tinyres.nn import init
+from tinyres.nn.blocks import ACTIVATIONS, ORDERS
 
 from . import options
 
 Settings = Mapping[str, Any]
 
-ORDERS = ("post-activation", "pre-activation", "pre-norm", "post-norm")
 BLOCKS = ("plain", "residual", *ORDERS)  # an order stands for a residual block in that order
-ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
-    "relu": nn.ReLU,
-    "leaky_relu": nn.LeakyReLU,
-    "gelu": nn.GELU,
-    "tanh": nn.Tanh,
-    "sigmoid": nn.Sigmoid,
-    "linear": nn.Identity,
-}
 NORMS = {"none": nn.Identity, "batch": nn.BatchNorm1d, "layer": nn.LayerNorm}
 
 

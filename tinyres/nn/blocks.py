@@ -20,6 +20,8 @@ from .norms import BatchNorm1d, BatchNorm2d, GroupNorm, LayerNorm
 from .residual import Plain, Residual, ZeroPadShortcut
 from .stateless import GELU, Identity, LeakyReLU, ReLU, Sigmoid, Tanh
 
+__all__ = ["ACTIVATIONS", "ORDERS", "ConvBlock", "LinearBlock"]
+
 Activation = str | Callable[[], Module]  # a name below, or what makes the layer
 Initializer = Callable[[Tensor], object]
 
