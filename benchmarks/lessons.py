@@ -9,10 +9,10 @@ import subprocess
 import sys
 import time
 
-from tinyres.demos import ablation, cli
+from tinyres.demos import cli
 
 ALL = [name for name in cli.DEMOS if name != "ablation"]
-ALL += [f"ablation {topic}" for topic in ablation.TOPICS]
+ALL += [f"ablation {topic}" for topic in cli.demo_named("ablation").TOPICS]
 
 
 def timed(demo: str, seed: int) -> tuple[float, list[tuple[str, str]]]:

@@ -17,7 +17,7 @@ def passes(tmp_path):
     """Whether a suite of one test passes with the project's settings, after some pretending."""
 
     def run(test, *arguments, pretend="pass"):
-        (tmp_path / "tests").mkdir()
+        shutil.copytree(ROOT / "tests/emulated_gpu", tmp_path / "tests/emulated_gpu")
         for name in ("pyproject.toml", "tests/conftest.py"):
             shutil.copy(ROOT / name, tmp_path / name)
         (tmp_path / "tests/test_it.py").write_text(f"import os, warnings\ndef test():\n    {test}")

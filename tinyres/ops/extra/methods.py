@@ -63,7 +63,8 @@ class PyTorchMethods:
     scatter, scatter_add, take_along_dim = picks.scatter, picks.scatter_add, picks.take_along_dim
     sort, argsort, median, nonzero = picks.sort, picks.argsort, picks.median, picks.nonzero
 
-    masked_fill_, clamp_ = in_place(choices.masked_fill), in_place(choices.clamp)
+    masked_fill_ = in_place(choices.masked_fill)
+    clamp_ = clip_ = in_place(choices.clamp)
     relu_, tanh_ = in_place(activations.relu), in_place(activations.tanh)
     sigmoid_, exp_, log_ = map(in_place, (activations.sigmoid, elementwise.exp, elementwise.log))
     abs_, sqrt_ = in_place(elementwise.abs), in_place(elementwise.sqrt)
