@@ -48,7 +48,8 @@ def mlp(
         return nn.Sequential(norm(width), nn.ReLU(), initialized(nn.Linear(width, fan_out), init))
 
     model = nn.Sequential(nn.Flatten(), initialized(nn.Linear(math.prod(data.shape), width), init))
-    scale = 1 / math.sqrt(depth / 2) if skips == "small" else 1.0  # together they then add about 1
+    # Variances add, so all small branches together add about as much as one unscaled branch would.
+    scale = 1 / math.sqrt(depth / 2) if skips == "small" else 1.0
     for _ in range(depth // 2 - 1):
         branch = nn.Sequential(layer(), layer())
         model.append(nn.Residual(branch, scale=scale) if skips else branch)  # x + scale·branch(x)

@@ -48,7 +48,7 @@ def record(
     memory. An input with None for a rule gets no gradient. `is_view` says that the value shares the
     first input's memory. The settings are the function's other arguments, for the diagnostics.
     """
-    op, output = function.op, inputs[0][0]._of(value)
+    op, output = function.op, inputs[0][0]._of(value)  # a new Tensor, with no history yet
     if mode.recording[-1]:
         parents, rules = [], []
         for x, rule in inputs:
@@ -91,7 +91,7 @@ class Node:
     shape: Shape = ()  # of its value, and so of its gradient: noted by each op that uses the value
     dtype: DType = None
     tensor: Callable[[], Tensor | None] = lambda: None  # a weak way to the .grad that it fills
-    output: Tensor | None = None  # a detached twin of the result, if the rules ask for it
+    output: Tensor | None = None  # the result, if the rules read it: set by `keep_track`
     hooks: Hooks | None = None
     watched: tuple[ref[Tensor], ...] = ()  # the inputs that the rules read: see memory/
     is_stale: bool = False  # whether something that they read has been overwritten since

@@ -5,9 +5,9 @@ unless each is just the right size. With a skip, y = x + α·F(x), the Jacobian 
 
     I + α·∂F/∂x
 
-and the I carries the gradient back whatever F does. That rules out vanishing, but not exploding:
-the two terms add, E y² = E x² + α²·E F(x)², so a branch as strong as its input doubles E x² in
-every block. A norm in the branch, or a small α, keeps that in check.
+and the I carries the gradient back, however small F is. That prevents vanishing, but not exploding.
+Random weights leave F(x) uncorrelated with x, so E y² = E x² + α²·E F(x)²: a branch as strong as
+its input doubles E x² in every block. A norm in the branch, or a small α, keeps that in check.
 """
 
 from ..core.tensor import Tensor
@@ -73,4 +73,4 @@ class ZeroPadShortcut(Module):
             )
         pixel_axes = x.ndim - 2
         x = x[:, :, *[slice(None, None, self.stride)] * pixel_axes]
-        return pad(x, (0, 0) * pixel_axes + (0, self.out_channels - x.shape[1]))
+        return pad(x, (0, 0) * pixel_axes + (0, self.out_channels - x.shape[1]))  # last axis first

@@ -23,19 +23,19 @@ _FACTS["again"] = lambda *inputs, **settings: cross_entropy(*inputs, **settings)
 def _against_labels(logits: Tensor, labels: "Labels", **settings: Any) -> Tensor:
     """With p = softmax(z) and a one-hot t, a sample's loss is -Σ t·ln p = ln Σeᶻ - Σ t·z.
 
-    The first term's slope is p and the second's is t, so for the mean of N samples
+    The first term's slope is p and the second's is t. So for y, the mean of N samples' losses,
 
-        ∂z = ∂y·(p - t)/N
+        ∂y/∂z = (p - t)/N
 
-    That is never larger than 1, and not small when the answer is wrong.
+    p - t lies between -1 and 1, and is not small when the answer is wrong.
     """
     t, axis = labels.rows, class_axis(logits)
-    chances, z, whole = softmax(logits.array, (axis,))
+    chances, z, whole = softmax(logits.array, (axis,))  # p; the logits less their largest; Σeᶻ
     each = logits.xp.log(whole) - expected(t.array, z, axis)
     y, share = average(each, settings["reduction"], labels.counted, axis)
 
     def rule(grad: Tensor) -> Tensor:
-        p = record_softmax(logits, chances, (axis,))
+        p = record_softmax(logits, chances, (axis,))  # as a Tensor, for second derivatives
         return share(grad) * (p - t)  # a sample's share is ∂y/N
 
     return record(_against_labels, y, (logits, rule), (labels.given, None), **settings)

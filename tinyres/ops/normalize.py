@@ -25,11 +25,12 @@ from .operands import check_floats, check_match
 def standardize(x: Tensor, over: Shape, eps: float) -> tuple[Tensor, Array, Array]:
     """y = (x - μ)/σ, with σ = √(variance + ε), over the given axes. Returns y, μ and the variance.
 
-    Shifting or scaling x leaves y as it is, so the gradient loses its parts along 1 and along y:
+    Let g be the gradient at y. Shifting all of x changes nothing, so g loses its mean. Stretching
+    x changes nothing either, so g loses its part along y. The textbook's normalize.py derives it:
 
         ∂x = (g - mean(g) - y·mean(g·y))/σ
 
-    σ depends on x too, with ∂σ/∂x = y/n for means of n numbers. Second derivatives need that.
+    Below, `std` is σ as a Tensor. Only second derivatives need its own rule, ∂σ/∂x = y/n.
     """
     value, mean, variance, sigma = standardized(x.array, over, eps)
     n = terms(value, over)
@@ -39,7 +40,7 @@ def standardize(x: Tensor, over: Shape, eps: float) -> tuple[Tensor, Array, Arra
 
     @small_buffers  # only for speed
     def rule(grad: Tensor, y: Tensor) -> Tensor:
-        std = by_product(y, sigma, lambda grad: grad * y / n)
+        std = by_product(y, sigma, lambda grad_std: grad_std * y / n)
         return (grad - average(grad) - y * average(grad * y)) / std
 
     return record(standardize, value, (x, rule), over=over, eps=eps), mean, variance
