@@ -376,3 +376,17 @@ def test_a_staircase_with_learned_heights_has_no_slope():
     height = nn.Parameter(tinyres.ones(32))
     stairs = Apply(lambda x: (x > 0) * height + (x > 1) * height)
     assert flow_of(net(orthogonal(), stairs)).layers[1].dead_share == 1
+
+
+def test_an_activation_that_enlarges_the_gradient_is_named_and_sound_weights_are_not_blamed():
+    class Snake(nn.Module):
+        def forward(self, x):
+            return x + x.sin() ** 2
+
+    layers = [layer for _ in range(30) for layer in (nn.Linear(64, 64), Snake())]
+    for layer in layers[::2]:
+        nn.init.orthogonal_(layer.weight)
+    model = nn.Sequential(*layers, nn.Linear(64, 10))
+    x, y = tinyres.randn(64, 64), tinyres.randint(10, (64,))
+    why = tinyres.diagnostics.measure_flow(model, x, y, predict=False, advise=False).why
+    assert "multiplies the gradient by 1.2, and the weights multiply it by 1" in why

@@ -61,7 +61,7 @@ METHODS = """
     x.masked_select(i([1, 0, 1, 1]) > 0)
     x.sort(0).values + x.sort(descending=True)[0] + x.gather(1, y.argsort(1))
     x.median() + x.median(1).values
-    x.clone().clamp_(0, 1) + x.clone().clamp_(max=0) + y.clone().clamp_min_(0).relu_()
+    x.clone().clamp_(0, 1) + x.clone().clip_(max=0) + y.clone().clamp_min_(0).relu_()
     x.clone().tanh_() + x.clone().sigmoid_() + x.clone().exp_() + x.clone().neg_().pow_(3)
     x.clone().abs_().log_() + x.clone().abs_().sqrt_()
     x.clone().floor_() + x.clone().round_() + x.clone().lerp_(y, 0.2)

@@ -165,11 +165,13 @@ def _weights_against_activation(
     f = next((factor for factor in factors if factor.role == "activation"), None)
     size = "small" if each < 1 else "large"
     is_balanced = is_steady or 1 / NEARLY < each < NEARLY
-    if f is None or f.factor > 0.9:
+    if f is None or 0.9 < f.factor < 1.1:
         fit = "of about the right size" if is_balanced else f"too {size}"
         passing = f"Each {f.kind} passes nearly all of the gradient, and the" if f else "The"
         return f"{passing} weights are {fit}."
     loss = f"Each {f.kind} multiplies the gradient by {f.factor:.2g}"
+    if f.factor > 1:  # its slope is steep, so there is no loss to make up for
+        return f"{loss}, and the weights multiply it by {each / f.factor:.2g}."
     if f.kind == "ReLU" and 0.4 < f.factor**2 < 0.6:
         loss = "Each ReLU blocks half of the gradient"
     elif f.kind == "sigmoid":
