@@ -270,3 +270,9 @@ class Forgetful(nn.Module):
 def test_mistakes_are_named(mistake, error, message):
     with pytest.raises(error, match=message):
         mistake(nn.Linear(1, 1))
+
+
+def test_a_sequential_is_no_module_list():
+    """Programs ask, to decide whether to call a module or to loop over it."""
+    assert not isinstance(nn.Sequential(nn.ReLU())[:1], nn.ModuleList)
+    assert isinstance(nn.ModuleList([nn.ReLU()])[:1], nn.ModuleList)

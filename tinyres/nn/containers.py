@@ -7,8 +7,8 @@ from typing import Any, Self
 from .module import Module
 
 
-class ModuleList(Module):
-    """A list whose modules are found, trained and saved, under the names "0", "1" and so on."""
+class Numbered(Module):
+    """Holds modules in order, under the names "0", "1" and so on."""
 
     def __init__(self, modules: Iterable[Module] | None = None) -> None:
         super().__init__()
@@ -60,7 +60,7 @@ class ModuleList(Module):
             delattr(self, name)
         return self.extend(modules)
 
-    def __add__(self, other: Iterable[Module]) -> "ModuleList":
+    def __add__(self, other: Iterable[Module]) -> "Numbered":
         kind = Sequential if isinstance(self, Sequential) else ModuleList
         return kind().extend([*self, *other])
 
@@ -79,7 +79,11 @@ class ModuleList(Module):
         self.add_module(self._names_in_order[index], module)
 
 
-class Sequential(ModuleList):
+class ModuleList(Numbered):
+    """A list whose modules are found, trained and saved."""
+
+
+class Sequential(Numbered):
     """Run modules one after another. Give them in order, or as one dict to name them."""
 
     def __init__(self, *modules: Any) -> None:

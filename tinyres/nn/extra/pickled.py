@@ -20,7 +20,7 @@ _GAINED: dict[str, Any] = {
     "Embedding": {"max_norm": None, "norm_type": 2.0, "scale_grad_by_freq": False, "sparse": False},
     "LayerNorm": lambda old: {"elementwise_affine": old["affine"]},
     "MaxPool2d": {"dilation": 1, "return_indices": False, "ceil_mode": False},
-    "ModuleList": lambda old: {"_names_in_order": [k for k in old if hasattr(old[k], "forward")]},
+    "Numbered": lambda old: {"_names_in_order": [k for k in old if hasattr(old[k], "forward")]},
     "MultiheadAttention": _attention,
     "TransformerEncoderLayer": lambda old: {f"dropout{n}": old["residual_dropout"] for n in (1, 2)},
     "WeightedLoss": {"weight": None},
