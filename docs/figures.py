@@ -7,7 +7,7 @@ from tinyres.demos import cli
 
 FIGURES = {name: name for name in ("flow", "variance", "jacobian", "phase", "landscape")}
 FIGURES |= {
-    "histograms": "flow --activation tanh --init large --depth 10",
+    "histograms": "flow --activation tanh --init large --depth 10 --histograms",
     "training": "flow --norm batch --block plain residual --width 64 --steps 100",
     "degradation": "degradation",
 }
