@@ -15,7 +15,7 @@ import numpy as np
 
 from ..shell import networks
 from ..shell.network_flags import as_flags, fewest_settings
-from .run import Run
+from .run import Run, build
 
 WIDEST = 128 if sys.platform == "emscripten" else 256  # in a browser, NumPy has no BLAS
 CHOICES: dict[str, list[Any]] = {  # what each control offers: words first, then rising numbers
@@ -62,21 +62,20 @@ def answer(question: str, device: str = "cpu") -> str:
 def _numbers(asked: dict[str, Any], device: str) -> dict[str, Any]:
     seed, lr, steps, wants_histograms = (asked.pop(name) for name in USUAL)
 
-    def run_with(names: list[str]) -> Run:
-        network = networks.describe(SIZE, **{name: asked[name] for name in names})
-        return _run_of(network, seed, lr, device)
+    def network_with(names: list[str]) -> networks.Network:
+        return networks.describe(SIZE, **{name: asked[name] for name in names})
 
     # Some settings clash, as a branch scale does with plain blocks. Then the later one wins.
     kept = list(asked)
     try:
-        run = run_with(kept)
+        run = _run_of(network_with(kept), seed, lr, device)
     except ValueError:
         kept = []
         for name in reversed(asked):
             with suppress(ValueError):
-                run_with([name, *kept])
+                build(network_with([name, *kept]), seed, device)
                 kept.append(name)
-        run = run_with(kept)
+        run = _run_of(network_with(kept), seed, lr, device)
     run.go_to(steps)
 
     settings = run.network.settings()

@@ -1,43 +1,52 @@
 """One of the page's networks: the verdict on its fresh weights, and its way through training."""
 
 import math
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 import tinyres
-from tinyres import diagnostics, nn
+from tinyres import Tensor, diagnostics, nn
 
 from ..shell import experiments
 from ..shell.networks import Network
-from ..shell.training import Recipe, Record, Training, load, usual_loss
+from ..shell.training import Data, Recipe, Record, Training, load, usual_loss
 
 CURVE_EVERY = 5  # steps
 BINS = np.linspace(-4, 4, 42)  # in units of the RMS. There are 41, so that 0 has its own
+
+
+@cache
+def _digits(device: str) -> tuple[Data, Tensor, Tensor]:
+    """All of them, and the 256 that every measurement uses."""
+    data = load("digits", device)
+    return data, *diagnostics.sample_batch(data.x_train, data.y_train, 256)
+
+
+def build(network: Network, seed: int, device: str) -> nn.Module:
+    data, x, _ = _digits(device)
+    tinyres.manual_seed(seed)
+    return network.build(x, data.classes)
 
 
 class Run:
     """It has the samples, the weights and the training loop of `tinyres flow`."""
 
     def __init__(self, network: Network, seed: int, lr: float, device: str) -> None:
-        self.network, self.seed, self.lr = network, seed, lr
-        self.data = load("digits", device)
-        self.x, self.y = diagnostics.sample_batch(self.data.x_train, self.data.y_train, 256)
+        self.network, self.seed, self.lr, self.device = network, seed, lr, device
+        self.data, self.x, self.y = _digits(device)
         self.restart()
         self.start = diagnostics.measure_flow(self.training.model, self.x, self.y, advise=False)
         self.advice = experiments.suggest(network, self.start, self.measure_another)
 
-    def build(self, network: Network) -> nn.Module:
-        tinyres.manual_seed(self.seed)
-        return network.build(self.x, self.data.classes)
-
     def measure_another(self, network: Network) -> diagnostics.Flow:
-        model = self.build(network)
+        model = build(network, self.seed, self.device)
         return diagnostics.measure_flow(model, self.x, self.y, predict=False, advise=False)
 
     def restart(self) -> None:
-        recipe = Recipe(optimizer="sgd", lr=self.lr)
-        self.training = Training(self.build(self.network), self.data, recipe, self.seed)
+        model = build(self.network, self.seed, self.device)
+        self.training = Training(model, self.data, Recipe(optimizer="sgd", lr=self.lr), self.seed)
         self.curve = [self.score()]
 
     def go_to(self, step: int) -> None:

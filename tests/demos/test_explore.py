@@ -369,3 +369,12 @@ print(answers.__file__, *{{name.split(".")[0] for name in set(sys.modules) - bef
     file, *loaded = printed.splitlines()
     assert Path(file).is_relative_to(tmp_path.resolve())
     assert set(loaded) - sys.stdlib_module_names - {"numpy"} == {"tinyres"}
+
+
+def test_settling_a_clash_makes_one_run_and_drops_no_other():
+    """Or each picture during training would replay both networks from step 0."""
+    answers._run_of.cache_clear()
+    clash = f"{SMALL}&activation=tanh&gain=1.1&init=xavier&norm=layer&block=plain&branch_scale=0.5"
+    for question in SMALL, clash:
+        assert "error" not in ask(f"{question}&steps=5")
+    assert answers._run_of.cache_info().currsize == 2
