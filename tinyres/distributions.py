@@ -4,9 +4,7 @@ import math
 from operator import attrgetter
 from typing import Any
 
-from .core.axes import Shape
-from .core.creation import as_tensor, multinomial, rand, randn, zeros_like
-from .core.tensor import Tensor
+from .core import Shape, Tensor, as_tensor, multinomial, rand, randn, zeros_like
 from .ops.elementwise_losses import binary_cross_entropy_with_logits
 
 __all__ = ["Bernoulli", "Categorical", "Normal", "kl_divergence"]

@@ -13,9 +13,8 @@ from typing import Any
 
 import numpy as np
 
+from .core import Tensor, from_numpy
 from .core.backend import move
-from .core.creation import from_numpy
-from .core.tensor import Tensor
 
 __all__ = ["load", "save", "write_atomically"]
 

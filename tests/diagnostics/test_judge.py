@@ -368,7 +368,7 @@ def test_bad_input_is_named():
         flow_of(nn.Linear(32, 10))
     with pytest.raises(ValueError, match="same layers"):
         diagnostics.over_seeds([flow_of(mlp(3)), flow_of(mlp(4))])
-    with pytest.raises(ValueError, match="at least one sample"):
+    with pytest.raises(ValueError, match="positive integer"):
         diagnostics.sample_batch(tinyres.ones(3), None, 0)
 
 

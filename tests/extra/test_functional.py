@@ -117,7 +117,7 @@ def test_a_channel_is_dropped_whole(drop, shape):
         ("F.conv1d(image[0], image[0, :, :2])", "transpose"),
         ("F.conv_transpose2d(image, image)", r"expects \(batch, 2,"),
         ("F.conv_transpose2d(image[:, :2], image, output_padding=1)", "below the stride"),
-        ("F.max_pool1d(image, 2)", "1-d layer"),
+        ("F.max_pool1d(image, 2)", "max_pool1d expects"),
         ("F.prelu(image, image[0, 0, 0])", "4 slopes"),
         ("F.instance_norm(image[..., :1, :1])", "one pixel"),
         ("F.binary_cross_entropy(2 * image, image)", "with_logits"),

@@ -96,7 +96,7 @@ def test_every_weight_gets_a_gradient_and_a_small_batch_is_learned(make):
 @pytest.mark.parametrize(
     ("mistake", "error", "message"),
     [
-        (lambda: models.MLP(4, 2, depth=1), ValueError, "cannot be 1"),
+        (lambda: models.MLP(4, 2, depth=1), ValueError, "2 or more, not 1"),
         (lambda: models.MLP(4, 2, layers=3), TypeError, "depth"),
         (lambda: models.MLP(4, 2, residul=True), TypeError, "residul"),
         (lambda: models.CifarResNet(depth=18), ValueError, r"6n \+ 2"),

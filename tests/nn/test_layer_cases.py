@@ -156,7 +156,7 @@ def test_an_encoder_s_layers_start_equal_and_share_nothing():
         (lambda: nn.Conv2d(3, 4, 3, groups=2), ValueError, "2 groups"),
         (lambda: nn.Conv2d(3, 4, 3, padding="full"), ValueError, "padding"),
         (lambda: nn.Conv2d(3, 4, 3, padding_mode="mirror"), ValueError, "reflect"),
-        (lambda: nn.Embedding(3, 4, 3), ValueError, "padding_idx 3"),
+        (lambda: nn.Embedding(3, 4, 3), ValueError, "padding_idx .* not 3"),
         (lambda: nn.GroupNorm(2, 3), ValueError, "2 groups"),
         (lambda: nn.Dropout(1.5), ValueError, "1.5"),
         (lambda: nn.MaxPool2d(2, floor_mode=True), TypeError, "floor_mode"),

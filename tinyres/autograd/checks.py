@@ -10,10 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core import backend, dtypes, random
-from ..core.creation import randn_like
-from ..core.modes import enable_grad
-from ..core.tensor import Tensor
+from ..core import Tensor, backend, dtypes, enable_grad, randn_like, random
 from .gradients import as_tuple, jacobian_rows, pull_back
 
 

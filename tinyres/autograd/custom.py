@@ -5,9 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core import Array, Rule, backend, graph
-from ..core.facts import Op
-from ..core.tensor import Tensor, constant
+from ..core import Array, Op, Rule, Tensor, backend, constant, graph
 
 
 def record(

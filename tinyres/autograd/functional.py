@@ -7,9 +7,7 @@ As in PyTorch, `inputs` and `v` are each a tensor or a tuple, and results are sh
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..core.creation import ones_like, zeros_like
-from ..core.modes import enable_grad
-from ..core.tensor import Tensor
+from ..core import Tensor, enable_grad, ones_like, zeros_like
 from ..ops.combine import stack
 from .gradients import Tensors, as_tuple, jacobian_rows, pull_back
 

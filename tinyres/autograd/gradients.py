@@ -3,10 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ..core.creation import zeros_like
+from ..core import Tensor, zeros_like
 from ..core.graph import backpropagate
 from ..core.modes import GradMode, watchable
-from ..core.tensor import Tensor
 
 Tensors = Tensor | Sequence[Tensor]
 

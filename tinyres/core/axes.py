@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..kernels.arrays import Key, Shape
+from .arguments import check_range
 from .facts import Function
 
 Dims = int | Sequence[int] | None
@@ -109,8 +110,7 @@ def stretched(small: Shape, large: Shape) -> Shape:
 def pieces(size: int | Sequence[int], length: int) -> list[slice]:
     """Slices that cut a length into pieces of one size, or of the listed sizes."""
     if not isinstance(size, Sequence):
-        if size < 1:
-            raise ValueError(f"the size of a piece must be at least 1, not {size}")
+        check_range("the size of a piece", size, 1)
         return [slice(start, start + size) for start in range(0, max(length, 1), size)]
     if sum(size) != length or min(size, default=0) < 0:
         raise ValueError(f"the sizes {list(size)} must be 0 or more, and add up to {length}")

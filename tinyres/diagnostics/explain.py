@@ -9,9 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..core import Tensor, no_grad
 from ..core.graph import Node, backpropagate, newest_first
-from ..core.modes import no_grad
-from ..core.tensor import Tensor
 from .display import Shown, Table, some
 from .steps import host
 

@@ -6,9 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from .. import nn
-from ..core.modes import no_grad
-from ..core.random import fork_rng, manual_seed
-from ..core.tensor import constant
+from ..core import constant, fork_rng, manual_seed, no_grad
 from ..ops.losses import cross_entropy
 from .factors import SMALLEST, enters_from_the_side, factors_between, strain
 from .flow import Flow, Stretch

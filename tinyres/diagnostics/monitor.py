@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .. import nn
-from ..core.tensor import Tensor, constant
+from ..core import Tensor, constant
 from .display import Shown, Table, some
 from .layers import Layers
 from .measure import measured, measuring

@@ -10,8 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .. import nn
-from ..core.modes import no_grad
-from ..core.tensor import Tensor
+from ..core import Tensor, check_sizes, no_grad
 from ..ops.losses import cross_entropy
 from .display import Shown, Table, some
 from .measure import measuring
@@ -48,8 +47,7 @@ def gradient_paths(
     Each length of path costs a backward pass, so those through `longest` branches or more are
     carried as one. That keeps the time linear in the depth.
     """
-    if longest < 1:
-        raise ValueError(f"longest must be at least 1, not {longest}")
+    check_sizes(longest=longest)
     with measuring(model, x, y, loss) as run:
         steps, end = run.steps + run.loss_steps, run.made_by.get(run.loss)
         blocks = [block for block in run.blocks if run.gradient(block.output) is not None]

@@ -9,7 +9,7 @@ import math
 from typing import Any
 
 from .. import nn
-from ..core.random import manual_seed
+from ..core import manual_seed
 from .interpreter.blank import blank_run
 from .interpreter.layers import Context
 from .interpreter.layout import SAMPLE, UNIT, AcrossSamples

@@ -9,11 +9,9 @@ from functools import cached_property
 from typing import Any
 
 from .. import nn
-from ..core.creation import zeros_like
-from ..core.facts import Op
+from ..core import Op, Tensor, constant, zeros_like
 from ..core.graph import Node, backpropagate, newest_first, seed
 from ..core.memory import watch
-from ..core.tensor import Tensor, constant
 from ..ops.shapes import clone
 from .running import Loss, call_model, first_tensor, loss_of, map_tensors, observe_ops, on_device
 from .steps import Step, rms

@@ -10,11 +10,10 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 
 from .. import nn
-from ..core.creation import as_tensor
+from ..core import Tensor, as_tensor, check_sizes
 from ..core.memory import Version
 from ..core.modes import enable_grad, mode
 from ..core.random import Generator, fork_rng
-from ..core.tensor import Tensor
 from ..ops.losses import cross_entropy
 
 Loss = Callable[[Any, Any], Tensor]
@@ -152,8 +151,7 @@ def sample_batch(
     >>> x["a"].tolist() == y.tolist(), len(y), x["scale"]
     (True, 3, 2)
     """
-    if size < 1:
-        raise ValueError(f"a batch needs at least one sample, not {size}")
+    check_sizes(size=size)
     total = batch_size(x)
     if total <= size:
         return x, y

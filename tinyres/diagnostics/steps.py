@@ -9,9 +9,8 @@ from weakref import ref
 
 import numpy as np
 
+from ..core import Op, Tensor
 from ..core.backend import move
-from ..core.facts import Op
-from ..core.tensor import Tensor
 
 
 @dataclass(eq=False, repr=False)

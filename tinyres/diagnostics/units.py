@@ -8,10 +8,9 @@ import math
 
 import numpy as np
 
+from ..core import Tensor, constant, ones_like
 from ..core.backend import Array, module_of, move
-from ..core.creation import ones_like
 from ..core.graph import backpropagate, seed
-from ..core.tensor import Tensor, constant
 from .factors import between, kind_of
 from .recording import Recording
 from .rows import Runs

@@ -22,9 +22,8 @@ def per_axis(name: str, size: Any, count: int, least: int = 1) -> Shape:
     return tuple(map(int, sizes))
 
 
-def pair(name: str, size: Any, least: int = 1) -> Pair:
-    height, width = per_axis(name, size, 2, least)
-    return height, width
+def pair(name: str, size: Any, least: int = 1) -> Any:
+    return per_axis(name, size, 2, least)
 
 
 class Window(NamedTuple):
@@ -32,6 +31,12 @@ class Window(NamedTuple):
     stride: Pair
     padding: Pair
     dilation: Pair = (1, 1)
+
+    @staticmethod
+    def of(kernel_size: Ints, stride: Ints, padding: Any, dilation: Ints) -> "Window":
+        """From a user's settings, each of which is one number or two."""
+        kernel, step = pair("kernel_size", kernel_size), pair("stride", stride)
+        return Window(kernel, step, pair("padding", padding, least=0), pair("dilation", dilation))
 
     def positions(self, image_shape: Shape) -> Pair:
         """How often it fits: (size + 2·padding - span)/stride + 1, down and across."""

@@ -1,7 +1,7 @@
 """ResNet-18 for ImageNet, under the names that published weights use."""
 
 from .. import nn
-from ..core.tensor import Tensor
+from ..core import Tensor
 
 
 class _BasicBlock(nn.Module):

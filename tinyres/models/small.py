@@ -5,8 +5,7 @@ from copy import deepcopy
 from typing import Any
 
 from .. import nn
-from ..core.creation import randn
-from ..core.tensor import Tensor
+from ..core import Tensor, randn
 from ..nn.blocks import Initializer, LayerMaker
 
 

@@ -7,7 +7,8 @@ take nn.LinearBlock's options, so `residual=False` gives the plain twin with the
 from typing import Any
 
 from .. import nn
-from ..nn.blocks import ORDERS, LayerMaker, check_choice
+from ..core import check_choice, check_range
+from ..nn.blocks import ORDERS, LayerMaker
 
 Options = dict[str, Any]
 
@@ -47,8 +48,7 @@ class _Stack(nn.Sequential):
 
 def _equal_blocks(depth: int) -> list[Options]:
     """Two layers a block, and one in the last if the depth is odd."""
-    if depth < 2:
-        raise ValueError(f"depth counts the stem and the classifier, so it cannot be {depth}")
+    check_range("depth, which counts the stem and the classifier,", depth, 2)
     pairs, odd = divmod(depth - 2, 2)
     return [{"layers": 2}] * pairs + [{"layers": 1}] * odd
 

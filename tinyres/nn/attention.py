@@ -3,13 +3,12 @@
 import math
 from typing import Any
 
-from ..core import Shape, Tensor
-from ..ops.activations import check_probability
+from ..core import Shape, Tensor, check_axes, check_range, check_sizes, check_split
 from ..ops.attention import as_penalty, attention_weights
 from ..ops.combine import cat
 from . import functional as F
 from .initializers import xavier_normal_, xavier_uniform_, zeros_
-from .layers import Linear, check_sizes, new_parameter
+from .layers import Linear, new_parameter
 from .module import Module
 
 
@@ -36,10 +35,9 @@ class MultiheadAttention(Module):
     ) -> None:
         super().__init__()
         check_sizes(embed_dim=embed_dim, num_heads=num_heads)
-        check_probability(dropout)
+        check_split(embed_dim, "features", num_heads, "heads")
+        check_range("dropout", dropout, 0, 1)
         self._check_not_overridden("_reset_parameters")
-        if embed_dim % num_heads:
-            raise ValueError(f"a width of {embed_dim} does not split into {num_heads} heads")
         self.embed_dim, self.num_heads = embed_dim, num_heads
         self.dropout, self.batch_first = dropout, batch_first
         self.kdim, self.vdim = kdim or embed_dim, vdim or embed_dim
@@ -74,8 +72,7 @@ class MultiheadAttention(Module):
         average_attn_weights: bool = True,
         is_causal: bool = False,
     ) -> tuple[Tensor, Tensor | None]:
-        if query.ndim not in (2, 3):
-            raise ValueError(f"attention takes sequences of vectors, not shape {query.shape}")
+        check_axes("attention", query, "tokens, [batch], features")
         if is_causal and attn_mask is None:
             raise ValueError("is_causal only describes attn_mask: pass the causal mask as well")
         swap = query.ndim == 3 and not self.batch_first

@@ -11,10 +11,10 @@ Whatever is outside the sum acts on the skip too, so the gradient has to pass it
 from collections.abc import Callable
 from typing import Any
 
-from ..core.tensor import Tensor
+from ..core import Tensor, check_choice, check_sizes
 from .containers import Sequential
 from .initializers import kaiming_normal_, zeros_
-from .layers import Conv2d, Linear, check_choice, check_sizes
+from .layers import Conv2d, Linear
 from .module import Module
 from .norms import BatchNorm1d, BatchNorm2d, GroupNorm, LayerNorm
 from .residual import Plain, Residual, ZeroPadShortcut

@@ -10,21 +10,21 @@ from .module import Module
 class Numbered(Module):
     """Holds modules in order, under the names "0", "1" and so on."""
 
-    def __init__(self, modules: Iterable[Module] | None = None) -> None:
+    _kind: type = Module  # of its entries
+
+    def __init__(self, modules: Iterable[Any] | None = None) -> None:
         super().__init__()
         self._names_in_order: list[str] = []  # in order, so that an index needs no search
-        self.extend(modules or ())
+        self.extend(() if modules is None else modules)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        was_listed = isinstance(vars(self).get(name), Module)
+        was_listed = isinstance(vars(self).get(name), self._kind)
         super().__setattr__(name, value)
-        if isinstance(value, Module) and not was_listed:
-            self._names_in_order.append(name)
-        elif was_listed and not isinstance(value, Module):
-            self._names_in_order.remove(name)
+        if isinstance(value, self._kind) != was_listed:
+            (self._names_in_order.remove if was_listed else self._names_in_order.append)(name)
 
     def __delattr__(self, name: str) -> None:
-        if isinstance(vars(self).get(name), Module):
+        if isinstance(vars(self).get(name), self._kind):
             self._names_in_order.remove(name)
         super().__delattr__(name)
 
@@ -60,9 +60,12 @@ class Numbered(Module):
             delattr(self, name)
         return self.extend(modules)
 
-    def __add__(self, other: Iterable[Module]) -> "Numbered":
-        kind = Sequential if isinstance(self, Sequential) else ModuleList
-        return kind().extend([*self, *other])
+    def _empty_like(self) -> Any:
+        """A ModuleList, Sequential or the like. A user's subclass may need arguments."""
+        return next(kind for kind in type(self).__mro__ if Numbered in kind.__bases__)()
+
+    def __add__(self, other: Iterable[Module]) -> Any:
+        return self._empty_like().extend([*self, *other])
 
     def __iter__(self) -> Iterator[Any]:
         return iter([getattr(self, name) for name in self._names_in_order])
@@ -72,7 +75,7 @@ class Numbered(Module):
 
     def __getitem__(self, index: int | slice) -> Any:
         if isinstance(index, slice):
-            return ModuleList(getattr(self, name) for name in self._names_in_order[index])
+            return self._empty_like().extend(list(self)[index])
         return getattr(self, self._names_in_order[index])
 
     def __setitem__(self, index: int, module: Module) -> None:

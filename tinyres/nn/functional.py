@@ -3,7 +3,7 @@
 # ruff: noqa: F401, I001 (its imports are the public names, grouped by kind)
 from typing import Any
 
-from ..core.tensor import Tensor
+from ..core import Tensor
 from ..ops.activations import dropout, elu, gelu, leaky_relu, relu, sigmoid, silu, softplus, tanh
 from ..ops.attention import scaled_dot_product_attention
 from ..ops.conv import conv2d

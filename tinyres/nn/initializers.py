@@ -14,9 +14,8 @@ import math
 
 import numpy as np
 
-from ..core.modes import no_grad
+from ..core import Tensor, check_axes, check_choice, check_range, check_split, no_grad
 from ..core.random import generator
-from ..core.tensor import Tensor
 
 
 def fans(weight: Tensor) -> tuple[int, int]:
@@ -26,8 +25,7 @@ def fans(weight: Tensor) -> tuple[int, int]:
     >>> fans(zeros(16, 8, 3, 3))
     (72, 144)
     """
-    if weight.ndim < 2:
-        raise ValueError(f"fans need a weight of shape (out, in, …), not {weight.shape}")
+    check_axes("fans", weight, "out, in, …")
     outputs, inputs, *kernel = weight.shape
     return inputs * math.prod(kernel), outputs * math.prod(kernel)
 
@@ -72,8 +70,7 @@ def _fan(weight: Tensor, mode: str) -> float:
     """ "fan_in" keeps the forward signal, "fan_out" the gradient, and "fan_avg" lies between."""
     fan_in, fan_out = fans(weight)
     fan = {"fan_in": fan_in, "fan_out": fan_out, "fan_avg": (fan_in + fan_out) / 2}
-    if mode not in fan:
-        raise ValueError(f"mode must be fan_in, fan_out or fan_avg, not {mode!r}")
+    check_choice("mode", mode, fan)
     return fan[mode] or 1  # an empty weight has nothing to draw
 
 
@@ -131,8 +128,7 @@ def variance_scaling_(
     tensor: Tensor, scale: float = 1.0, mode: str = "fan_in", distribution: str = "truncated_normal"
 ) -> Tensor:
     """Var = scale/fan, the form that all of these share: for a rule of your own."""
-    if not scale >= 0:
-        raise ValueError(f"scale is a variance, and cannot be {scale}")
+    check_range("scale", scale)
     return _draw(tensor, scale / _fan(tensor, mode), distribution)
 
 
@@ -159,10 +155,8 @@ def sparse_(tensor: Tensor, sparsity: float, std: float = 0.01) -> Tensor:
     So std = √(2/k) keeps the gradient behind a ReLU, however wide the layer is. The default of 0.01
     is PyTorch's, and ignores k.
     """
-    if tensor.ndim != 2 or not 0 <= sparsity <= 1:
-        raise ValueError(
-            f"sparse_ needs a matrix and a sparsity from 0 to 1, not {tensor.shape} and {sparsity}"
-        )
+    check_axes("sparse_", tensor, "out, in")
+    check_range("sparsity", sparsity, 0, 1)
     values = generator().normal(0, std, tensor.shape)  # (out, in): a column for each input
     values[: math.ceil(sparsity * len(tensor))] = 0
     return _fill(tensor, generator().permuted(values, axis=0))
@@ -227,8 +221,7 @@ def eye_(tensor: Tensor) -> Tensor:
 
 def dirac_(tensor: Tensor, groups: int = 1) -> Tensor:
     """The identity at the kernel's centre: the convolution starts by passing its input on."""
-    if groups < 1 or len(tensor) % groups:
-        raise ValueError(f"{len(tensor)} filters do not split into {groups} groups")
+    check_split(len(tensor), "filters", groups)
     for group in _centre_of_zeroed(tensor).chunk(groups):
         eye_(group)
     return tensor
@@ -236,8 +229,7 @@ def dirac_(tensor: Tensor, groups: int = 1) -> Tensor:
 
 def _centre_of_zeroed(kernel: Tensor) -> Tensor:
     """A view of the (out, in) matrix at the centre tap, after zeroing the whole kernel."""
-    if kernel.ndim < 3:
-        raise ValueError(f"a convolution kernel has shape (out, in, …), not {kernel.shape}")
+    check_axes("an initializer for kernels", kernel, "out, in, pixels, …")
     return zeros_(kernel).data[:, :, *(size // 2 for size in kernel.shape[2:])]
 
 

@@ -1,11 +1,12 @@
 """Layers with weight matrices. Each holds the weights and leaves the maths to its op in ops/."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from typing import Any, Self
 
-from ..core import Shape, Tensor
+from ..core import Shape, Tensor, check_axes, check_choice, check_range, check_sizes, check_split
 from ..core.creation import empty
 from ..kernels.windows import Ints, per_axis
+from ..ops.conv import same_padding
 from . import functional as F
 from .initializers import layer_default_, normal_
 from .module import Module, Parameter
@@ -14,17 +15,6 @@ from .module import Module, Parameter
 def new_parameter(*shape: int, device: str | None = None, dtype: Any = None) -> Parameter:
     """Zeros for an initializer to fill. A layer passes on its `device=` and `dtype=`: placement."""
     return Parameter(empty(shape, device=device, dtype=dtype))
-
-
-def check_sizes(**sizes: int) -> None:
-    for name, size in sizes.items():
-        if not hasattr(size, "__index__") or size < 1:
-            raise ValueError(f"{name} must be a positive integer, not {size!r}")
-
-
-def check_choice(name: str, value: str, choices: Collection[str]) -> None:
-    if value not in choices:
-        raise ValueError(f"{name} must be one of {', '.join(choices)}; got {value!r}")
 
 
 class Linear(Module):
@@ -68,10 +58,8 @@ class Conv(Module):
     ) -> None:
         super().__init__()
         check_sizes(in_channels=in_channels, out_channels=out_channels, groups=groups)
-        if in_channels % groups or out_channels % groups:
-            raise ValueError(
-                f"{groups} groups must divide {in_channels} and {out_channels} channels"
-            )
+        check_split(in_channels, "input channels", groups)
+        check_split(out_channels, "output channels", groups)
         check_choice("padding_mode", padding_mode, ("zeros", "reflect", "replicate", "circular"))
         self.in_channels, self.out_channels = in_channels, out_channels
         self.kernel_size: Any = per_axis("kernel_size", kernel_size, self._ndim)
@@ -101,12 +89,10 @@ class Conv(Module):
 
     def _border(self) -> list[int]:
         """The padding, as `pad` takes it."""
-        if self.padding != "same":
-            totals = [] if self.padding == "valid" else [2 * each for each in self.padding]
-        elif set(self.stride) == {1}:
-            totals = [gap * (n - 1) for gap, n in zip(self.dilation, self.kernel_size, strict=True)]
+        if self.padding == "same":
+            totals = same_padding(self.kernel_size, self.stride, self.dilation)
         else:
-            raise ValueError("padding='same' needs stride 1: give the padding as a number")
+            totals = [] if self.padding == "valid" else [2 * each for each in self.padding]
         return [side for total in reversed(totals) for side in (total // 2, total - total // 2)]
 
 
@@ -133,8 +119,7 @@ class Embedding(Module):
         super().__init__()
         check_sizes(num_embeddings=num_embeddings, embedding_dim=embedding_dim)
         self.num_embeddings, self.embedding_dim = num_embeddings, embedding_dim
-        if padding_idx is not None and not -num_embeddings <= padding_idx < num_embeddings:
-            raise ValueError(f"padding_idx {padding_idx} is not one of {num_embeddings} rows")
+        check_range("padding_idx", padding_idx or 0, -num_embeddings, num_embeddings - 1)
         self.padding_idx = None if padding_idx is None else padding_idx % num_embeddings
         self.max_norm, self.norm_type = max_norm, norm_type
         self.scale_grad_by_freq, self.sparse = scale_grad_by_freq, sparse
@@ -146,8 +131,7 @@ class Embedding(Module):
         cls, embeddings: Tensor, freeze: bool = True, *args: Any, **options: Any
     ) -> Self:
         """A layer with these rows. The further arguments are the layer's, from padding_idx on."""
-        if embeddings.ndim != 2:
-            raise ValueError(f"embeddings are the rows of a matrix, not shape {embeddings.shape}")
+        check_axes("from_pretrained", embeddings, "tokens, features")
         layer = cls(len(embeddings), embeddings.shape[1], *args, **options)
         layer.weight = Parameter(embeddings, requires_grad=not freeze)
         return layer

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..core.tensor import Tensor
+from ..core import Tensor
 from . import functional as F
 from .module import Module
 

@@ -11,9 +11,7 @@ import re
 from contextlib import ExitStack
 from typing import Any, NamedTuple
 
-from ..core.creation import full
-from ..core.modes import no_grad
-from ..core.tensor import Tensor
+from ..core import Tensor, full, no_grad
 from .attention import MultiheadAttention
 from .containers import Sequential
 from .initializers import fans, kaiming_normal_, orthogonal_, xavier_normal_, zeros_

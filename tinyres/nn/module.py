@@ -8,11 +8,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple, Self, TypeVar
 
-from ..core.creation import as_tensor
+from ..core import Tensor, as_tensor
 from ..core.dtypes import float32, float64
 from ..core.hooks import HookHandle, Hooks, run_hooks
 from ..core.modes import no_grad, watchable
-from ..core.tensor import Tensor
 from ..kernels.allocator import pausing_the_collector
 from .extra.module import PyTorchMethods
 from .parameter import Parameter

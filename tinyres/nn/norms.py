@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ..core.axes import unpack
+from ..core import Tensor, axes, check_split
 from ..core.creation import ones, tensor, zeros
-from ..core.tensor import Tensor
 from ..ops.normalize import batch_norm, group_norm, layer_norm
 from .initializers import ones_, zeros_
 from .layers import new_parameter
@@ -115,7 +114,7 @@ class LayerNorm(Norm):
         bias: bool = True,
         **placement: Any,
     ) -> None:
-        shape = unpack((normalized_shape,))
+        shape = axes.unpack((normalized_shape,))
         super().__init__(shape, eps, elementwise_affine, bias, placement)
         self.normalized_shape, self.elementwise_affine = shape, elementwise_affine
         self.reset_parameters()
@@ -137,8 +136,7 @@ class GroupNorm(Norm):
         bias: bool = True,
         **placement: Any,
     ) -> None:
-        if num_groups < 1 or num_channels % num_groups:
-            raise ValueError(f"{num_channels} channels do not split into {num_groups} groups")
+        check_split(num_channels, "channels", num_groups)
         super().__init__((num_channels,), eps, affine, bias, placement)
         self.num_groups, self.num_channels = num_groups, num_channels
         self.reset_parameters()

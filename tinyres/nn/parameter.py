@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from ..core import Tensor
 from ..core.memory.layout import take_over
-from ..core.tensor import Tensor
 
 
 class Parameter(Tensor):

@@ -10,7 +10,7 @@ Random weights leave F(x) uncorrelated with x, so E y² = E x² + α²·E F(x)²
 its input doubles E x² in every block. A norm in the branch, or a small α, keeps that in check.
 """
 
-from ..core.tensor import Tensor
+from ..core import Tensor
 from ..ops.padding import pad
 from .module import Module, Parameter
 

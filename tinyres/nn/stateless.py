@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from ..core.tensor import Tensor
+from ..core import Tensor, check_range
 from ..kernels.windows import Ints
-from ..ops.activations import check_probability
 from . import functional as F
 from .module import Module
 
@@ -136,7 +135,7 @@ class Dropout(Module):
 
     def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
         super().__init__()
-        check_probability(p)
+        check_range("the dropout probability", p, 0, 1)
         self.p, self.inplace = p, inplace
 
     def forward(self, input: Tensor) -> Tensor:

@@ -9,11 +9,11 @@ import copy
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..core.tensor import Tensor
+from ..core import Tensor, check_choice
 from .attention import MultiheadAttention
 from .blocks import ACTIVATIONS
 from .containers import ModuleList, Sequential
-from .layers import Linear, check_choice
+from .layers import Linear
 from .module import Module
 from .norms import LayerNorm
 from .stateless import Dropout

@@ -7,8 +7,9 @@ import math
 from collections.abc import Callable
 from math import inf
 
-from ..core import Array, Rule, Tensor, is_grad_enabled, op, record
+from ..core.arguments import check_choice, check_range
 from ..core.axes import Shape, many_axes
+from ..core.for_ops import Array, Rule, Tensor, is_grad_enabled, op, record
 from ..core.random import coin_flips
 from ..kernels import activations as kernels
 from .operands import floating, is_tensor
@@ -89,16 +90,15 @@ def gelu(input: Tensor, approximate: str = "none") -> Tensor:
     With φ = Φ′, the bell curve, its slope is Φ + x·φ.
     The approximation is Φ ≈ (1 + tanh u)/2 = σ(2u), where u = √(2/π)·(x + 0.044715·x³).
     """
+    check_choice("approximate", approximate, ("none", "tanh"))
     x = floating(input)
     if approximate == "none":
         value, slope = kernels.gelu(x.array)
         rule = _times(slope, x, lambda: normal_cdf(x) + _near(x) * _bell(x))
-    elif approximate == "tanh":
+    else:
         a = 2 * math.sqrt(2 / math.pi)
         value, slope = kernels.gated(x.array, a, 0.044715 * a)
         rule = _times(slope, x, lambda: _gated_slope(x, a, 0.044715 * a))
-    else:
-        raise ValueError(f"approximate must be 'none' or 'tanh', not {approximate!r}")
     return record(gelu, value, (x, rule), approximate=approximate)
 
 
@@ -167,7 +167,7 @@ def log_softmax(x: Tensor, dim: int) -> Tensor:
 @op("arithmetic", "g/(1 - p) where x was kept, else 0", linear=True)
 def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
     """Zero each value with probability p. Dividing the rest by 1 - p keeps the mean."""
-    check_probability(p)
+    check_range("the dropout probability", p, 0, 1)
     if not training or p == 0:
         return input
     if inplace:
@@ -178,8 +178,3 @@ def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool 
     kept = coin_flips(x.shape, 1 - p, x.xp)
     value = kernels.keep_where(kept, x.array) / float(1 - p)
     return record(dropout, value, (x, lambda grad: keep(grad, kept) / (1 - p)), p=p)
-
-
-def check_probability(p: float) -> None:
-    if not 0 <= p <= 1:
-        raise ValueError(f"the dropout probability must be between 0 and 1, not {p}")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from ..core import Tensor, op, record
+from ..core.for_ops import Tensor, op, record
 from ..kernels.portable import power
 from .operands import Operand, as_operand, check_match, floating, operands
 

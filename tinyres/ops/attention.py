@@ -7,9 +7,7 @@ A dot product of d unit-sized terms has size √d. Without the division softmax 
 
 import math
 
-from ..core.axes import stretched
-from ..core.dtypes import bool_
-from ..core.tensor import Tensor, constant
+from ..core import Tensor, axes, check_split
 from .activations import dropout
 from .combine import where
 
@@ -31,12 +29,13 @@ def scaled_dot_product_attention(
     `enable_gqa`, a group of query heads shares each key and value.
     """
     if enable_gqa:
-        key, value = (_for_each_head(x, query.size(-3)) for x in (key, value))
+        check_split(heads := query.size(-3), "query heads", key.size(-3))
+        key, value = (x.repeat_interleave(heads // x.size(-3), -3) for x in (key, value))
     if is_causal:
         if attn_mask is not None:
             raise ValueError("give attn_mask or is_causal=True, not both")
-        attn_mask = causal_mask(query, key)
-    elif attn_mask is not None and attn_mask.dtype == bool_:
+        attn_mask = query._of(query.xp.tri(query.shape[-2], key.shape[-2], dtype=bool))
+    if attn_mask is not None and attn_mask.dtype == bool:
         attn_mask = ~attn_mask
     penalty = None if attn_mask is None else as_penalty(attn_mask, query)
     return dropout(attention_weights(query, key, penalty, scale), dropout_p) @ value
@@ -49,24 +48,13 @@ def attention_weights(
     scores = (query * (1 / math.sqrt(query.shape[-1]) if scale is None else scale)) @ key.mT
     if penalty is None:
         return scores.softmax(-1)
-    stretched(penalty.shape, scores.shape)  # raises if the mask does not fit the scores
+    axes.stretched(penalty.shape, scores.shape)  # raises if the mask does not fit the scores
     blind = (penalty == -math.inf).all(-1, keepdim=True)  # softmax would give 0/0 there
     return (scores + penalty.masked_fill(blind, 0)).softmax(-1) * ~blind
 
 
-def _for_each_head(x: Tensor, heads: int) -> Tensor:
-    if heads % x.size(-3):
-        raise ValueError(f"{heads} query heads do not split into {x.size(-3)} groups")
-    return x.unsqueeze(-3).expand(*x.shape[:-2], heads // x.size(-3), -1, -1).flatten(-4, -3)
-
-
-def causal_mask(query: Tensor, key: Tensor) -> Tensor:
-    """True where the key comes after the query."""
-    return constant(~query.xp.tri(query.shape[-2], key.shape[-2], dtype=bool_))
-
-
 def as_penalty(mask: Tensor, like: Tensor) -> Tensor:
     """A mask as numbers to add to the scores: True, for blocked, becomes -∞."""
-    if mask.dtype != bool_ and not mask.is_floating_point():
+    if mask.dtype != bool and not mask.is_floating_point():
         raise TypeError(f"an attention mask must be bool or float, not {mask.dtype}: use .bool()")
-    return (where(mask, -math.inf, 0.0) if mask.dtype == bool_ else mask).to(like.dtype)
+    return (where(mask, -math.inf, 0.0) if mask.dtype == bool else mask).to(like.dtype)

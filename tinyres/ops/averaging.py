@@ -6,17 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ..core.axes import stretched
-from ..core.backend import Array, is_on_gpu
-from ..core.tensor import Tensor, constant
+from ..core import Array, Tensor, axes, backend, check_choice, constant
 from ..kernels.activations import keep_where
 from ..kernels.sums import total, total_of_products
 
-
-def _checked(reduction: str) -> str:
-    if reduction not in ("mean", "sum", "none"):
-        raise ValueError(f"reduction must be 'mean', 'sum' or 'none', not {reduction!r}")
-    return reduction
+_REDUCTIONS = ("mean", "sum", "none")
 
 
 def average(
@@ -26,9 +20,10 @@ def average(
 
     `counted` is 0 for a sample that is ignored. It and `each` then have a class axis of length 1.
     """
+    check_choice("reduction", reduction, _REDUCTIONS)
     each = each if counted is None else keep_where(counted != 0, each)
     every, weight = tuple(range(each.ndim)), 1 if counted is None else counted
-    if _checked(reduction) == "none":
+    if reduction == "none":
         value = each if counted is None else each.squeeze(axis)
     else:
         value = total(each, every).reshape(())
@@ -47,7 +42,9 @@ def times(chance: Array, surprise: Array) -> Array:
 
 def expected(chance: Array, surprise: Array, axis: int) -> Array:
     """The sum of `times` along an axis, which is kept."""
-    if not is_on_gpu(chance):  # the plain sum is quicker, and tells by a NaN where it is wrong
+    if not backend.is_on_gpu(
+        chance
+    ):  # the plain sum is quicker, and tells by a NaN where it is wrong
         with np.errstate(invalid="ignore"):
             if not np.isnan(plain := total_of_products(chance, surprise, (axis,))).any():
                 return plain
@@ -63,13 +60,14 @@ def weighted(chance: Tensor, surprise: Tensor) -> Tensor:
 
 
 def reduced(each: Tensor, reduction: str) -> Tensor:
-    return each if _checked(reduction) == "none" else getattr(each, reduction)()
+    check_choice("reduction", reduction, _REDUCTIONS)
+    return each if reduction == "none" else getattr(each, reduction)()
 
 
 def scaled(each: Tensor, weight: Tensor | None) -> Tensor:
     if weight is None:
         return each
-    stretched(weight.shape, each.shape)  # raises if the weight would stretch the losses
+    axes.stretched(weight.shape, each.shape)  # raises if the weight would stretch the losses
     return each * weight.to(each.dtype)
 
 

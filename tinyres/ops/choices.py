@@ -1,6 +1,6 @@
 """Ops that choose one of two numbers for each element. The gradient goes to the one chosen."""
 
-from ..core import Tensor, check_same_device, op, record
+from ..core.for_ops import Tensor, check_same_device, op, record
 from .activations import keep
 from .operands import Operand, is_tensor, operands
 

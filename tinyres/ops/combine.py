@@ -4,9 +4,8 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from ..core import axes, op, record
+from ..core import Tensor, axes, op, record
 from ..core.creation import tensor
-from ..core.tensor import Tensor
 from ..kernels.portable import concatenate
 from .operands import Operand, operands
 

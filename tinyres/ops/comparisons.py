@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from ..core import Array, Tensor, op, record
 from ..core.axes import Dims, many_axes
+from ..core.for_ops import Array, Tensor, op, record
 from .operands import Operand, is_tensor, operands
 
 

@@ -9,9 +9,9 @@ rules of each of these ops are the other two, to any order. The array work is in
 
 from typing import Any
 
-from ..core import Shape, Tensor, op, record
+from ..core import Shape, Tensor, check_axes, check_split, op, record
 from ..kernels.conv import fastest_for
-from ..kernels.windows import Ints, Window, pair
+from ..kernels.windows import Ints, Window
 from .operands import check_match
 from .padding import pad
 
@@ -74,38 +74,39 @@ def conv2d(
 ) -> Tensor:
     """Input (N, C, H, W), weight (O, C/groups, kh, kw) and bias (O,) give (N, O, rows, columns)."""
     x = input
-    _check(x, weight, bias, groups)
+    check_filters("conv2d", x, weight, bias, groups)
     if x.ndim == 3:
         return conv2d(x.unsqueeze(0), weight, bias, stride, padding, dilation, groups).squeeze(0)
-    kernel = pair("the kernel size", weight.shape[2:])
-    stride, dilation = pair("stride", stride), pair("dilation", dilation)
+    numbers = 0 if padding in ("same", "valid") else padding
+    window = Window.of(weight.shape[2:], stride, numbers, dilation)
     if padding == "same":
-        if stride != (1, 1):
-            raise ValueError("padding='same' needs stride 1: give the padding as a number")
-        tall, wide = (gap * (size - 1) for gap, size in zip(dilation, kernel, strict=True))
+        tall, wide = same_padding(window.kernel, window.stride, window.dilation)
         if tall % 2 or wide % 2:  # an even kernel has no centre; the odd pixel goes at the end
             x = pad(x, (0, wide % 2, 0, tall % 2))
-        padding = (tall // 2, wide // 2)
-    window = Window(
-        kernel, stride, pair("padding", 0 if padding == "valid" else padding, 0), dilation
-    )
+        window = window._replace(padding=(tall // 2, wide // 2))
     return convolve(x, weight, bias, window=window, groups=groups)
 
 
-def _check(x: Tensor, weight: Tensor, bias: Tensor | None, groups: int) -> None:
-    check_match("conv2d", x, weight)
-    if weight.ndim != 4 or groups < 1 or len(weight) % groups:
-        raise ValueError(
-            f"a weight of shape {weight.shape} is not {groups} group(s) of 2-D filters"
-        )
-    channels = weight.shape[1] * groups
+def same_padding(kernel: Shape, stride: Shape, dilation: Shape) -> list[int]:
+    """For each axis, what its two sides need together so that the output has the input's size."""
+    if set(stride) != {1}:
+        raise ValueError("padding='same' needs stride 1: give the padding as a number")
+    return [gap * (size - 1) for gap, size in zip(dilation, kernel, strict=True)]
+
+
+def check_filters(op: str, x: Tensor, weight: Tensor, bias: Tensor | None, groups: int) -> None:
+    check_match(op, x, weight)
+    check_axes(f"{op}'s weight", weight, "filters, channels, height, width")
+    check_split(len(weight), "filters", groups)
+    sizes = weight.shape[1] * groups, len(weight)
+    channels, outputs = sizes if op == "conv2d" else sizes[::-1]  # a transposed one runs backwards
     if x.ndim not in (3, 4) or x.shape[-3] != channels:
         raise ValueError(
-            f"conv2d expects (batch, {channels}, height, width) and got shape {x.shape}: add a "
+            f"{op} expects (batch, {channels}, height, width) and got shape {x.shape}: add a "
             "channel axis with .unsqueeze(1), move it with .permute(0, 3, 1, 2), or change "
             "the layer's in_channels"
         )
     if bias is not None:
-        check_match("conv2d", x, bias)
-        if bias.shape != weight.shape[:1]:
-            raise ValueError(f"a bias of shape {bias.shape} does not fit {len(weight)} filters")
+        check_match(op, x, bias)
+        if bias.shape != (outputs,):
+            raise ValueError(f"a bias of shape {bias.shape} does not fit {outputs} filters")

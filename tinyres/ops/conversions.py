@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core import Tensor, backend, dtypes, memory, op, record
+from ..core.for_ops import Tensor, backend, dtypes, memory, op, record
 from ..core.memory import layout
 from .operands import is_tensor
 

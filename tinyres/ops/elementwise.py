@@ -2,7 +2,7 @@
 
 from math import inf
 
-from ..core import Tensor, op, record
+from ..core.for_ops import Tensor, op, record
 from .operands import floating
 
 

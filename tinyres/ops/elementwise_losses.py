@@ -4,8 +4,7 @@ import math
 
 import numpy as np
 
-from ..core import op, record
-from ..core.tensor import Tensor, constant
+from ..core import Tensor, constant, op, record
 from ..kernels.activations import softplus
 from .averaging import average, reduced, scaled, times, weighted, weighted_mean
 from .operands import check_tensors, floating, operands

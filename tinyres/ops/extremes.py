@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from ..core import Dims, Tensor, axes, op, record
+from ..core.for_ops import Dims, Tensor, axes, op, record
 from .indexing import take_along
 from .operands import is_tensor
 

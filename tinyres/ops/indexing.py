@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..core import Tensor, axes, op, record
 from ..core.backend import check_same_device, move
+from ..core.for_ops import Tensor, axes, check_sizes, op, record
 from ..kernels.arrays import Array, Key, Shape, has_arrays, is_array, is_on_gpu, on_host, shape_only
 from ..kernels.portable import add_at, assign
 from .operands import is_tensor
@@ -113,8 +113,7 @@ def split(x: Tensor, size: Any = None, dim: int = 0, **pytorch: Any) -> tuple[Te
 
 
 def chunk(x: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
-    if chunks < 1:
-        raise ValueError(f"the number of chunks must be at least 1, not {chunks}")
+    check_sizes(chunks=chunks)
     return split(x, max(math.ceil(x.size(dim) / chunks), 1), dim)
 
 

@@ -2,10 +2,8 @@
 
 import math
 
-from ..core import op, record
+from ..core import Tensor, constant, no_grad, op, record
 from ..core.axes import check_indices
-from ..core.modes import no_grad
-from ..core.tensor import Tensor, constant
 from .arithmetic import product, unchanged
 from .indexing import scatter
 from .operands import check_match, check_tensors

@@ -7,9 +7,8 @@ The op comes first. `cross_entropy`, below it, takes PyTorch's arguments. Labels
 import math
 from typing import Any, NamedTuple
 
-from ..core import Array, op, record
+from ..core import Array, Tensor, check_range, constant, op, record
 from ..core.axes import check_indices, without
-from ..core.tensor import Tensor, constant
 from ..kernels.activations import softmax
 from .activations import record_softmax
 from .averaging import average, averaged, expected
@@ -78,8 +77,7 @@ def cross_entropy(
     """
     check_tensors("cross_entropy", input, target)
     logits, smoothing = floating(input), float(label_smoothing)
-    if not 0 <= smoothing <= 1:
-        raise ValueError(f"label_smoothing must be between 0 and 1, not {label_smoothing}")
+    check_range("label_smoothing", smoothing, 0, 1)
     if target.is_floating_point() and target.shape == logits.shape:
         logits, t = operands(logits, target)
         t = (1 - smoothing) * t + smoothing / t.size(class_axis(t)) if smoothing else t

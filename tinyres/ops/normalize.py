@@ -6,9 +6,8 @@ and shift follow, so that the network can still choose another size.
 
 from collections.abc import Sequence
 
-from ..core import Array, Shape, Tensor, axes, op
-from ..core.graph import by_product, record
-from ..core.memory import count_write
+from ..core import Array, Shape, Tensor, axes, check_split, memory, op, record
+from ..core.graph import by_product
 from ..kernels.arrays import terms
 from ..kernels.normalize import blend, scaled_and_shifted, small_buffers, standardized
 from . import reductions
@@ -121,12 +120,15 @@ def batch_norm(
             "use a larger batch, or call model.eval() first"
         )
     y, mean, variance = standardize(x, over, eps)
-    unbiased = variance * (count / (count - 1))
-    for running, latest in (running_mean, mean), (running_var, unbiased):
-        if running is not None:
-            blend(running.array, latest.ravel(), momentum)
-            count_write(running)
+    keep_average(running_mean, mean, momentum)
+    keep_average(running_var, variance * (count / (count - 1)), momentum)  # the unbiased one
     return affine(y, weight, bias, shape)
+
+
+def keep_average(running: Tensor | None, latest: Array, momentum: float) -> None:
+    if running is not None:
+        blend(running.array, latest.ravel(), momentum)
+        memory.count_write(running)
 
 
 def layer_norm(
@@ -137,12 +139,18 @@ def layer_norm(
     eps: float = 1e-5,
 ) -> Tensor:
     """Standardize each sample over its last axes. The batch plays no part."""
-    x, shape = input, axes.unpack((normalized_shape,))
+    over = last_axes("layer_norm", input, normalized_shape, weight, bias)
+    y, _, _ = standardize(input, over, eps)
+    return affine(y, weight, bias, input.shape[over[0] :])
+
+
+def last_axes(op: str, x: Tensor, sizes: int | Sequence[int], *per_feature: Tensor | None) -> Shape:
+    """The axes that a norm of features of those sizes works over."""
+    shape = axes.unpack((sizes,))
     if not shape or x.shape[-len(shape) :] != shape:
-        raise ValueError(f"layer_norm expects a shape that ends in {shape}, and got {x.shape}")
-    check_features("layer_norm", x, shape, weight, bias)
-    y, _, _ = standardize(x, tuple(range(x.ndim - len(shape), x.ndim)), eps)
-    return affine(y, weight, bias, shape)
+        raise ValueError(f"{op} expects a shape that ends in {shape}, and got {x.shape}")
+    check_features(op, x, shape, *per_feature)
+    return tuple(range(x.ndim - len(shape), x.ndim))
 
 
 def group_norm(
@@ -155,8 +163,7 @@ def group_norm(
     """Standardize each sample of (N, C, …) over groups of channels. One group is LayerNorm."""
     x = input
     check_features("group_norm", x, x.shape[1:2], weight, bias)
-    if num_groups < 1 or x.shape[1] % num_groups:
-        raise ValueError(f"{x.shape[1]} channels do not split into {num_groups} groups")
+    check_split(x.shape[1], "channels", num_groups)
     grouped = x.reshape(len(x), num_groups, x.shape[1] // num_groups, *x.shape[2:])
     y, _, _ = standardize(grouped, tuple(range(2, grouped.ndim)), eps)
     return affine(y.reshape(x.shape), weight, bias, per_channel(x))

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core import Tensor, backend, dtypes
+from ..core.for_ops import Tensor, backend, dtypes
 from ..core.memory.versions import PRIVATE
 
 Operand = Any  # a Tensor, a number or an array

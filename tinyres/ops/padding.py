@@ -4,10 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ..core import Tensor, check_choice
 from ..core.axes import along
-from ..core.creation import ones
-from ..core.dtypes import bool_
-from ..core.tensor import Tensor
 from .combine import cat
 from .indexing import scatter
 
@@ -30,10 +28,9 @@ def pad(
         raise ValueError(f"pad needs pairs, at most one per axis of {input.shape}, not {pad}")
     amounts = [(0, 0)] * (input.ndim - len(pad) // 2)
     amounts += zip(pad[-2::-2], pad[::-2], strict=True)
+    check_choice("mode", mode, ("constant", *_NUMPY_MODES))
     if mode == "constant":
         return _with_constant(input, amounts, value)
-    if mode not in _NUMPY_MODES:
-        raise ValueError(f"mode must be constant, reflect, replicate or circular, not {mode!r}")
     if value:
         raise ValueError(f"mode={mode!r} copies the border from the input, and takes no value")
     for axis in range(input.ndim - len(pad) // 2, input.ndim):
@@ -53,7 +50,7 @@ def _with_constant(x: Tensor, amounts: list[tuple[int, int]], value: float | Non
     padded = scatter(tuple(shape), [(tuple(target), inner)])
     if not value:
         return padded
-    inside = ones(inner.shape, dtype=bool_, device=x.device)
+    inside = x._of(x.xp.ones(inner.shape, bool))
     return padded.masked_fill(~scatter(tuple(shape), [(tuple(target), inside)]), value)
 
 

@@ -8,8 +8,7 @@ import functools
 import math
 from typing import Any
 
-from ..core import Array, is_grad_enabled, op, record
-from ..core.tensor import Tensor, constant
+from ..core import Array, Tensor, check_axes, constant, is_grad_enabled, op, record
 from ..kernels.pool import Frame, first_winners, places_of, spread
 from ..kernels.windows import Ints, Window, pair
 from .activations import keep
@@ -120,15 +119,13 @@ def window_for(
 ) -> Window:
     """By default the windows do not overlap."""
     _check_image(x)
-    kernel = pair("kernel_size", kernel_size)
-    step = kernel if stride in (None, (), []) else pair("stride", stride)
-    top, left = pair("padding", padding, least=0)
-    if 2 * top > kernel[0] or 2 * left > kernel[1]:
+    step: Any = kernel_size if stride in (None, (), []) else stride
+    window = Window.of(kernel_size, step, padding, dilation)
+    if any(2 * side > size for side, size in zip(window.padding, window.kernel, strict=True)):
         raise ValueError(f"padding {padding} is more than half of the window {kernel_size}")
-    return Window(kernel, step, (top, left), pair("dilation", dilation))
+    return window
 
 
 def _check_image(x: Tensor) -> None:
     check_floats("pooling", x)
-    if x.ndim not in (3, 4):
-        raise ValueError(f"pooling expects (batch, channels, height, width), not shape {x.shape}")
+    check_axes("pooling", x, "[batch], channels, height, width")

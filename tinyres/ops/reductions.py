@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from ..core import Dims, Shape, Tensor, axes, op, record
+from ..core.for_ops import Dims, Shape, Tensor, axes, op, record
 from ..kernels.sums import mean_of, total, total_of_products
 from .operands import floating
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core import Array, Dims, Rule, Tensor, axes, is_grad_enabled, op, record
+from ..core.for_ops import Array, Dims, Rule, Tensor, axes, is_grad_enabled, op, record
 from ..core.memory import layout, versions
 from .arithmetic import unchanged
 

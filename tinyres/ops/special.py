@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from ..core import Array, Tensor, op, record
+from ..core.for_ops import Array, Tensor, op, record
 from ..kernels import portable
 from .operands import Operand, floating, operands
 

@@ -12,9 +12,9 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from ..core import memory, op, random
 from ..core.backend import Array, check_same_device, move
 from ..core.dtypes import to_array
+from ..core.for_ops import memory, op, random
 from ..core.graph import Node, Tensor, record
 from ..core.memory import layout
 from ..core.memory.snapshots import spare_readers

@@ -9,9 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ..core import Array, backend, creation, memory
+from ..core import Array, Tensor, backend, check_range, constant, creation, memory
 from ..core.modes import enable_grad, watchable
-from ..core.tensor import Tensor, constant
 from ..kernels.updates import State, update_all
 from ..nn.module import clear_grads
 
@@ -78,8 +77,7 @@ class Optimizer:
 
     def _check_settings(self, group: Group) -> None:
         for name in _NEVER_NEGATIVE:
-            if not group.get(name, 0) >= 0:
-                raise ValueError(f"{name} must be 0 or more, not {group[name]}")
+            check_range(name, group.get(name, 0))
         if not all(0 <= beta < 1 for beta in group.get("betas", ())):
             raise ValueError(f"betas must be at least 0 and below 1, not {group['betas']}")
 

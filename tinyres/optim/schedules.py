@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from ..core import check_range
 from .optimizer import Optimizer
 
 
@@ -93,8 +94,7 @@ class Declared(LRScheduler):
 
     def __post_init__(self) -> None:
         for name in ("step_size", "T_max", "T_0", "T_mult"):
-            if getattr(self, name, 1) < 1:
-                raise ValueError(f"{name} must be 1 or more, not {getattr(self, name)}")
+            check_range(name, getattr(self, name, 1), 1)
         LRScheduler.__init__(self, self.optimizer, self.last_epoch)
 
 

@@ -3,8 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from ..core.backend import Array
-from ..core.tensor import constant
+from ..core import Array, constant
 from .optimizer import Group, Optimizer, State
 
 

@@ -8,9 +8,8 @@ from collections.abc import Callable, Iterable, Iterator, MutableMapping, Sequen
 from types import GenericAlias
 from typing import Any
 
-from ..core.creation import as_tensor, multinomial, randint, randperm
+from ..core import Tensor, as_tensor, check_sizes, multinomial, randint, randperm
 from ..core.dtypes import float64
-from ..core.tensor import Tensor
 from ..ops.combine import stack
 
 __all__ = ["DataLoader", "RandomSampler", "Sampler", "SequentialSampler", "default_collate"]
@@ -40,8 +39,7 @@ class DataLoader:
         persistent_workers: bool = False,
         prefetch_factor: int | None = None,
     ) -> None:
-        if batch_size < 1:
-            raise ValueError(f"batch_size must be 1 or more, not {batch_size}")
+        check_sizes(batch_size=batch_size)
         if shuffle and sampler is not None:
             raise ValueError("a sampler sets the order itself: leave out shuffle")
         if isinstance(dataset, IterableDataset) and (shuffle or sampler is not None):

@@ -5,10 +5,7 @@ from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
-from ...core import is_grad_enabled, memory, modes, record
-from ...core.creation import zeros_like
-from ...core.facts import Op
-from ...core.tensor import Tensor
+from ...core import Op, Tensor, is_grad_enabled, memory, modes, record, zeros_like
 from ...ops.combine import cat
 from ..gradients import as_tuple
 

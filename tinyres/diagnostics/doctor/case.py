@@ -8,9 +8,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from ... import autograd, nn
-from ...core.backend import Array
-from ...core.creation import arange, randperm
-from ...core.tensor import Tensor, constant
+from ...core import Array, Tensor, arange, constant, randperm
 from ...ops.losses import cross_entropy
 from ...optim.optimizer import Optimizer
 from .. import running

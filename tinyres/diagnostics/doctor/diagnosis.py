@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
 from ... import nn
+from ...core import check_sizes
 from ...ops.losses import cross_entropy
 from ...optim.optimizer import Optimizer
 from ..running import Loss, spare_weights, untouched
@@ -112,8 +113,7 @@ def diagnose(
     """
     if not isinstance(optimizer, Optimizer | None):
         raise TypeError("the fourth argument is the optimizer: pass a loss as loss=...")
-    if batch_size is not None and not (isinstance(batch_size, int) and batch_size > 0):
-        raise ValueError(f"batch_size must be a whole number from 1 up, not {batch_size!r}")
+    check_sizes(batch_size=1 if batch_size is None else batch_size)
     checks = [check for check in CHECKS if train or not check.trains]
     return examine(Case.of(model, x, y, optimizer, loss, batch_size), checks, progress)
 

@@ -2,7 +2,7 @@
 
 import math
 
-from ...core.modes import no_grad
+from ...core import no_grad
 from ..measure import flow_of
 from ..recording import Recording
 from ..steps import Step, rms

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from ... import autograd, nn
-from ...core.tensor import Tensor
+from ...core import Tensor
 from ...ops.combine import cat
 from ..running import loss_of, observe_ops, tensors_in, untouched
 from .case import FEW, Case

@@ -7,8 +7,7 @@ loss other outputs and targets and watch its slope, ∂loss/∂output.
 import math
 from dataclasses import replace
 
-from ...core.backend import Array
-from ...core.tensor import Tensor, constant
+from ...core import Array, Tensor, constant
 from ..recording import Recording
 from ..running import first_tensor, spare_weights
 from ..steps import Step, rms

@@ -2,7 +2,7 @@
 
 import math
 
-from ...core.tensor import Tensor, constant
+from ...core import Tensor, constant
 from ..recording import Recording
 from ..steps import Step
 from .case import FEW, Case, evaluating

@@ -16,8 +16,7 @@ from types import FrameType
 from typing import Any
 
 from ... import nn
-from ...core.modes import is_grad_enabled
-from ...core.tensor import Tensor, constant
+from ...core import Tensor, constant, is_grad_enabled
 from ..running import map_tensors, tensors_in
 
 FOLDERS = Path(__file__).parents[2], Path(os.__file__).parent  # tinyres's, and Python's own

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 
-from ...core.tensor import Tensor
+from ...core import Tensor
 from ..running import spare_weights
 from . import sizes, weights
 from .case import evaluating

@@ -16,10 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ... import autograd
-from ...core.backend import Array
-from ...core.creation import randperm
-from ...core.random import manual_seed
-from ...core.tensor import Tensor
+from ...core import Array, Tensor, manual_seed, randperm
 from ...optim.adam import Adam
 from ...optim.optimizer import Optimizer, parameters_of
 from ..recording import Recording

@@ -8,7 +8,7 @@ from collections.abc import Collection
 from typing import Any
 
 from ... import nn
-from ...core.random import manual_seed
+from ...core import manual_seed
 from ..judge import DEAD
 from ..measure import tried
 from ..steps import Step, rms

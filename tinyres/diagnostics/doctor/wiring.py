@@ -5,9 +5,7 @@ No size shows these faults, so most checks here change one thing and watch anoth
 
 from typing import Any
 
-from ...core.backend import Array
-from ...core.creation import arange
-from ...core.tensor import Tensor, constant
+from ...core import Array, Tensor, arange, constant
 from ..steps import Step, rms
 from .case import FEW, Case, evaluating, moved
 from .exam import Exam

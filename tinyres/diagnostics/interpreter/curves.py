@@ -11,9 +11,7 @@ import numpy as np
 
 from ...autograd.custom import record
 from ...autograd.gradients import pull_back
-from ...core.creation import ones_like
-from ...core.facts import Op, op
-from ...core.tensor import Tensor, constant
+from ...core import Op, Tensor, constant, ones_like, op
 from ..steps import Step, host
 
 _FAR = 2.0**200  # a shift is lost beside it, and dividing by it is exact

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...core.axes import Shape
+from ...core import Shape
 from ..theory.moments import NoTheory
 
 ROLES = SAMPLE, POSITION, UNIT = "sample", "position", "unit"

@@ -6,7 +6,7 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from ...core.tensor import constant
+from ...core import constant
 from ..recording import Recording
 from ..steps import Step, host, rms
 from ..theory.moments import NoTheory, assume

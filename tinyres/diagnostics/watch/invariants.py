@@ -5,7 +5,7 @@ from contextlib import suppress
 from statistics import fmean
 
 from ... import nn
-from ...core.tensor import Tensor
+from ...core import Tensor
 from ..doctor.report import Fault, listed
 from ..running import untouched
 from .objective import Objective, Obstacle

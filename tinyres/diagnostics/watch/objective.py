@@ -13,8 +13,7 @@ from typing import Any
 import numpy as np
 
 from ... import nn
-from ...core.backend import Array
-from ...core.tensor import Tensor
+from ...core import Array, Tensor
 from ...ops.combine import cat
 from ...optim import SGD, Optimizer, lr_scheduler
 from ...optim.optimizer import parameters_of

@@ -8,8 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ... import nn
-from ...core.creation import arange
-from ...core.tensor import Tensor
+from ...core import Tensor, arange
 from ..doctor.tape import Call, Value, history, numbers, parts, their_frames
 from ..running import map_tensors
 

@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from typing import Any
 
+from ...core import check_sizes
 from ..doctor.case import Case
 from ..doctor.diagnosis import CHECKS, Check, examine
 from ..doctor.finite import pole
@@ -37,8 +38,7 @@ def watch(steps: int | None = None, keep: Container[int] = ()) -> Iterator["Run"
     >>> run.updates, [finding.code for finding in run.report().findings]
     (20, ['stale-gradients'])
     """
-    if steps is not None and not (isinstance(steps, int) and steps > 0):
-        raise ValueError(f"steps must be a whole number from 1 up, not {steps!r}")
+    check_sizes(steps=1 if steps is None else steps)
     run = Run(watcher := Watcher(steps or math.inf, keep))
     try:
         with observe_ops(watcher.tape.note_op, watcher):

@@ -12,11 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ... import nn
+from ...core import Tensor, fork_rng, is_grad_enabled
 from ...core.graph import newest_first
 from ...core.memory import Version
-from ...core.modes import is_grad_enabled
-from ...core.random import fork_rng
-from ...core.tensor import Tensor
 from ...optim.optimizer import Optimizer, parameters_of
 from ..doctor.finite import first_non_finite, is_finite
 from ..doctor.report import Fault

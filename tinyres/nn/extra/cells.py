@@ -10,8 +10,7 @@ from typing import Any
 
 from ...autograd import Function
 from ...autograd.functional import vjp
-from ...core.modes import is_grad_enabled
-from ...core.tensor import Tensor, constant
+from ...core import Tensor, constant, is_grad_enabled
 from ...kernels import lstm
 from ...ops.combine import cat
 from ...ops.linear import linear

@@ -1,9 +1,10 @@
 """A dict of modules, a list and a dict of parameters, and a wrapper of a whole model."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, Self
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
 
-from ...core.tensor import Tensor
+from ...core import Tensor
+from ..containers import Numbered
 from ..module import Module, Parameter
 
 
@@ -11,38 +12,17 @@ def _as_parameter(value: Tensor) -> Parameter:
     return value if isinstance(value, Parameter) else Parameter(value)
 
 
-class ParameterList(Module):
+class ParameterList(Numbered):
     """A list whose parameters are found, trained and saved, as "0", "1" and so on."""
 
+    _kind = Parameter
+
     def __init__(self, values: Iterable[Tensor] | None = None) -> None:
-        super().__init__()
-        self._length = 0
-        self.extend(() if values is None else values)
+        super().__init__(values)
 
-    def append(self, value: Tensor) -> Self:
-        return self.extend([value])
-
-    def extend(self, values: Iterable[Tensor]) -> Self:
-        for value in list(values):
-            self.register_parameter(str(self._length), _as_parameter(value))
-            self._length += 1
-        return self
-
-    __iadd__ = extend
-
-    def __len__(self) -> int:
-        return self._length
-
-    def __iter__(self) -> Iterator[Parameter]:
-        return (self[index] for index in range(len(self)))
-
-    def __getitem__(self, index: Any) -> Any:
-        if isinstance(index, slice):
-            return ParameterList(list(self)[index])
-        return getattr(self, str(range(len(self))[index]))
-
-    def __setitem__(self, index: int, value: Tensor) -> None:
-        self.register_parameter(str(range(len(self))[index]), _as_parameter(value))
+    def add_module(self, name: str, module: Any) -> None:
+        """Every entry comes in by this."""
+        self.register_parameter(name, _as_parameter(module))
 
 
 def _of_the_entries(method: str, then: Callable[[Any], Any] = lambda x: x) -> Callable[..., Any]:

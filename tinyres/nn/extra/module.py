@@ -3,7 +3,7 @@
 from collections.abc import Iterator, MutableMapping
 from typing import TYPE_CHECKING, Any
 
-from ...core.tensor import Tensor
+from ...core import Tensor
 from ...missing import advice_for
 from ..parameter import Parameter
 from .backward_hooks import register_full_backward_hook

@@ -5,13 +5,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from ...core import Tensor, check_axes, check_choice, check_range, check_sizes
 from ...core.modes import mode
-from ...core.tensor import Tensor
-from ...ops.activations import check_probability
 from ...ops.combine import cat, stack
 from .. import functional as F
 from ..initializers import uniform_
-from ..layers import check_sizes, new_parameter
+from ..layers import new_parameter
 from ..module import Module, Parameter
 from ..utils.rnn import PackedSequence
 from .cells import State, WholeLSTM, gru_step, lstm_step, over_time, relu_step, scan, tanh_step
@@ -89,8 +88,7 @@ class RNNCellBase(_Recurrent):
         self.reset_parameters()
 
     def forward(self, input: Tensor, hx: Any = None) -> Any:
-        if input.ndim not in (1, 2):
-            raise ValueError(f"a cell takes one step, (batch, features), not shape {input.shape}")
+        check_axes("a cell", input, "[batch], features")
         state = self._first_state(hx, input, *input.shape[:-1])
         return self._as_returned(self._step("", self._linear(input, "ih"), *state))
 
@@ -100,8 +98,7 @@ class _Ungated(_Recurrent):
 
     def __init__(self, *args: Any, **options: Any) -> None:
         self.nonlinearity = args[3] if len(args) > 3 else options.pop("nonlinearity", "tanh")
-        if self.nonlinearity not in ("tanh", "relu"):
-            raise ValueError(f"nonlinearity must be 'tanh' or 'relu', not {self.nonlinearity!r}")
+        check_choice("nonlinearity", self.nonlinearity, ("tanh", "relu"))
         self.mode = f"RNN_{self.nonlinearity.upper()}"
         super().__init__(*args[:3], *args[4:], **options)
 
@@ -138,7 +135,7 @@ class RNNBase(_Recurrent):
     ) -> None:
         super().__init__(input_size, hidden_size, bias)
         check_sizes(num_layers=num_layers)
-        check_probability(dropout)
+        check_range("dropout", dropout, 0, 1)
         if proj_size and not (self.mode == "LSTM" and 0 < proj_size < hidden_size):
             raise ValueError("proj_size is for an LSTM, and must be below its hidden_size")
         self.num_layers, self.batch_first, self.dropout = num_layers, batch_first, dropout

@@ -3,9 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ...core.tensor import Tensor
+from ...core import Tensor, check_range
 from ...kernels.windows import Ints
-from ...ops.activations import check_probability
 from .. import functional as F
 from ..losses import Loss
 from ..module import Module
@@ -37,7 +36,7 @@ class Stateless(Module):
 class _Dropout(Stateless):
     def __init__(self, *args: Any, **settings: Any) -> None:
         super().__init__(*args, **settings)
-        check_probability(settings["p"])
+        check_range("the dropout probability", settings["p"], 0, 1)
 
     def forward(self, input: Tensor) -> Tensor:
         return super().forward(input, training=self.training)

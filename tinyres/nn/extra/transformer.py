@@ -5,8 +5,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from ...core.creation import full
-from ...core.tensor import Tensor
+from ...core import Tensor, full
 from ..containers import ModuleList
 from ..initializers import xavier_uniform_
 from ..module import Module

@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ...core.axes import Shape, unpack
-from ...core.tensor import Tensor
+from ...core import Shape, Tensor, axes, check_axes, check_sizes
 from ...kernels.windows import Ints, per_axis
 from ...ops.extra.conv import painted_size
 from .. import functional as F
 from ..initializers import constant_
-from ..layers import Conv, check_sizes, new_parameter
+from ..layers import Conv, new_parameter
 from ..module import Module
 from ..norms import Norm, RunningNorm
 
@@ -87,11 +86,8 @@ class InstanceNorm(RunningNorm):
         super().__init__(num_features, eps, momentum, affine, track_running_stats, **options)
 
     def forward(self, input: Tensor) -> Tensor:
-        if input.ndim - self._ndim not in (1, 2):
-            raise ValueError(
-                f"{type(self).__name__} takes channels with {self._ndim} axes, with or without a "
-                f"batch, not shape {input.shape}"
-            )
+        pixels = "length" if self._ndim == 1 else "height, width"
+        check_axes(type(self).__name__, input, f"[batch], channels, {pixels}")
         is_single = input.ndim - self._ndim == 1
         tensors = self.running_mean, self.running_var, self.weight, self.bias
         settings = self.training or not self.track_running_stats, self.momentum or 0.0, self.eps
@@ -117,7 +113,7 @@ class RMSNorm(Norm):
         elementwise_affine: bool = True,
         **placement: Any,
     ) -> None:
-        shape = unpack((normalized_shape,))
+        shape = axes.unpack((normalized_shape,))
         super().__init__(shape, eps, elementwise_affine, False, placement)
         self.normalized_shape, self.elementwise_affine = shape, elementwise_affine
         self.reset_parameters()

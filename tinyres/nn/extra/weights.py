@@ -3,9 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, TypeVar
 
-from ...core.creation import randn
-from ...core.modes import no_grad
-from ...core.tensor import Tensor
+from ...core import Tensor, check_range, check_sizes, no_grad, randn
 from ...ops.combine import cat
 from ...ops.extra.norms import normalize
 from ..module import Module, Parameter
@@ -17,8 +15,7 @@ Layer = TypeVar("Layer", bound=Module)
 @no_grad()
 def clip_grad_value_(parameters: Tensor | Iterable[Tensor], clip_value: float) -> None:
     """Limit each entry of the gradient by itself. Unlike clip_grad_norm_, that turns it."""
-    if not clip_value >= 0:
-        raise ValueError(f"clip_value is a size, and cannot be {clip_value}")
+    check_range("clip_value", clip_value)
     for p in [parameters] if isinstance(parameters, Tensor) else parameters:
         if p.grad is not None:
             p.grad.copy_(p.grad.clamp(-clip_value, clip_value))
@@ -100,8 +97,7 @@ def spectral_norm(
     dim: int | None = None,
 ) -> Layer:
     """Divide a weight by its largest singular value, which u and v track by power iteration."""
-    if n_power_iterations < 1:
-        raise ValueError(f"n_power_iterations must be 1 or more, not {n_power_iterations}")
+    check_sizes(n_power_iterations=n_power_iterations)
     if dim is None:
         dim = int(isinstance(module, ConvTranspose1d | ConvTranspose2d))
     hook, weight = _SpectralNorm(name, n_power_iterations, eps, dim), _take_parameter(module, name)

@@ -4,9 +4,7 @@
 import math
 from collections.abc import Iterable
 
-from ...core.creation import tensor
-from ...core.modes import no_grad
-from ...core.tensor import Tensor
+from ...core import check_range, no_grad, Tensor
 from ...ops.combine import cat
 from ..extra.weights import clip_grad_value_, parameters_to_vector, vector_to_parameters
 from ..extra.weights import remove_weight_norm, spectral_norm, weight_norm
@@ -25,12 +23,11 @@ def clip_grad_norm_(
     All gradients count as one long vector. This is used when they are huge, and in float32 the
     square of 1e20 is already infinite. So the length is taken in units of the largest entry.
     """
-    if not max_norm >= 0:
-        raise ValueError(f"max_norm is a length, and cannot be {max_norm}")
+    check_range("max_norm", max_norm)
     listed = [parameters] if isinstance(parameters, Tensor) else parameters
     grads = [p.grad for p in dict.fromkeys(listed) if p.grad is not None]
     if not grads:
-        return tensor(0.0)
+        return Tensor(0.0)
     vector = cat([grad.flatten() for grad in grads]).double()
     unit = vector.norm(math.inf).clamp(1, 1e300)  # neither 0/0 nor ∞/∞
     length = unit * (vector / unit).norm(float(norm_type))

@@ -5,8 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...core.creation import as_tensor
-from ...core.tensor import Tensor
+from ...core import Tensor, as_tensor
 from ...ops.combine import stack
 from ...ops.padding import pad
 

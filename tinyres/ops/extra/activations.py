@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from ...core.tensor import Tensor
-from .. import activations
+from ...core import Tensor, check_axes, check_range, check_split
+from .. import activations, arithmetic
 from ..operands import check_match, floating
 from ..writes import into_input
 
@@ -43,8 +43,7 @@ def hardtanh(
     """clamp, but with slope 0 right at the bounds, as ReLU has."""
     if inplace:
         return into_input(hardtanh, input, min_val, max_val)
-    if min_val > max_val:
-        raise ValueError(f"min_val {min_val} is above max_val {max_val}")
+    check_range("max_val", max_val, min_val)
     return input.masked_fill(input <= min_val, min_val).masked_fill(input >= max_val, max_val)
 
 
@@ -83,8 +82,7 @@ def softsign(input: Tensor) -> Tensor:
 
 def glu(input: Tensor, dim: int = -1) -> Tensor:
     """One half of the features, gated by the other."""
-    if input.size(dim) % 2:
-        raise ValueError(f"glu cannot halve dim {dim} of shape {input.shape}")
+    check_split(input.size(dim), "features", 2, "halves")
     values, gate = input.split([input.size(dim) // 2] * 2, dim)
     return values * gate.sigmoid()
 
@@ -93,8 +91,7 @@ def dropout1d(
     input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
 ) -> Tensor:
     """Zero whole channels of (N, C, L) or (C, L)."""
-    if input.ndim not in (2, 3):
-        raise ValueError(f"dropout1d takes (batch, channels, length), not shape {input.shape}")
+    check_axes("dropout1d", input, "[batch], channels, length")
     return _drop_slices(input, input.ndim - 1, p, training, inplace)
 
 
@@ -102,8 +99,7 @@ def dropout2d(
     input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
 ) -> Tensor:
     """Zero whole channels of (N, C, …). Neighbouring pixels would stand in for a single one."""
-    if input.ndim < 2:
-        raise ValueError(f"dropout2d takes (batch, channels, …), not shape {input.shape}")
+    check_axes("dropout2d", input, "batch, channels, …")
     return _drop_slices(input, 2, p, training, inplace)
 
 
@@ -112,4 +108,4 @@ def _drop_slices(x: Tensor, leading: int, p: float, training: bool, inplace: boo
     kept = activations.dropout(kept, p, training)
     if not training or p == 0:
         return x
-    return into_input(Tensor.mul, x, kept) if inplace else x * kept
+    return into_input(arithmetic.mul, x, kept) if inplace else x * kept

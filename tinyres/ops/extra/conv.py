@@ -1,11 +1,10 @@
 """Convolution run backwards, and its windows as columns."""
 
-from ...core.tensor import Tensor
+from ...core import Tensor, check_axes
 from ...kernels.windows import Ints, Window, pair
 from ..combine import stack
-from ..conv import conv2d_input_gradient
+from ..conv import check_filters, conv2d_input_gradient
 from ..indexing import scatter
-from ..operands import check_match
 from ..padding import pad
 
 
@@ -24,15 +23,9 @@ def conv_transpose2d(
     That is how conv2d's gradient flows to its input. With a stride, inputs of several sizes give
     conv2d the same output size, and output_padding says which of them is meant.
     """
-    check_match("conv_transpose2d", input, weight)
-    fits = weight.ndim == 4 and groups >= 1 and len(weight) % groups == 0
-    if not fits or input.ndim not in (3, 4) or input.shape[-3] != len(weight):
-        raise ValueError(
-            f"a transposed convolution with {groups} group(s) and a weight of shape {weight.shape} "
-            f"expects (batch, {len(weight)}, height, width), and got shape {input.shape}"
-        )
+    check_filters("conv_transpose2d", input, weight, bias, groups)
     x = input if input.ndim == 4 else input.unsqueeze(0)
-    window = _window(weight.shape[2:], stride, padding, dilation)
+    window = Window.of(weight.shape[2:], stride, padding, dilation)
     extra = pair("output_padding", output_padding, least=0)
     limits = map(max, window.stride, window.dilation)
     if any(n >= limit for n, limit in zip(extra, limits, strict=True)):
@@ -45,11 +38,7 @@ def conv_transpose2d(
     if (rows, columns) != x.shape[2:]:  # the output padding has room for whole further windows
         x = pad(x, (0, columns - x.shape[3], 0, rows - x.shape[2]))
     y = conv2d_input_gradient(x, weight, window, groups, shape)
-    if bias is not None:
-        check_match("conv_transpose2d", x, bias)
-        if bias.shape != shape[1:2]:
-            raise ValueError(f"a bias of shape {bias.shape} does not fit {shape[1]} channels")
-        y = y + bias.reshape(-1, 1, 1)
+    y = y if bias is None else y + bias.reshape(-1, 1, 1)
     return y if input.ndim == 4 else y.squeeze(0)
 
 
@@ -65,9 +54,8 @@ def unfold(
     input: Tensor, kernel_size: Ints, dilation: Ints = 1, padding: Ints = 0, stride: Ints = 1
 ) -> Tensor:
     """Each window as a column: (N, C, H, W) → (N, C·kh·kw, positions)."""
-    if input.ndim not in (3, 4):
-        raise ValueError(f"unfold expects (batch, channels, height, width), not {input.shape}")
-    window = _window(kernel_size, stride, padding, dilation)
+    check_axes("unfold", input, "[batch], channels, height, width")
+    window = Window.of(kernel_size, stride, padding, dilation)
     top, left = window.padding
     padded = pad(input, (left, left, top, top))
     cells = stack([padded[tap] for tap in window.taps(window.positions(input.shape))], -3)
@@ -83,7 +71,7 @@ def fold(
     stride: Ints = 1,
 ) -> Tensor:
     """Put unfold's columns back into an image, adding up where windows overlap."""
-    window = _window(kernel_size, stride, padding, dilation)
+    window = Window.of(kernel_size, stride, padding, dilation)
     (height, width), (top, left) = pair("output_size", output_size), window.padding
     rows, columns = window.positions((height, width))
     taps = window.taps((rows, columns))
@@ -95,8 +83,3 @@ def fold(
     cells = input.reshape(*leading, len(taps), rows, columns).unbind(-3)
     shape = (*leading, height + 2 * top, width + 2 * left)
     return pad(scatter(shape, list(zip(taps, cells, strict=True))), (-left, -left, -top, -top))
-
-
-def _window(kernel_size: Ints, stride: Ints, padding: Ints, dilation: Ints) -> Window:
-    kernel, step = pair("kernel_size", kernel_size), pair("stride", stride)
-    return Window(kernel, step, pair("padding", padding, least=0), pair("dilation", dilation))

@@ -8,8 +8,8 @@ import math
 import re
 from typing import Any
 
+from ...core import Tensor
 from ...core.axes import unpack
-from ...core.tensor import Tensor
 
 _DOTS = [chr(0x3B1 + axis) for axis in range(24)]  # Greek letters, for the axes under a "..."
 

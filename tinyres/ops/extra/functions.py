@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...core import Dims, axes, backend, creation, dtypes, modes
-from ...core.tensor import Tensor
+from ...core import Dims, Tensor, axes, backend, check_choice, check_sizes, creation, dtypes, modes
 from ..combine import cat
 from ..operands import Operand, as_operand
 
@@ -76,8 +75,7 @@ def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
 
 
 def meshgrid(*tensors: Any, indexing: str | None = None) -> tuple[Tensor, ...]:
-    if indexing not in (None, "ij", "xy"):
-        raise ValueError(f"indexing must be 'ij' or 'xy', not {indexing!r}")
+    check_choice("indexing", indexing, (None, "ij", "xy"))
     vectors: Sequence[Any] = axes.unpack(tensors)
     spread = [x.reshape(-1, *[1] * (len(vectors) - 1 - i)) for i, x in enumerate(vectors)]
     grids = broadcast_tensors(*spread)
@@ -188,6 +186,5 @@ def set_num_threads(count: int, /) -> None:
     """Limit the threads of NumPy's matrix products, for the whole process."""
     import threadpoolctl
 
-    if count < 1:
-        raise ValueError(f"the number of threads must be 1 or more, not {count}")
+    check_sizes(threads=count)
     threadpoolctl.threadpool_limits(count)

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from ...core import Tensor, axes
 from ...core.axes import Key, along, check_indices, one_axis
+from ...core.for_ops import Tensor, axes
 from .. import indexing
 from ..extremes import Extremes
 from ..operands import Operand, as_operand

@@ -5,8 +5,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from ...core import Tensor, axes, random
 from ...core.dtypes import DType, data_or_shape, float32, to_array
+from ...core.for_ops import Tensor, axes, random
 from ...core.hooks import HookHandle
 from ...core.memory.layout import strides_of
 from ..operands import Operand, is_tensor

@@ -1,6 +1,6 @@
 """More losses, composed of other ops."""
 
-from ...core.tensor import Tensor
+from ...core import Tensor
 from ..averaging import reduced, scaled, weighted, weighted_mean
 from ..elementwise_losses import paired
 

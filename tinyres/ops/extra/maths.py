@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ...core import Dims, Tensor, axes
 from ...core.axes import along
+from ...core.for_ops import Dims, Tensor, axes, check_choice
 from .. import arithmetic, special
 from ..activations import normal_cdf
 from ..indexing import scatter
@@ -26,8 +26,7 @@ def sub(x: Tensor, other: Operand, *, alpha: float = 1) -> Tensor:
 def div(x: Tensor, other: Operand, *, rounding_mode: str | None = None) -> Tensor:
     if rounding_mode is None:
         return arithmetic.div(x, other)
-    if rounding_mode not in ("floor", "trunc"):
-        raise ValueError(f"rounding_mode must be None, 'floor' or 'trunc', not {rounding_mode!r}")
+    check_choice("rounding_mode", rounding_mode, ("floor", "trunc"))
     a, b = operands(x, other)
     if rounding_mode == "floor":
         return floor_divide(a, b)

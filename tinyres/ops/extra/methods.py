@@ -2,8 +2,8 @@
 
 import operator
 
-from ...core import dtypes
 from ...core.axes import more_keywords
+from ...core.for_ops import dtypes
 from ...core.memory import layout
 from .. import activations, arithmetic, choices, elementwise, shapes, special
 from ..conversions import converter

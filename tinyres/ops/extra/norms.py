@@ -4,9 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...core import Dims, axes, creation, modes
-from ...core.tensor import Tensor, constant
-from ..normalize import affine, batch_norm, check_features, per_channel, standardize
+from ...core import Dims, Tensor, axes
+from .. import normalize as norms
 from ..padding import pad
 
 
@@ -23,18 +22,16 @@ def instance_norm(
     """Standardize each channel of each sample of (N, C, …) by itself."""
     x = input
     if not use_input_stats:
-        return batch_norm(x, running_mean, running_var, weight, bias, eps=eps)
-    check_features("instance_norm", x, x.shape[1:2], running_mean, running_var, weight, bias)
+        return norms.batch_norm(x, running_mean, running_var, weight, bias, eps=eps)
+    norms.check_features("instance_norm", x, x.shape[1:2], running_mean, running_var, weight, bias)
     over = tuple(range(2, x.ndim))
     if (pixels := axes.count(x.shape, over) if over else 1) < 2:
         raise ValueError(f"instance_norm cannot take a variance from one pixel (shape {x.shape})")
-    y, mean, variance = standardize(x, over, eps)
-    unbiased = variance * pixels / (pixels - 1)
-    with modes.no_grad():
-        for running, latest in (running_mean, mean), (running_var, unbiased):
-            if running is not None and len(x):
-                running.mul_(1 - momentum).add_(momentum * constant(latest.mean(0).ravel()))
-    return affine(y, weight, bias, per_channel(x))
+    y, mean, variance = norms.standardize(x, over, eps)
+    if len(x):
+        norms.keep_average(running_mean, mean.mean(0), momentum)
+        norms.keep_average(running_var, variance.mean(0) * (pixels / (pixels - 1)), momentum)
+    return norms.affine(y, weight, bias, norms.per_channel(x))
 
 
 def rms_norm(
@@ -44,11 +41,8 @@ def rms_norm(
     eps: float | None = None,
 ) -> Tensor:
     """x/√(mean(x²) + ε) over the last axes. Unlike LayerNorm, it leaves the mean in."""
-    x, shape = input, axes.unpack((normalized_shape,))
-    if not shape or x.shape[-len(shape) :] != shape:
-        raise ValueError(f"rms_norm expects a shape that ends in {shape}, and got {x.shape}")
-    check_features("rms_norm", x, shape, weight)
-    mean_square = (x * x).mean(tuple(range(-len(shape), 0)), keepdim=True)
+    x, over = input, norms.last_axes("rms_norm", input, normalized_shape, weight)
+    mean_square = (x * x).mean(over, keepdim=True)
     y = x / (mean_square + (float(np.finfo(x.dtype).eps) if eps is None else eps)).sqrt()
     return y if weight is None else y * weight
 
@@ -71,7 +65,7 @@ def normalize(input: Tensor, p: float = 2.0, dim: Dims = 1, eps: float = 1e-12) 
 
 def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
     if x1.shape != x2.shape:  # a length is taken after broadcasting
-        x1, x2 = x1 + creation.zeros_like(x2), x2 + creation.zeros_like(x1)
+        x1, x2 = x1 + x2.new_zeros(x2.shape), x2 + x1.new_zeros(x1.shape)
     return (normalize(x1, 2, dim, eps) * normalize(x2, 2, dim, eps)).sum(dim)
 
 

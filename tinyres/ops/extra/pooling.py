@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from ...core import Tensor, constant
 from ...core.axes import check_indices
-from ...core.tensor import Tensor, constant
 from ...kernels.windows import Ints
 from .. import pool
 from ..combine import stack

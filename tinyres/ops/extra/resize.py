@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from ...core import Tensor, as_tensor
 from ...core.axes import along
-from ...core.creation import as_tensor
-from ...core.tensor import Tensor
 from ...kernels.windows import Ints
 from .rows import adaptive_avg_pool1d
 

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from ...core.tensor import Tensor
+from ...core import check_axes
 from ...kernels.windows import per_axis
 from ..conv import conv2d
 from ..pool import adaptive_avg_pool2d, avg_pool2d, max_pool2d
@@ -20,9 +20,14 @@ def _in_one_row(function: Callable[..., Any]) -> Callable[..., Any]:
     signature, name = inspect.signature(function), function.__name__.replace("2d", "1d")
 
     def call(*args: Any, **named: Any) -> Any:
-        given = signature.bind(*args, **named).arguments
+        given: Any = signature.bind(*args, **named).arguments
         x, weight = given["input"], given.get("weight")
-        _check_shapes(name, x, weight, given.get("groups", 1))
+        check_axes(name, x, "[batch], channels, length")  # the 2-d op would speak of a height
+        if name == "conv1d" and x.shape[-2] != weight.shape[1] * given.get("groups", 1):
+            raise ValueError(
+                f"conv1d with a weight of shape {weight.shape} does not take shape {x.shape}: it "
+                "expects (batch, in_channels, length), so move the channels with .transpose(1, 2)"
+            )
         for key, value in given.items():
             if key in ("input", "weight"):
                 given[key] = value.unsqueeze(-2)
@@ -35,17 +40,6 @@ def _in_one_row(function: Callable[..., Any]) -> Callable[..., Any]:
     call.__doc__ = f"{function.__name__} for (N, C, L), with one number for each size."
     call.__signature__ = signature  # type: ignore[attr-defined]
     return call
-
-
-def _check_shapes(name: str, x: Tensor, weight: Tensor | None, groups: int) -> None:
-    """The 2-d op would speak of a height and a width."""
-    if x.ndim not in (2, 3):
-        raise ValueError(f"a 1-d layer expects (batch, channels, length), not shape {x.shape}")
-    if name == "conv1d" and weight is not None and x.shape[-2] != weight.shape[1] * groups:
-        raise ValueError(
-            f"conv1d with a weight of shape {weight.shape} does not take shape {x.shape}: "
-            "it expects (batch, in_channels, length), so move the channels with .transpose(1, 2)"
-        )
 
 
 conv1d, conv_transpose1d = _in_one_row(conv2d), _in_one_row(conv_transpose2d)

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ...core import Array, Shape, Tensor, axes, backend, op
 from ...core.axes import along, one_axis
+from ...core.for_ops import Array, Shape, Tensor, axes, backend, check_axes, op
 from ..indexing import index, scatter
 from ..operands import is_tensor
 from ..shapes import record_view
@@ -138,8 +138,7 @@ def unfold(x: Tensor, dimension: int, size: int, step: int) -> Tensor:
 
 def tril(input: Tensor, diagonal: int = 0) -> Tensor:
     """Each matrix with zeros above the given diagonal."""
-    if input.ndim < 2:
-        raise ValueError(f"tril needs a matrix, not shape {input.shape}")
+    check_axes("tril", input, "…, rows, columns")
     lower = input.xp.tri(*input.shape[-2:], diagonal, dtype=bool)
     return input.masked_fill(input._of(~lower), 0)
 
@@ -163,8 +162,7 @@ def diag_embed(x: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Te
 
 
 def diag(x: Tensor, diagonal: int = 0) -> Tensor:
-    if x.ndim not in (1, 2):
-        raise ValueError(f"diag takes a vector or a matrix, not shape {x.shape}")
+    check_axes("diag", x, "rows, [columns]")
     return diag_embed(x, diagonal) if x.ndim == 1 else x.diagonal(diagonal).clone()
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from ...core import check_choice, check_range
 from ..optimizer import Optimizer
 from ..schedules import Declared, LRScheduler, per_group
 
@@ -90,8 +91,8 @@ class OneCycleLR(_Cycle):
         self.total_steps = total_steps or (epochs or 0) * (steps_per_epoch or 0)
         if self.total_steps < 1:
             raise ValueError("OneCycleLR needs total_steps, or epochs and steps_per_epoch")
-        if anneal_strategy not in ("cos", "linear") or not 0 <= pct_start <= 1:
-            raise ValueError("anneal_strategy is 'cos' or 'linear', and pct_start from 0 to 1")
+        check_choice("anneal_strategy", anneal_strategy, ("cos", "linear"))
+        check_range("pct_start", pct_start, 0, 1)
         self._remember_momentum(optimizer, cycle_momentum, base_momentum, max_momentum)
         self.anneal_strategy, self.max_lrs = anneal_strategy, per_group("max_lr", max_lr, optimizer)
         # At each turn: the step, the rate as a share of max_lr, and the height.
@@ -136,8 +137,7 @@ class CyclicLR(_Cycle):
         max_momentum: float | Sequence[float] = 0.9,
         last_epoch: int = -1,
     ) -> None:
-        if mode not in ("triangular", "triangular2", "exp_range"):
-            raise ValueError(f"mode must be triangular, triangular2 or exp_range, not {mode!r}")
+        check_choice("mode", mode, ("triangular", "triangular2", "exp_range"))
         self.up, self.down = step_size_up, step_size_down or step_size_up
         if min(self.up, self.down) <= 0:
             raise ValueError(f"the step sizes must be above 0, not {self.up} and {self.down}")

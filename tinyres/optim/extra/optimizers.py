@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
+from ...core import check_range
 from ...core.backend import Array, module_of
 from ...nn.extra.settings import REQUIRED, take_settings
 from ..optimizer import OPTIONS, Group, Optimizer, State, remembered
@@ -35,9 +36,7 @@ class _Adaptive(Optimizer):
 
     def _check_settings(self, group: Group) -> None:
         super()._check_settings(group)
-        for rate in group.get("alpha", 0), group.get("rho", 0):
-            if not 0 <= rate <= 1:
-                raise ValueError(f"an average's decay must be between 0 and 1, not {rate}")
+        check_range("an average's decay", group.get("alpha", group.get("rho", 0)), 0, 1)
 
 
 def _average_in(average: Array, latest: Array, decay: float) -> Array:
