@@ -22,12 +22,9 @@ from typing import Any
 
 import tinyres
 from tinyres import nn
-from tinyres.demos import cli
-from tinyres.demos.shell import options, report
-from tinyres.demos.shell.claims import beats, on_every_seed
-from tinyres.demos.shell.study import Study, initialized, kaiming
-from tinyres.demos.shell.study_report import losses, percent
-from tinyres.demos.shell.training import Recipe, Record, Training
+from tinyres.demos.kit import Recipe, Record, Study, Training
+from tinyres.demos.kit import beats, initialized, kaiming, losses, on_every_seed, percent
+from tinyres.demos.kit import cli, options, report
 
 ORDERS = {  # a block's branch, and what follows its sum. W is Linear, N a norm and f a ReLU.
     "pre-activation": ("NfWNfW", ""),
@@ -266,7 +263,7 @@ def run(args: argparse.Namespace) -> Record:
     args.depth, study = args.depth or usual_depth, Study(args)
     study.make_room("mlp", args.depth, args.width)
     experiment(study)
-    return study.as_dict(topic=args.topic)
+    return study.result | {"topic": args.topic}
 
 
 show, plot = report.of(__doc__, losses)

@@ -10,12 +10,8 @@ import time
 
 import tinyres
 from tinyres import nn, optim
-from tinyres.demos import cli
-from tinyres.demos.shell import options, report
-from tinyres.demos.shell.claims import Claims, Outcome, on_every_seed
-from tinyres.demos.shell.report import Chart, Parts, Table
-from tinyres.demos.shell.terminal import progress
-from tinyres.demos.shell.training import Record
+from tinyres.demos.kit import Chart, Claims, Outcome, Parts, Record, Table
+from tinyres.demos.kit import claim, cli, on_every_seed, options, progress, report
 
 # Rounding moves a result by about 1e-6. But it can also flip a ReLU whose input is almost 0.
 ROUNDING = 1e-2
@@ -68,14 +64,13 @@ def compare(width: int, batch: int, has_gpu: bool, seed: int) -> Record:
 
 
 def conclude(rows: list[Record], gpu: str | None, missing: str | None) -> Claims:
-    claims = Claims()
     if not gpu:
         none = "No GPU can be used here, so these are NumPy's times alone."
         how = "Google Colab and Kaggle lend you a GPU, and have CuPy already. Choose a GPU in the "
         how += "notebook's settings, install tinyres there, and run !tinyres backends"
-        claims.state(Outcome("unclear", f"The reason: {missing}.", none), "They agree.", how)
-        return claims
-    claims.state(
+        yield claim(Outcome("unclear", f"The reason: {missing}.", none), "They agree.", how)
+        return
+    yield claim(
         on_every_seed([all(row["difference"] < ROUNDING for row in rows)], f"The GPU is {gpu}."),
         yes="NumPy and CuPy agree. Outputs and gradients differ no more than rounding explains.",
         no="NumPy and CuPy disagree. Outputs or gradients differ by more than rounding explains.",
@@ -83,13 +78,12 @@ def conclude(rows: list[Record], gpu: str | None, missing: str | None) -> Claims
     wins, last = [row["speedup"] > 1 for row in rows], rows[-1]
     first = next((row for index, row in enumerate(rows) if all(wins[index:])), last)
     evidence = f"At a batch of {last['batch']}, it has {last['speedup']:.3g} times NumPy's speed."
-    claims.state(
+    yield claim(
         on_every_seed([wins[-1]], evidence),
         yes=f"The GPU is faster from a batch of {first['batch']} up.",
         no="The GPU is slower, even at the largest batch tried.",
         try_next="More work suits a GPU: try --width 64, or tinyres train --backend cupy",
     )
-    return claims
 
 
 def explain(result: Record) -> Parts:
@@ -122,7 +116,7 @@ def run(args: argparse.Namespace) -> Record:
         gpu = cupy.cuda.runtime.getDeviceProperties(0)["name"].decode()
     rows = [compare(args.width, size, bool(gpu), args.seed) for size in progress(sizes, "timing")]
     result = {"gpu": gpu, "no_gpu_reason": missing, "batches": rows}
-    return result | {"claims": conclude(rows, gpu, missing)}
+    return result | {"claims": [*conclude(rows, gpu, missing)]}
 
 
 show, plot = report.of(__doc__, explain)

@@ -10,11 +10,8 @@ from functools import partial
 
 import tinyres
 from tinyres import Tensor, diagnostics
-from tinyres.demos import cli
-from tinyres.demos.shell import options, plots, report
-from tinyres.demos.shell.claims import Claims, on_every_seed
-from tinyres.demos.shell.report import Parts, Table
-from tinyres.demos.shell.training import Record
+from tinyres.demos.kit import Claims, Figure, Parts, Record, Sheet, Table
+from tinyres.demos.kit import claim, cli, on_every_seed, options, report
 
 
 def network(w0: Tensor, w1: Tensor, w2: Tensor) -> dict[str, Tensor]:
@@ -55,18 +52,17 @@ def finite_difference(weights: dict[str, Tensor], name: str, nudge: float = 1e-6
 
 
 def conclude(checks: list[Record]) -> Claims:
-    claims, first = Claims(), checks[0]
+    first = checks[0]
     agree = all(abs(check["backward"] - check["finite_difference"]) < 1e-6 for check in checks)
     evidence = f"It finds ∂loss/∂{first['name']} = {first['backward']:.3f}, and nudging that "
     evidence += f"weight and watching the loss gives {first['finite_difference']:.3f}."
-    claims.state(
+    yield claim(
         on_every_seed([agree], evidence),
         yes="Backward applies the chain rule, from the loss back to the weights. Each step "
         "multiplies its gradient by a local slope, and sends the product one step further back.",
         no="Backward and the nudges disagree for some weight. Is a value right on a kink?",
         try_next="Run it with --seed 1 for other weights, and work the table out by hand first.",
     )
-    return claims
 
 
 def explain(result: Record) -> Parts:
@@ -90,10 +86,10 @@ def explain(result: Record) -> Parts:
             yield f"{name} is used more than once, so its gradients add: {' + '.join(parts)}."
     headers = ["weight", "value", "gradient by backward", "by nudging"]
     yield Table("The weights", headers, [list(check.values()) for check in result["weights"]])
-    yield report.Sheet(partial(draw_graph, result["steps"]))
+    yield Sheet(partial(draw_graph, result["steps"]))
 
 
-def draw_graph(steps: list[Record], figure: plots.Figure) -> None:
+def draw_graph(steps: list[Record], figure: Figure) -> None:
     places = {"a": (0, 0), "h": (1, 0), "u": (1.7, 1), "r": (2.7, 1), "f": (3.7, 1), "y": (4.4, 0)}
     places |= {"loss": (5.4, 0), "w0": (0, 1), "w1": (1.7, 2), "w2": (3.7, 2)}
     axes = figure.subplots()
@@ -134,7 +130,7 @@ def run(args: argparse.Namespace) -> Record:
     for path, export in ((args.mermaid, diagnostics.to_mermaid), (args.dot, diagnostics.to_dot)):
         if path:
             path.write_text(export(named["loss"], named), encoding="utf-8")
-    return {"steps": list(steps.values()), "weights": checks, "claims": conclude(checks)}
+    return {"steps": list(steps.values()), "weights": checks, "claims": [*conclude(checks)]}
 
 
 show, plot = report.of(__doc__, explain)

@@ -16,7 +16,7 @@ import numpy as np
 
 import tinyres
 
-from .shell import options, parallel, plots, streams
+from .shell import options, parallel, report, streams
 
 PATH = {  # the demos, in the order in which a newcomer best meets them
     "A short path. Take it in this order:": "backprop flow depth variance init degradation explore",
@@ -84,7 +84,7 @@ def parse(demo: ModuleType | str, argv: Sequence[str]) -> argparse.Namespace:
     if hasattr(demo, "plot"):
         add("--seed", type=options.integer(0), help="of everything random (default 0)")
         add("--backend", choices=("numpy", "cupy"), help="cupy needs an NVIDIA GPU (default numpy)")
-        add("--plot", type=plots.plot_path, metavar="FILE", help="also draw it: .png, .svg or .pdf")
+        add("--plot", type=options.plot_path, metavar="FILE", help="also draw it: .png, .svg, .pdf")
         workers = "processes that share the seeds and variants (default: one for each core)"
         add("--workers", type=options.integer(), metavar="N", help=workers)
     parser.set_defaults(seed=None, backend="numpy", plot=None, workers=None)
@@ -119,7 +119,7 @@ def run(argv: list[str], demo: ModuleType | None) -> None:
                 demo.show(result)
         finally:
             if args.plot:
-                plots.save(demo.plot, result, args.plot)
+                report.save(demo.plot, result, args.plot)
 
 
 def complain(message: object, kind: str = "") -> None:

@@ -15,13 +15,9 @@ from itertools import product
 
 import tinyres
 from tinyres import diagnostics, nn
-from tinyres.demos import cli
-from tinyres.demos.shell import networks, options, report, training
-from tinyres.demos.shell.claims import Claims, on_every_seed
-from tinyres.demos.shell.report import Chart, Parts, Table
-from tinyres.demos.shell.study import kaiming
-from tinyres.demos.shell.terminal import number, progress
-from tinyres.demos.shell.training import Data, Recipe, Record, Training
+from tinyres.demos.kit import Chart, Claims, Data, Network, Parts, Recipe, Record, Table, Training
+from tinyres.demos.kit import claim, first_batch, groups, kaiming, number, on_every_seed, progress
+from tinyres.demos.kit import cli, options, report
 
 STEPS = 10  # a rate is safe if that many steps in a row go downhill
 ROUNDING = 1e-4  # a rise below this is no overshoot: a deep plain network amplifies rounding too
@@ -59,14 +55,13 @@ def goes_downhill(model: nn.Module, data: Data, rate: float) -> bool:
 
 
 def conclude(rows: list[Record]) -> Claims:
-    claims = Claims()
-    for name, (shallow, *_, deep) in report.groups(rows, "name").items():
+    for name, (shallow, *_, deep) in groups(rows, "name").items():
         evidence = f"From {shallow['depth']} to {deep['depth']} layers, the largest safe rate goes "
         evidence += f"from {number(shallow['safe_rate'])} to {number(deep['safe_rate'])}."
         growth = deep["curvature"] / shallow["curvature"]
         why = f"The deep one's loss bends {number(growth)} times as sharply"
         why += ", so a long step overshoots." if growth > 10 else " at the start."
-        claims.state(
+        yield claim(
             on_every_seed([deep["safe_rate"] < shallow["safe_rate"] / 10], evidence),
             yes=f"With {name}, the deep network needs a much smaller rate. {why}",
             no=f"With {name}, depth costs less than a factor of 10 in the rate.",
@@ -75,19 +70,18 @@ def conclude(rows: list[Record]) -> Claims:
     evidence = "The curvature λ is the loss's second derivative, in the direction in which it bends"
     evidence += " most. On a parabola, the largest safe rate is exactly 2/λ. Here it is "
     evidence += f"{number(min(ratios))} to {number(max(ratios))} times that."
-    claims.state(
+    yield claim(
         on_every_seed([all(1 / 2 < ratio < 2 for ratio in ratios)], evidence),
         yes="The loss's curvature predicts the safe rate.",
         no="The loss's curvature is only a rough guide to the safe rate. "
         "Unlike a parabola's, a network's curvature changes with every step.",
         try_next="To see how many steps such networks need, run tinyres depth",
     )
-    return claims
 
 
 def explain(result: Record) -> Parts:
     def by_depth(key: str) -> Record:
-        kinds = report.groups(result["networks"], "name")
+        kinds = groups(result["networks"], "name")
         return {name: [{net["depth"]: net[key] for net in nets}] for name, nets in kinds.items()}
 
     headers = ["network", "layers", "curvature λ", "2/λ", "largest safe rate"]
@@ -111,16 +105,16 @@ def run(args: argparse.Namespace) -> Record:
     depths, rows = sorted(set(args.depth)), []
     if len(depths) < 2:
         raise ValueError("--depth takes two or more different even numbers, such as 6 40")
-    x, y, classes = training.first_batch(args, 128)
+    x, y, classes = first_batch(args, 128)
     data = Data(args.data, x.double(), y, x, y)  # float32 would lose what a tiny step gains
     # Finding λ takes 60 sets of weights in float64, and a graph of the backward pass.
-    networks.Network("mlp", depths[-1], args.width).room(x.shape, times=30)
+    Network("mlp", depths[-1], args.width).room(x.shape, times=30)
     for skips, depth in progress(list(product((False, True), depths)), "measuring"):
         tinyres.manual_seed(args.seed)  # twins get the same weights
         model = network(x[0].numel(), classes, depth, args.width, skips).to(x.device).double()
         name = "BatchNorm and skips" if skips else "BatchNorm alone"
         rows.append({"name": name, "depth": depth} | measure(model, data))
-    return {"networks": rows, "claims": conclude(rows)}
+    return {"networks": rows, "claims": [*conclude(rows)]}
 
 
 show, plot = report.of(__doc__, explain)

@@ -13,11 +13,8 @@ from functools import partial
 from statistics import median
 
 from tinyres import nn
-from tinyres.demos import cli
-from tinyres.demos.shell import options, report, study_report
-from tinyres.demos.shell.claims import beats
-from tinyres.demos.shell.study import Study, kaiming, measure_gradient
-from tinyres.demos.shell.training import Recipe, Record
+from tinyres.demos.kit import Recipe, Record, Study
+from tinyres.demos.kit import beats, cli, kaiming, losses, measure_gradient, options, report
 
 
 def resnet(image: tuple[int, ...], classes: int, depth: int, width: int, skips: bool) -> nn.Module:
@@ -78,10 +75,10 @@ def run(args: argparse.Namespace) -> Record:
     study = Study(args)
     study.make_room("resnet", depths[-1], args.width)
     experiment(study, depths, args.width)
-    return study.as_dict()
+    return study.result
 
 
-show, plot = report.of(__doc__, study_report.losses)
+show, plot = report.of(__doc__, losses)
 
 if __name__ == "__main__":
     cli.run_this_file()

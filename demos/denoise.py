@@ -20,12 +20,8 @@ import numpy as np
 
 import tinyres
 from tinyres import Tensor, nn
-from tinyres.demos import cli
-from tinyres.demos.shell import options, report, study_report
-from tinyres.demos.shell.claims import beats
-from tinyres.demos.shell.report import Parts
-from tinyres.demos.shell.study import Study, kaiming
-from tinyres.demos.shell.training import Recipe, Record, Training
+from tinyres.demos.kit import Chart, Parts, Recipe, Record, Study, Training
+from tinyres.demos.kit import beats, cli, kaiming, losses, options, report
 from tinyres.nn import functional as F
 
 CHANNELS = 8
@@ -94,9 +90,9 @@ def experiment(study: Study, sigma: float, noisy: Tensor) -> None:
 
 
 def explain(result: Record) -> Parts:
-    for part in study_report.losses(result):
-        is_chart = isinstance(part, report.Chart)
-        yield replace(part, levels={"before cleaning": result["noise"] ** 2}) if is_chart else part
+    for part in losses(result):
+        is_chart = isinstance(part, Chart)
+        yield part._replace(levels={"before cleaning": result["noise"] ** 2}) if is_chart else part
     yield f"The loss is the squared error, which is {result['noise'] ** 2:.3g} before cleaning."
     rows = {"clean": result["clean"], "noisy": result["noisy"]}
     rows |= {net["name"]: net["runs"][0]["restored"] for net in result["networks"]}
@@ -128,7 +124,7 @@ def run(args: argparse.Namespace) -> Record:
     clean = data.x_test[:8]  # the images to draw
     noisy = clean + args.noise * tinyres.randn_like(clean)
     experiment(study, args.noise, noisy)
-    return study.as_dict(noise=args.noise, clean=clean.tolist(), noisy=noisy.tolist())
+    return study.result | {"noise": args.noise, "clean": clean.tolist(), "noisy": noisy.tolist()}
 
 
 show, plot = report.of(__doc__, explain)

@@ -16,13 +16,9 @@ from functools import partial
 
 import tinyres
 from tinyres import diagnostics, nn
-from tinyres.demos import cli
-from tinyres.demos.shell import options, parallel, report
-from tinyres.demos.shell.claims import Claims, on_every_seed
-from tinyres.demos.shell.networks import Network
-from tinyres.demos.shell.report import Chart, Parts, Table
-from tinyres.demos.shell.study import initialized
-from tinyres.demos.shell.training import Data, Recipe, Record, Training, load
+from tinyres.demos.kit import Chart, Claims, Data, Network, Parts, Recipe, Record, Table, Training
+from tinyres.demos.kit import claim, groups, initialized, load, on_every_seed
+from tinyres.demos.kit import cli, options, parallel, report
 
 RECIPES: Record = {
     "Xavier": {"init": nn.init.xavier_normal_},
@@ -75,7 +71,7 @@ def race(recipe: str, depth: int, data: Data, args: argparse.Namespace) -> Recor
 
 def conclude(steps: dict[str, dict[int, float]], most: int) -> Claims:
     """`steps[recipe][depth]` has the depths that were tried, and is inf where a network failed."""
-    claims, (xavier, kaiming, *normed, skips, small) = Claims(), steps.values()
+    (xavier, kaiming, *normed, skips, small) = steps.values()
 
     def reach(*recipes: dict[int, float]) -> int:
         return max((d for own in recipes for d in own if own[d] < math.inf), default=0)
@@ -86,7 +82,7 @@ def conclude(steps: dict[str, dict[int, float]], most: int) -> Claims:
     deep, plain, first = reach(skips, small), reach(xavier, kaiming, *normed), min(kaiming)
     evidence = f"Of the networks tried, the deepest that learns within {most} steps has {deep} "
     evidence += f"layers with skips, and {plain} layers without them."
-    claims.state(
+    yield claim(
         on_every_seed([deep > plain], evidence),
         yes="Skip connections take you deepest. A skip adds a block's input to its output, "
         "x + F(x), so a deep network starts out much like a shallow one.",
@@ -94,7 +90,7 @@ def conclude(steps: dict[str, dict[int, float]], most: int) -> Claims:
     )
     at = max(reach(kaiming), first)
     evidence = f"At {at} layers it needs {took(kaiming, at)}, and Xavier's {took(xavier, at)}."
-    claims.state(
+    yield claim(
         on_every_seed([CLEARLY * kaiming[at] <= min(xavier.get(at, most), most)], evidence),
         yes="Kaiming's initializer is the first fix. Each ReLU blocks half of the signal, and "
         "Kaiming's weights make up for that with twice the variance of Xavier's.",
@@ -103,19 +99,18 @@ def conclude(steps: dict[str, dict[int, float]], most: int) -> Claims:
     slower = all(min(own[max(own)], most) >= CLEARLY * own[first] for own in (kaiming, *normed))
     evidence = f"With Kaiming's initializer, {first} layers need {took(kaiming, first)}, and "
     evidence += f"{max(kaiming)} layers {took(kaiming, max(kaiming))}."
-    claims.state(
+    yield claim(
         on_every_seed([slower], evidence),
         yes="Without skips, depth still makes learning slow, even with a norm. The cause is a "
         "second problem, collapse: after many layers, different inputs give almost the same "
         "output. BatchNorm prevents collapse, but it makes the gradient explode instead.",
         no="This run does not show that depth slows every network without skips.",
     )
-    return claims
 
 
 def explain(result: Record) -> Parts:
     most, rows, lines, failures = result["most_steps"], [], {}, {}
-    for name, runs in report.groups(result["runs"], "recipe").items():
+    for name, runs in groups(result["runs"], "recipe").items():
         reached = {run["depth"]: run["steps"] for run in runs if run["steps"]}
         failed = {run["depth"]: most for run in runs[len(reached) :][:1]}
         rows.append([name, *(f">{most}" if r["depth"] in failed else r["steps"] for r in runs)])
@@ -156,7 +151,7 @@ def run(args: argparse.Namespace) -> Record:
             runs[name, depth] |= end
             steps[name][depth] = end.get("steps", math.inf)
     about = {"data": data.name, "width": args.width, "lr": args.lr, "most_steps": args.steps}
-    return about | {"runs": list(runs.values()), "claims": conclude(steps, args.steps)}
+    return about | {"runs": list(runs.values()), "claims": [*conclude(steps, args.steps)]}
 
 
 show, plot = report.of(__doc__, explain)

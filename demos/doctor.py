@@ -18,10 +18,9 @@ from functools import partial
 from typing import Any
 
 from tinyres import diagnostics, manual_seed, models
-from tinyres.demos import cli
-from tinyres.demos.shell import options, own_model, parallel, report, terminal
-from tinyres.demos.shell.report import Chart, Heading, Parts, Table
-from tinyres.demos.shell.training import Data, Recipe, Record, Training, load
+from tinyres.demos.kit import Chart, Data, Heading, Parts, Recipe, Record, Table, Training
+from tinyres.demos.kit import cli, load, options, parallel, progress_bar, report
+from tinyres.demos.shell import own_model
 from tinyres.nn import init
 
 # Each case below spoils one thing of this. The inputs are multiplied by "times".
@@ -104,7 +103,7 @@ def examine(args: argparse.Namespace, data: Data) -> Record:
             own = own_model.built(program, args.target, data)
             run, source = own_model.trained(own, args.steps or FUNCTION_STEPS), own.data
         run.notes += program.notes
-        with terminal.progress_bar("examining", lambda: done[-1]):
+        with progress_bar("examining", lambda: done[-1]):
             found = run.report(lambda now: done.append(now.done / now.total))
         if not (run.losses or own_model.is_script(args.target)):  # its loss has no gradient
             found = diagnostics.diagnose(own.model, own.x, own.y, own.optimizer, own.loss)

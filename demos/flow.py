@@ -18,8 +18,8 @@ from collections.abc import Callable
 from itertools import pairwise
 
 from tinyres import nn
-from tinyres.demos import cli
-from tinyres.demos.shell import flow_views, lab, report
+from tinyres.demos.kit import cli, report
+from tinyres.demos.shell import flow_views, lab
 
 DEPTH, WIDTH = 50, 256
 NETWORKS = {  # each is a set of flags. With n inputs to a unit, the weights' variance is:

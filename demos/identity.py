@@ -13,11 +13,8 @@ import math
 from functools import partial
 
 from tinyres import nn
-from tinyres.demos import cli
-from tinyres.demos.shell import options, report, study_report
-from tinyres.demos.shell.claims import Outcome, beats, finals, on_every_seed
-from tinyres.demos.shell.study import Study, kaiming
-from tinyres.demos.shell.training import Data, Recipe, Record
+from tinyres.demos.kit import Data, Outcome, Recipe, Record, Study
+from tinyres.demos.kit import beats, cli, finals, kaiming, losses, on_every_seed, options, report
 
 
 def network(image: tuple, _: int, depth: int, skips: bool, small: bool) -> nn.Module:
@@ -80,10 +77,10 @@ def run(args: argparse.Namespace) -> Record:
     x, held_out = study.data.x_train.flatten(1), study.data.x_test.flatten(1)
     study.data = Data(study.data.name, x, x, held_out, held_out)  # the target is the input
     experiment(study, args.depth)
-    return study.as_dict()
+    return study.result
 
 
-show, plot = report.of(__doc__, study_report.losses)
+show, plot = report.of(__doc__, losses)
 
 if __name__ == "__main__":
     cli.run_this_file()

@@ -17,13 +17,9 @@ from itertools import pairwise
 import numpy as np
 
 from tinyres import nn
-from tinyres.demos import cli
-from tinyres.demos.shell import options, report, study_report
-from tinyres.demos.shell.claims import beats, on_every_seed
-from tinyres.demos.shell.report import Parts
-from tinyres.demos.shell.study import Study, initialized, measure_gradient
-from tinyres.demos.shell.terminal import spread
-from tinyres.demos.shell.training import Recipe, Record, Training
+from tinyres.demos.kit import Parts, Recipe, Record, Study, Training
+from tinyres.demos.kit import beats, initialized, losses, measure_gradient, on_every_seed, spread
+from tinyres.demos.kit import cli, options, report
 from tinyres.nn.init import constant_, kaiming_normal_, normal_, xavier_normal_, zeros_
 
 INITIALIZERS: Record = {
@@ -147,11 +143,11 @@ def run(args: argparse.Namespace) -> Record:
         shallow(study, args.activation[0], args.init)
     if "symmetry" in args.parts:
         symmetry(study, args.activation[0])
-    return study.as_dict()
+    return study.result
 
 
 def explain(result: Record) -> Parts:
-    yield from study_report.losses(result)
+    yield from losses(result)
     yield 'The weights of "small" have a std of 0.01, and those of "equal" are all 0.05.'
 
 

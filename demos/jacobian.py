@@ -17,13 +17,9 @@ import numpy as np
 
 import tinyres
 from tinyres import Tensor, autograd, diagnostics, nn
-from tinyres.demos import cli
-from tinyres.demos.shell import networks, options, report, training
-from tinyres.demos.shell.claims import Claims, on_every_seed
-from tinyres.demos.shell.report import Chart, Parts, Table
-from tinyres.demos.shell.study import kaiming
-from tinyres.demos.shell.terminal import progress
-from tinyres.demos.shell.training import Record
+from tinyres.demos.kit import Chart, Claims, Network, Parts, Record, Table
+from tinyres.demos.kit import claim, first_batch, kaiming, on_every_seed, progress
+from tinyres.demos.kit import cli, options, report
 
 NETWORKS = {
     "plain": {"skips": False, "norm": False},
@@ -66,10 +62,10 @@ def shattering(model: nn.Module, x: Tensor) -> Record:
 
 
 def conclude(nets: dict[str, Record], shares: list[float]) -> Claims:
-    claims, plain, residual = Claims(), nets["plain"], nets["skips, small branches"]
+    plain, residual = nets["plain"], nets["skips, small branches"]
     evidence = f"A layer's gradient is a vector in {len(plain['singular_values'])} dimensions. "
     evidence += f"Plain layers keep {plain['kept']}, and with skips up to {residual['kept']}."
-    claims.state(
+    yield claim(
         on_every_seed([residual["kept"] > 3 * plain["kept"]], evidence),
         yes="A deep plain network loses most directions of the gradient, but skips keep more. "
         "Each layer stretches some directions and squeezes others, and these factors multiply. "
@@ -83,7 +79,7 @@ def conclude(nets: dict[str, Record], shares: list[float]) -> Claims:
         why = f"Each BatchNorm pulls the images a little further apart. {why}"
     lowest = np.fmin.reduce([net["cosine"] for net in nets.values()])
     evidence = f"The gradients of two nearly equal images have a cosine as low as {lowest:.2f}."
-    claims.state(
+    yield claim(
         on_every_seed([bool(noisy)], evidence),
         yes=f"The gradient turns into noise, or shatters, only in {noisy}. {why}",
         no="The gradient does not turn into noise, or shatter, in any of these networks.",
@@ -91,14 +87,13 @@ def conclude(nets: dict[str, Record], shares: list[float]) -> Claims:
 
     enough, count = int(np.searchsorted(np.cumsum(shares), 0.9)), len(shares) - 1
     evidence = f"With small branches, 90% of it crosses at most {enough} of the {count} branches."
-    claims.state(
+    yield claim(
         on_every_seed([enough < count / 2], evidence),
         yes="With skips, the gradient goes around most of the branches. "
         "So the deep network acts like many shallow ones together.",
         no="With so few blocks, the gradient does not go around most of the branches.",
         try_next="To see how these four networks train, run tinyres depth",
     )
-    return claims
 
 
 def explain(result: Record) -> Parts:
@@ -129,8 +124,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> Record:
-    x, y, classes = training.first_batch(args, 256)
-    networks.Network("mlp", args.depth, args.width).room(x.shape, times=3)
+    x, y, classes = first_batch(args, 256)
+    Network("mlp", args.depth, args.width).room(x.shape, times=3)
     x, nets = x.flatten(1).double(), {}  # the weakest directions need float64's digits
     for name, kind in progress(NETWORKS.items(), "measuring"):
         tinyres.manual_seed(args.seed)  # all get the same weights
@@ -141,7 +136,7 @@ def run(args: argparse.Namespace) -> Record:
     paths = diagnostics.gradient_paths(model, x[:64], y[:64], longest=args.depth)  # of the last
     shares = (np.square(paths.rms_by_length) / np.square(paths.rms_by_length).sum()).tolist()
     result = {"depth": args.depth, "networks": list(nets.values()), "shares": shares}
-    return result | {"claims": conclude(nets, shares)}
+    return result | {"claims": [*conclude(nets, shares)]}
 
 
 show, plot = report.of(__doc__, explain)

@@ -16,12 +16,20 @@ import numpy as np
 
 import tinyres
 from tinyres import Tensor, diagnostics, nn
-from tinyres.demos import cli
-from tinyres.demos.shell import networks, options, plots, report, terminal, training
-from tinyres.demos.shell.claims import Claims, Outcome, on_every_seed
-from tinyres.demos.shell.report import Parts, Sheet, Table
-from tinyres.demos.shell.study import kaiming
-from tinyres.demos.shell.training import Data, Recipe, Record, Training
+from tinyres.demos.kit import (
+    Claims,
+    Data,
+    Figure,
+    Network,
+    Outcome,
+    Parts,
+    Recipe,
+    Record,
+    Sheet,
+    Table,
+    Training,
+)
+from tinyres.demos.kit import claim, cli, kaiming, load, on_every_seed, options, progress, report
 
 GOAL = 0.3  # the loss to which both networks train
 PLACES = np.linspace(-1, 1, 21).tolist()  # the values of a and of b
@@ -85,7 +93,6 @@ def roughness(losses: list[list[float]]) -> float:
 
 
 def conclude(plain: Record, residual: Record) -> Claims:
-    claims = Claims()
     evidence = "Roughness is how much the loss's slope changes as the trained weights move a little"
     evidence += f": it is {residual['roughness']:.2f} with skips, {plain['roughness']:.2f} without,"
     evidence += " and 1.7 for pure noise."
@@ -93,14 +100,13 @@ def conclude(plain: Record, residual: Record) -> Claims:
     if not (plain["loss"] < GOAL and residual["loss"] < GOAL):
         advice = f"Both must reach a loss below {GOAL}. Try more --epochs, or another --lr."
         outcome = Outcome("unclear", advice, "This run cannot compare the two shapes fairly.")
-    claims.state(
+    yield claim(
         outcome,
         yes="Skip connections make the loss smoother. With BatchNorm and no skips, each layer "
         "amplifies a change in the layers before it. So even a short step changes the gradient.",
         no="At this size, skip connections do not make the loss clearly smoother.",
         try_next="Run it with --depth 6 as well, and add --plot loss.png to see the two shapes.",
     )
-    return claims
 
 
 def explain(result: Record) -> Parts:
@@ -111,7 +117,7 @@ def explain(result: Record) -> Parts:
     yield Sheet(partial(draw_surfaces, nets))
 
 
-def draw_surfaces(nets: list[Record], figure: plots.Figure) -> None:
+def draw_surfaces(nets: list[Record], figure: Figure) -> None:
     heights = np.ma.masked_invalid([net["losses"] for net in nets]).filled(np.nan)
     top = np.nanmax(heights, initial=1)  # one scale for both
     figure.suptitle("The loss (height) around the trained weights, which are in the middle")
@@ -132,14 +138,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> Record:
-    data, recipe = training.load(args.data, args.device), Recipe(args.epochs, "sgd", args.lr)
+    data, recipe = load(args.data, args.device), Recipe(args.epochs, "sgd", args.lr)
     inputs, nets = data.x_train[0].numel(), []
-    networks.Network("mlp", args.depth, args.width).room((64, *data.shape), times=2)
-    for name, skips in terminal.progress({"plain": False, "skips": True}.items(), "training"):
+    Network("mlp", args.depth, args.width).room((64, *data.shape), times=2)
+    for name, skips in progress({"plain": False, "skips": True}.items(), "training"):
         tinyres.manual_seed(args.seed)  # the same weights for both, and the same directions
         model = network(inputs, data.classes, args.depth, args.width, skips)
         nets.append({"name": name} | measure(model, data, recipe, args.seed))
-    return {"depth": args.depth, "places": PLACES, "networks": nets, "claims": conclude(*nets)}
+    return {"depth": args.depth, "places": PLACES, "networks": nets, "claims": [*conclude(*nets)]}
 
 
 show, plot = report.of(__doc__, explain)

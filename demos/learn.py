@@ -10,9 +10,7 @@ import argparse
 import textwrap
 from pathlib import Path
 
-from tinyres.demos import cli
-from tinyres.demos.shell import options, report
-from tinyres.demos.shell.report import Code, Heading, Parts, Table
+from tinyres.demos.kit import Code, Heading, Parts, Table, cli, options, report
 from tinyres.learn import grade, hand_out
 
 

@@ -22,12 +22,9 @@ import numpy as np
 
 import tinyres
 from tinyres import Tensor, autograd, nn
-from tinyres.demos import cli
-from tinyres.demos.shell import networks, options, report, training
-from tinyres.demos.shell.claims import Claims, on_every_seed
-from tinyres.demos.shell.report import Parts, Table
-from tinyres.demos.shell.terminal import number
-from tinyres.demos.shell.training import Record
+from tinyres.demos.kit import Claims, Network, Parts, Record, Table
+from tinyres.demos.kit import claim, first_batch, number, on_every_seed
+from tinyres.demos.kit import cli, networks, options, report
 
 BIAS_VARIANCES = (0.0, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3)
 COLUMNS = 16  # values of σ_w²
@@ -93,10 +90,10 @@ def bisect(is_too_low: Callable[[float], bool]) -> float:
 
 
 def conclude(f: str, without: Record, small: Record) -> Claims:
-    claims, edge = Claims(), small["measured_edge"]
+    edge = small["measured_edge"]
     evidence = "Here fan_in is the number of a layer's inputs. For very wide and deep networks, "
     evidence += f"theory gives {small['edge']:.2f}, and {without['edge']:.2f} with no biases."
-    claims.state(
+    yield claim(
         on_every_seed([edge is not None], evidence),
         yes=f"With {f} and biases of variance {small['bias_variance']}, the weights need a variance"
         f" of {number(edge)}/fan_in. With smaller weights the gradient vanishes, and with larger"
@@ -104,7 +101,6 @@ def conclude(f: str, without: Record, small: Record) -> Claims:
         no=f"With {f}, none of the variances tried keeps the gradient's size in this network.",
         try_next="A steady gradient is not all that a deep network needs: see tinyres depth",
     )
-    return claims
 
 
 def explain(result: Record) -> Parts:
@@ -140,8 +136,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> Record:
-    x, _, _ = training.first_batch(args, 32)
-    networks.Network("mlp", args.depth, args.width).room(x.shape)
+    x, _, _ = first_batch(args, 32)
+    Network("mlp", args.depth, args.width).room(x.shape)
     f = networks.ACTIVATIONS[args.activation]()
     theory = [predicted_edge(f, variance) for variance in BIAS_VARIANCES]
     step = math.ceil(1.4 * max(theory)) / COLUMNS  # so that the edge runs through the map
@@ -151,7 +147,7 @@ def run(args: argparse.Namespace) -> Record:
         found = measured_edge(variances, chi)
         rows.append({"bias_variance": bias, "chi": chi, "edge": edge, "measured_edge": found})
     result = {"activation": args.activation, "weight_variances": variances, "rows": rows}
-    return result | {"claims": conclude(args.activation, *rows[:2])}
+    return result | {"claims": [*conclude(args.activation, *rows[:2])]}
 
 
 show, plot = report.of(__doc__, explain)

@@ -18,13 +18,8 @@ import numpy as np
 
 import tinyres
 from tinyres import Tensor, nn
-from tinyres.demos import cli
-from tinyres.demos.shell import networks, options, report, study_report
-from tinyres.demos.shell.claims import beats, on_every_seed
-from tinyres.demos.shell.report import Chart, Parts, Table
-from tinyres.demos.shell.study import Build, Study
-from tinyres.demos.shell.terminal import number
-from tinyres.demos.shell.training import Data, Recipe, Record
+from tinyres.demos.kit import Build, Chart, Data, Parts, Recipe, Record, Study, Table
+from tinyres.demos.kit import beats, cli, losses, networks, number, on_every_seed, options, report
 
 DRAWS = 11  # of W: one draw's powers say little about the next one's
 HUGE = 1e100  # it stands for any larger gradient, and for an overflow
@@ -114,7 +109,7 @@ def explain(result: Record) -> Parts:
         lines = {name: [dict(enumerate(draw)) for draw in draws] for name, draws in case.items()}
         title = f"Before training, with {f} (faint lines are single matrices)"
         yield Chart(title, "steps back", "size of the gradient", lines)
-    yield from study_report.losses(result)
+    yield from losses(result)
     yield "Training changes the matrix, so a poor first gradient need not stop all learning."
 
 
@@ -139,7 +134,7 @@ def run(args: argparse.Namespace) -> Record:
         activated[name] = gradients(partial(build, **variant), study.data, args.seed)
     nets = study.train(build, variants, Recipe(args.epochs, clip=1.0), f"Training with {f}")
     conclude(study, f, bare, activated, nets)
-    return study.as_dict(steps=args.steps, gradients={"no activation": bare, f: activated})
+    return study.result | {"steps": args.steps, "gradients": {"no activation": bare, f: activated}}
 
 
 show, plot = report.of(__doc__, explain)

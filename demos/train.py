@@ -12,13 +12,11 @@ from functools import partial
 from statistics import median
 from typing import Any
 
-from tinyres.demos import cli
-from tinyres.demos.shell import network_flags, options, report, study_report, terminal
-from tinyres.demos.shell.claims import finals
-from tinyres.demos.shell.report import Chart, Heading, Parts
+from tinyres.demos.kit import Chart, Heading, Parts, Recipe, Record, Study, Training
+from tinyres.demos.kit import cli, curves, finals, losses, note, number, options, percent, report
+from tinyres.demos.shell import network_flags
 from tinyres.demos.shell.saved_run import SavedRun
-from tinyres.demos.shell.study import Study
-from tinyres.demos.shell.training import SCHEDULES, Recipe, Record, Training
+from tinyres.demos.shell.training import SCHEDULES
 
 BLOCKS: Record = {"block": "residual", "order": "post-activation", "norm": "batch"}
 USUAL: dict[str, Record] = {
@@ -82,13 +80,13 @@ def run(args: argparse.Namespace) -> Record:
     def watch(training: Training, run: Record) -> None:
         if training.history:
             last = training.history[-1]
-            loss, right = terminal.number(last["train_loss"]), last["test_accuracy"]
-            terminal.note(f"epoch {len(training.history)}: loss {loss}, test accuracy {right:.1%}")
+            loss, right = number(last["train_loss"]), last["test_accuracy"]
+            note(f"epoch {len(training.history)}: loss {loss}, test accuracy {right:.1%}")
         saved.keep(training, run)
 
     with saved:
         study.train(lambda *_, make: make(), variants, recipe, "", watch if saved.is_one else None)
-    return study.as_dict(settings=settings, checkpoint=saved.path and str(saved.path))
+    return study.result | {"settings": settings, "checkpoint": saved.path and str(saved.path)}
 
 
 def explain(result: Record) -> Parts:
@@ -99,10 +97,10 @@ def explain(result: Record) -> Parts:
         yield Heading("Training diverged: the loss overflowed, or grew out of all bounds.")
         yield "Try a lower --lr, or --clip 1. `tinyres flow` shows whether the start is to blame."
     else:
-        right = study_report.percent(finals(best, "test_accuracy"))
+        right = percent(finals(best, "test_accuracy"))
         yield Heading(f"{name} gets {right} of the test images right after epoch {epochs}.")
-    yield from study_report.losses(result)
-    accuracy = report.curves(networks, lambda r: [100 * e["test_accuracy"] for e in r["epochs"]])
+    yield from losses(result)
+    accuracy = curves(networks, lambda r: [100 * e["test_accuracy"] for e in r["epochs"]])
     yield Chart("", "epoch", "test accuracy, %", accuracy, log=0)
     sizes = " or ".join(dict.fromkeys(f"{net['runs'][0]['parameters']:,}" for net in networks))
     yield f"The model has {sizes} parameters. --json lists all of its settings."

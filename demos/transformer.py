@@ -16,13 +16,8 @@ from typing import Any
 
 import tinyres
 from tinyres import Tensor, nn
-from tinyres.demos import cli
-from tinyres.demos.shell import options, report, study_report
-from tinyres.demos.shell.claims import beats, on_every_seed
-from tinyres.demos.shell.report import Chart, Parts
-from tinyres.demos.shell.study import Study
-from tinyres.demos.shell.terminal import spread
-from tinyres.demos.shell.training import Recipe, Record, Training
+from tinyres.demos.kit import Chart, Parts, Recipe, Record, Study, Training
+from tinyres.demos.kit import beats, cli, curves, losses, on_every_seed, options, report, spread
 
 HEADS = 4
 VARIANTS: Record = {  # arguments of nn.TransformerEncoderLayer
@@ -104,10 +99,10 @@ def experiment(study: Study, depth: int, width: int) -> None:
 
 
 def explain(result: Record) -> Parts:
-    yield from study_report.losses(result)
+    yield from losses(result)
     measured = [net for net in result["networks"] if net["name"] in VARIANTS][: len(VARIANTS)]
-    tokens = report.curves(measured or result["networks"], lambda run: run["token_spread"])
-    yield Chart("Before training", "layer", "how much the tokens differ", tokens, points=6)
+    tokens = curves(measured or result["networks"], lambda run: run["token_spread"])
+    yield Chart("Before training", "layer", "how much the tokens differ", tokens)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -124,7 +119,7 @@ def run(args: argparse.Namespace) -> Record:
     if study.data.shape[1] < 2:
         raise ValueError(f"a token is a row of the image, and {study.data.name} has only one row")
     experiment(study, args.depth, args.width)
-    return study.as_dict()
+    return study.result
 
 
 show, plot = report.of(__doc__, explain)

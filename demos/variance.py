@@ -15,10 +15,10 @@ from functools import partial
 
 import tinyres
 from tinyres import nn
-from tinyres.demos import cli
-from tinyres.demos.shell import network_flags, networks, options, parallel, report, training
+from tinyres.demos.kit import Figure, Heading, Network, Parts, Sheet, Table
+from tinyres.demos.kit import cli, first_batch, networks, options, parallel, report
+from tinyres.demos.shell import network_flags
 from tinyres.demos.shell.lab import Found
-from tinyres.demos.shell.report import Heading, Parts, Sheet, Table
 from tinyres.diagnostics import Flow, measure_flow, over_seeds, plot_flows
 
 DEPTH, WIDTH = 31, 128
@@ -43,9 +43,9 @@ def suits(flow: Flow) -> bool:
 
 
 def run(args: argparse.Namespace) -> dict:
-    x, y, classes = training.first_batch(args, 64)
+    x, y, classes = first_batch(args, 64)
     widths = [x[0].numel(), *[args.width] * (args.depth - 1), classes]
-    floats = networks.Network("mlp", args.depth, args.width).room(x.shape)
+    floats = Network("mlp", args.depth, args.width).room(x.shape)
 
     def measure(activation: str, init: str, seed: int) -> Flow:
         tinyres.manual_seed(seed)
@@ -115,11 +115,12 @@ def returning(flow: Flow) -> float | str:
     return first.gradient_rms / last.gradient_rms if is_known else first.gradient_status
 
 
-def draw(activation: str, flows: dict[str, Flow], figure: report.plots.Figure) -> None:
+def draw(activation: str, flows: dict[str, Flow], figure: Figure) -> None:
     """Only the middle powers of ten: a curve that leaves them is lost, however far it goes."""
     signal, gradient, _ = plot_flows(flows, figure).axes
-    signal.set_ylim(1e-4, 1e4)
-    gradient.set_ylim(1e-8, 1e2)
+    for axes, limits in (signal, (1e-4, 1e4)), (gradient, (1e-8, 1e2)):
+        axes.set(yscale="log", ylim=limits)
+        axes.yaxis.set_major_formatter("{x:g}")
     figure.suptitle(spelled(activation), fontweight="bold")
 
 

@@ -1,6 +1,6 @@
 """Say what a run found: the numbers choose one of the sentences that a demo has ready.
 
-    claims.state(
+    claim(
         beats(residual, plain),
         yes="Skips help. The gradient has a way back that no weight multiplies.",
         tie="Skips make no difference here. The plain network is shallow enough to train.",
@@ -11,11 +11,12 @@ The first sentence of each text is the finding, and the rest is the reason for t
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
 from statistics import median
 
 from .terminal import spread
 from .training import Record
+from collections.abc import Iterator
+from typing import NamedTuple
 
 # The factor and the gap that make a lead. The held-out loss is a denoiser's: none gets near zero
 # error, so a tenth less is a real gain.
@@ -25,26 +26,26 @@ STUCK = 0.9  # a loss above this share of a guess's has not moved
 VERDICTS = {"yes": "held", "no": "failed"}  # in the JSON; any other answer is "not shown"
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(NamedTuple):
     answer: str  # "yes", "no", "tie", "neither" (of the two learned) or "unclear"
     evidence: str  # the numbers, as a sentence
     plainly: str  # the finding, for a demo that has no words of its own for this answer
 
 
-class Claims(list[Record]):
-    """Each is {"found", "evidence", "why", "try"}, with the "claim" tested and its "verdict"."""
+Claims = Iterator[Record]
 
-    def state(self, outcome: Outcome, yes: str, try_next: str = "", **others: str) -> None:
-        """`others` has texts for other answers: no, tie, neither or unclear. `close` is for both
-        a tie and an unclear result.
-        """
-        close = dict.fromkeys(("tie", "unclear"), others["close"]) if "close" in others else {}
-        text = (close | others | {"yes": yes}).get(outcome.answer, outcome.plainly)
-        (found, why), (claim, _) = _first_sentence(text), _first_sentence(yes)
-        tested = {"claim": claim, "verdict": VERDICTS.get(outcome.answer, "not shown")}
-        said = {"found": found, "evidence": outcome.evidence, "why": why, "try": try_next}
-        self.append(tested | said)
+
+def claim(outcome: Outcome, yes: str, try_next: str = "", **others: str) -> Record:
+    """What was "found", with its "evidence", "why", "try", the "claim" tested and its "verdict".
+
+    `others` has texts for other answers: no, tie, neither or unclear. `close` is for both a tie and
+    an unclear result.
+    """
+    close = dict.fromkeys(("tie", "unclear"), others["close"]) if "close" in others else {}
+    text = (close | others | {"yes": yes}).get(outcome.answer, outcome.plainly)
+    (found, why), (hoped, _) = _first_sentence(text), _first_sentence(yes)
+    tested = {"claim": hoped, "verdict": VERDICTS.get(outcome.answer, "not shown")}
+    return tested | {"found": found, "evidence": outcome.evidence, "why": why, "try": try_next}
 
 
 def _first_sentence(text: str) -> tuple[str, str]:
@@ -67,8 +68,7 @@ def beats(first: Record, second: Record, key: str = "train_loss") -> Outcome:
     classifies = "test_accuracy" in ahead["runs"][0]["epochs"][-1]
     factor, gap = LEADS["train_loss" if classifies else key]
     lower, higher, both = median(low), median(high), f'"{first["name"]}" and "{second["name"]}"'
-    ends = (f'{spread(finals(net, key))} for "{net["name"]}"' for net in (first, second))
-    evidence = f"Final {LOSSES[key]}: {', and '.join(ends)}."
+    evidence = f"{_ending(first, key)}, and {_ending(second, key)}."
     factor = math.sqrt(factor) if len(low) >= 3 else factor  # three seeds that agree are evidence
     if lower >= STUCK * ahead.get("guess", math.inf):
         return Outcome("neither", evidence, f"{both} both fail to learn.")
@@ -84,6 +84,12 @@ def beats(first: Record, second: Record, key: str = "train_loss") -> Outcome:
         plainly = f'"{ahead["name"]}" trains better than "{behind["name"]}".'
         return Outcome("yes" if ahead is first else "no", evidence, plainly)
     return Outcome("unclear", evidence, f"There is no clear winner between {both}. {doubt}")
+
+
+def _ending(network: Record, key: str) -> str:
+    loss = spread(finals(network, key))
+    how = loss if loss.startswith("diverged") else f"ends at a {LOSSES[key]} of {loss}"
+    return f'"{network["name"]}" {how}'
 
 
 def _lead_changed_hands(ahead: Record, behind: Record, key: str) -> bool:

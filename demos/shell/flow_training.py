@@ -11,8 +11,9 @@ import numpy as np
 from tinyres.diagnostics import Monitor, training_state
 
 from . import own_model, terminal
-from .report import Chart, Heading, Parts, Table
+from .report import Heading, Parts, Table
 from .training import Data, Recipe, Record, Training, optimizer_for
+from tinyres.diagnostics import Chart
 
 MEASURED = ("activation_rms", "gradient_rms", "weight_gradient_rms", "cosine")
 

@@ -59,6 +59,13 @@ def writable_path(text: str) -> Path:
     return path
 
 
+def plot_path(text: str) -> Path:
+    formats = ".png", ".svg", ".pdf", ".jpg", ".jpeg"
+    if (path := writable_path(text)).suffix.lower() not in formats:
+        raise argparse.ArgumentTypeError(f"{text} must end in one of {', '.join(formats)}")
+    return path
+
+
 def add_count(
     parser: argparse.ArgumentParser, flag: str, default: int, about: str, *limits: int
 ) -> None:

@@ -16,13 +16,12 @@ from collections.abc import Callable
 from dataclasses import asdict, replace
 from functools import partial
 from statistics import median
-from typing import Any
 
 import tinyres
 from tinyres import Tensor, diagnostics, nn
 
 from . import options, parallel, training
-from .claims import Claims, finals
+from .claims import Outcome, claim, finals
 from .networks import Network
 from .training import Data, Recipe, Record, Training
 
@@ -60,7 +59,7 @@ def train_once(build: Build, data: Data, recipe: Recipe, seed: int, watch: Watch
     return run | {"diverged": progress.diverged, "epochs": progress.history}
 
 
-class Study(Claims):
+class Study:
     """A lesson has it train networks, and then states what it found."""
 
     @staticmethod
@@ -75,7 +74,7 @@ class Study(Claims):
         self.data = training.load(args.data, args.device)
         self.steps = self.epochs * math.ceil(len(self.data.x_train) / Recipe.batch_size)
         self.floats = 0.0  # how many numbers a run holds: it decides how many runs fit in memory
-        self.result: Record = {"data": self.data.name, "networks": []}
+        self.result: Record = {"data": self.data.name, "networks": [], "claims": []}
 
     def make_room(self, arch: str, depth: int, width: int) -> None:
         """Refuse now if a network of about this kind and size cannot fit in memory."""
@@ -118,8 +117,8 @@ class Study(Claims):
             self.result.setdefault("best", []).append(about)
         return best
 
-    def as_dict(self, **more: Any) -> Record:
-        return self.result | {"claims": list(self)} | more
+    def state(self, outcome: Outcome, **texts: str) -> None:
+        self.result["claims"].append(claim(outcome, **texts))
 
 
 def _loss_of_a_guess(data: Data) -> float:

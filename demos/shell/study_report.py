@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from statistics import median
 
 from .claims import finals
-from .report import Chart, Parts, Table, curves, groups
+from .report import Parts, Table, curves, groups
 from .terminal import number, spread
 from .training import OPTIMIZERS, Record
+from tinyres.diagnostics import Chart
 
 
 def losses(result: Record) -> Parts:

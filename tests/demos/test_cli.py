@@ -14,7 +14,7 @@ ROOT = Path(cli.__file__).parents[1]
 
 
 def test_help_lists_every_demo_file_with_its_question(command):
-    files = {path.stem for path in (ROOT / "demos").glob("[a-z]*.py")} - {"cli"}
+    files = {path.stem for path in (ROOT / "demos").glob("[a-z]*.py")} - {"cli", "kit"}
     status, out, _ = command("--help")
     listed = {line.split()[0] for line in out.splitlines() if line[:1] == " " and "?" in line}
     assert status == 0 and listed == files and max(map(len, out.splitlines())) <= 79

@@ -253,7 +253,7 @@ def test_without_a_gpu_backends_is_brief_and_says_where_to_get_one(command):
 )
 def test_the_gpu_wins_only_from_where_it_stays_ahead(speedups, found):
     rows = [{"batch": n, "speedup": x, "difference": 0} for n, x in enumerate(speedups, 1)]
-    assert found in backends.conclude(rows, "a card", None)[1]["found"]
+    assert found in list(backends.conclude(rows, "a card", None))[1]["found"]
 
 
 @pytest.mark.long

@@ -11,9 +11,10 @@ from matplotlib.figure import Figure
 
 import tinyres
 from tinyres import nn
-from tinyres.demos.shell import plots, report, study_report
-from tinyres.demos.shell.claims import Claims, beats, finals, on_every_seed
+from tinyres.demos.shell import report, study_report
+from tinyres.demos.shell.claims import beats, claim, finals, on_every_seed
 from tinyres.demos.shell.training import Data, Recipe, Training, batches, evaluate, has_diverged
+from tinyres.diagnostics import Chart
 from tinyres.nn import functional as F
 
 
@@ -170,11 +171,13 @@ def test_a_classifiers_test_loss_needs_the_larger_lead():
 
 
 def test_the_finding_and_its_reason_belong_to_the_outcome():
-    claims = Claims()
+    claims = []
     for by_seed in ([True, True], [False, False], [True, False]):
-        claims.state(on_every_seed(by_seed, ""), yes="At 0.1, yes. One. Two.", no="No. Alas.")
-    claims.state(beats(network(1), network(1)), yes="Yes. One.", close="Close. Three.")
-    assert [(claim["verdict"], claim["found"], claim["why"]) for claim in claims] == [
+        claims.append(
+            claim(on_every_seed(by_seed, ""), yes="At 0.1, yes. One. Two.", no="No. Alas.")
+        )
+    claims.append(claim(beats(network(1), network(1)), yes="Yes. One.", close="Close. Three."))
+    assert [(each["verdict"], each["found"], each["why"]) for each in claims] == [
         ("held", "At 0.1, yes.", "One. Two."),
         ("failed", "No.", "Alas."),
         ("not shown", "The seeds disagree here, so this run cannot say.", ""),
@@ -190,22 +193,16 @@ def test_the_table_does_not_hide_seeds_that_diverged():
 
 def test_a_plot_marks_where_a_run_diverged_and_starts_at_zero():
     nets = [course(2.30, 2.28) | {"name": "a"}, course(2.3, 2.3, math.nan)]
-    plots.grid(figure := Figure(), "", [study_report.loss_chart("", nets)], [])
+    _, plot = report.of("?", lambda _: [study_report.loss_chart("", nets)])
+    plot({}, figure := Figure())
     (axes,) = figure.axes
     labels = [text.get_text() for text in axes.get_legend().get_texts()]
     assert labels == ["a", "net\ndiverged in epoch 3", "guessing"] and axes.get_ylim()[0] <= 0
 
 
-def test_a_charts_table_has_the_medians_of_a_few_points():
-    runs = [[1, 2, 3, 4, 5], [1, 2, 9, 4, 50], [1, 2, 4, 4, 6]]
-    curves = report.curves([{"name": "a", "runs": runs}], list)
-    table = report.Chart("", "layer", "", curves, points=3).table()
-    assert (table.headers, table.rows) == (["layer", "1", "3", "5"], [["a", 1, 4, 6]])
-
-
 @pytest.mark.parametrize("sizes", [[1e-5, 1e-9, math.nan], [1, 1e9, math.inf], [math.nan] * 3])
 def test_a_chart_keeps_its_axes_upright_and_shows_where_a_curve_has_no_number(sizes):
     axes = Figure().subplots()
-    report.Chart("", "layer", "", {"a": [dict(enumerate(sizes, 1))]}, log=1e3)(axes)
+    Chart("", "layer", "", {"a": [dict(enumerate(sizes, 1))]}, log=1e3)(axes)
     (left, right), (bottom, top) = axes.get_xlim(), axes.get_ylim()
     assert left < 1 and right > 3 and bottom < top <= 1e3

@@ -1,6 +1,7 @@
 """Looking inside a network. All of it returns plain data and leaves the model as it was."""
 # ruff: noqa: F401  # these imports are the public names
 
+from .chart import Chart
 from .doctor import Finding, Report, diagnose
 from .examination import measure_flow, over_seeds
 from .explain import to_dot, to_mermaid, trace
