@@ -9,10 +9,9 @@ from .flow import Flow, plot_flows
 from .judge import is_better
 from .layers import Layer
 from .measure import distributions, probe
-from .monitor import Monitor
+from .monitor import Monitor, training_state
 from .paths import gradient_paths
 from .prediction import band, predict
-from .progress import training_state
 from .running import (
     batch_size,
     call_model,

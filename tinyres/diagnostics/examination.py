@@ -1,7 +1,7 @@
 """`measure_flow`: the measurement, the theory, the verdict and the advice, for one network."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from statistics import fmean, geometric_mean
@@ -10,20 +10,20 @@ from typing import Any
 import numpy as np
 
 from .. import nn
+from ..core import fork_rng, manual_seed, no_grad
 from ..ops.losses import cross_entropy
 from . import prediction
 from .display import some
-from .factors import Factor, grouped
-from .flow import Flow
+from .factors import Factor, enters_from_the_side, factors_between, grouped, strain
+from .flow import Flow, Stretch
 from .interpreter.weights import is_stretched
-from .judge import is_better
-from .layers import Layer, Layers
-from .measure import concluded, measuring, tried, unjudged, with_statuses
+from .judge import is_better, judge
+from .layers import Layer, Layers, Rows, rows_of
+from .measure import measured, measuring, with_statuses
 from .reasons import explain
 from .recording import Recording
-from .rows import Rows, rows_of
-from .running import Loss, first_tensor, loss_of
-from .steps import host
+from .running import Loss, first_tensor, loss_of, spare_weights
+from .steps import Step, host
 
 INITIALIZERS = ("kaiming_normal_", "xavier_normal_")  # to advise. PyTorch has them too
 
@@ -54,7 +54,7 @@ def measure_flow(
     with measuring(model, x, y, loss) as run:
         if len(rows := rows_of(run)) < 2:
             raise ValueError("the model has one weight layer, so there is no way back to follow")
-        flow = unjudged(run, rows)
+        flow = _unjudged(run, rows)
         flow.trained = _is_trained(run) if trained is None else trained
         # The theory knows the gradient that cross-entropy starts with. Another loss's is measured.
         start = None if loss is cross_entropy else run.gradient(first_tensor(run.output))
@@ -68,6 +68,69 @@ def measure_flow(
         flow.cure = _better_weights(model, x, y, loss, flow)
         explain(flow)
     return flow
+
+
+def flow_of(run: Recording, ignored: Collection[str] = ()) -> Flow:
+    """The way back to a layer is not judged if its parameter's name is among the `ignored`.
+
+    Call it inside `untouched`.
+    """
+    return _concluded(_unjudged(run, rows_of(run) if run.layers else [], ignored))
+
+
+def tried(model: nn.Module, x: Any, y: Any, loss: Loss, change: Callable[[], object]) -> Flow:
+    """The Flow after that change to the weights. It is made to a copy of them."""
+    with spare_weights(model.parameters()):
+        with fork_rng(), no_grad():
+            manual_seed(0)
+            change()
+        with measuring(model, x, y, loss) as run:
+            return flow_of(run)
+
+
+def _concluded(flow: Flow) -> Flow:
+    judge(flow)
+    if flow.layers:
+        explain(flow)
+    return flow
+
+
+def _unjudged(run: Recording, rows: Rows, ignored: Collection[str] = ()) -> Flow:
+    found: list[Any] = measured(run, rows)
+    *layers, output = found or [None]
+    flow = Flow(layers, output, [], {}, [])
+    if layers:
+        first, last = (runs[0][1] for _, runs in (rows[0], rows[-2]))
+        flow.factors = factors_between(run, first, last)
+        flow.legs = {leg.layer: leg for leg in _legs(run, rows, ignored)}
+        if any(layer.is_lost for layer in layers):
+            flow.signal_factors = factors_between(run, first, last, forward=True)
+    return flow
+
+
+def _legs(run: Recording, rows: Rows, ignored: Collection[str]) -> Iterator[Stretch]:
+    *hidden, (_, [(head, _), *_]) = rows
+    row_at = {end: row for row, runs in hidden for _, end in runs}
+    for row, [(_, end), *_] in hidden:
+        path: list[tuple[Step, Step]] = []
+        for step, following in run.links(end, run.steps[head.index - 1]):
+            path.append((step, following))
+            if following in row_at:
+                break
+        if not path or row.parameter in ignored:
+            continue
+        # There may be no later layer that all its paths go through, as in a recurrent network. Then
+        # the last one stands for where they meet, and only growth is a fault.
+        start = row_at.get(following, hidden[-1][0])
+        if following in row_at or (not row.in_branch and row is not start):
+            factors = factors_between(run, end, following)
+            # The way into a branch may well start small or at 0, by design.
+            may_shrink = following not in row_at or any(enters_from_the_side(*x) for x in path)
+            # Where the loss also reads a step directly, more gradient joins. That is no growth.
+            may_grow = any(run.meeting.get(step, after) is not after for step, after in path)
+            factors = [] if (may_grow if strain(factors) > 1 else may_shrink) else factors
+            has_skip = any(after.fork for _, after in path)
+            yield Stretch(row.name, row.layer, start.name, start.layer, factors, has_skip)
 
 
 def _better_weights(model: nn.Module, x: Any, y: Any, loss: Loss, flow: Flow) -> str:
@@ -149,7 +212,7 @@ def over_seeds(flows: Sequence[Flow]) -> Flow:
     signal_factors = typical(flow.signal_factors for flow in flows)
     cure = next((flow.cure for flow in flows if not flow.healthy), None)
     flow = Flow(Layers(layers), output, factors, legs, signal_factors, flows[0].trained, cure)
-    return concluded(flow)
+    return _concluded(flow)
 
 
 def _geometric_mean(sizes: Sequence[float]) -> float:

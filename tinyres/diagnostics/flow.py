@@ -1,6 +1,6 @@
 """`Flow`: the signal and its gradient at every hidden layer, with the verdict. It is plain data.
 
-measure.py gathers the numbers, judge.py gives the verdicts, and reasons.py puts them in words.
+examination.py gathers the numbers, judge.py gives the verdicts, and reasons.py puts them in words.
 """
 
 from collections.abc import Mapping

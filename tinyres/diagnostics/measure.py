@@ -1,23 +1,29 @@
-"""Measure one batch: each layer's sizes, and the factors on the gradient's way between them."""
+"""Measure each layer on one batch: its sizes, its stuck units, and how alike it makes the examples.
+
+A unit is stuck where its activation's slope is 0, or nearly so. That slope is measured, by running
+the activation again and going back through it, so it does not matter what it is called.
+"""
 
 import math
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
+
 from .. import nn
-from ..core import constant, fork_rng, manual_seed, no_grad
+from ..core import Tensor, constant, ones_like
+from ..core.backend import Array, module_of, move
+from ..core.graph import backpropagate, seed
 from ..ops.losses import cross_entropy
-from .factors import SMALLEST, enters_from_the_side, factors_between, strain
-from .flow import Flow, Stretch
-from .judge import judge
-from .layers import Layer, Layers
-from .reasons import explain
+from .factors import SMALLEST, between, kind_of
+from .layers import Layer, Layers, Rows, Runs, rows_of
 from .recording import Recording
-from .rows import Rows, Runs, rows_of
-from .running import Loss, spare_weights, untouched
+from .running import Loss, untouched
 from .steps import Step, host, rms
-from .units import by_unit, cosines, joined, stuck_shares
+
+FLAT_SLOPE = 0.1  # as a share of the steepest slope
+LANDMARKS = (-0.01, 0.01, 0.5, 50)  # where an activation is asked for its shape
 
 
 def probe(model: nn.Module, x: Any, y: Any, loss: Loss = cross_entropy) -> Layers:
@@ -35,13 +41,13 @@ def probe(model: nn.Module, x: Any, y: Any, loss: Loss = cross_entropy) -> Layer
     True
     """
     with measuring(model, x, y, loss) as run:
-        return measured(run)
+        return measured(run, rows_of(run))
 
 
 def distributions(model: nn.Module, x: Any, y: Any, loss: Loss = cross_entropy) -> Layers:
     """`probe`'s rows with the values themselves, as for histograms."""
     with measuring(model, x, y, loss) as run:
-        return measured(run, with_values=True)
+        return measured(run, rows_of(run), with_values=True)
 
 
 @contextmanager
@@ -54,23 +60,23 @@ def measuring(model: nn.Module, x: Any, y: Any, loss: Loss) -> Iterator[Recordin
         yield run
 
 
-def measured(run: Recording, with_values: bool = False) -> Layers:
-    return with_statuses([_layer(run, *row, with_values) for row in rows_of(run)])
+def measured(run: Recording, rows: Rows, with_values: bool = False) -> Layers:
+    return with_statuses([_layer(run, *row, with_values) for row in rows])
 
 
-def _layer(run: Recording, row: Layer, runs: Runs, with_values: bool = False) -> Layer:
+def _layer(run: Recording, row: Layer, runs: Runs, with_values: bool) -> Layer:
     step, ends = runs[0][0], [end.output for _, end in runs]
     assert step.weight is not None
-    h, parameter = joined(ends), run.parameters[row.parameter]
+    h, parameter = _joined(ends), run.parameters[row.parameter]
     row.activation_rms = rms(constant(h))
     row.gradient_rms = math.hypot(*map(run.gradient_rms, ends)) / math.sqrt(len(ends))
     row.weight_rms, row.weight_gradient_rms = rms(parameter), run.gradient_rms(parameter)
     row.fan_in_variance = math.prod(step.weight.shape[1:]) * row.weight_rms * row.weight_rms
-    row.cosine, row.token_cosine = cosines(run, h, step)
-    row.saturated_share, row.dead_share = stuck_shares(run, runs)
+    row.cosine, row.token_cosine = _cosines(run, h, step)
+    row.saturated_share, row.dead_share = _stuck_shares(run, runs)
     if with_values:
-        row.activations = by_unit(h, step).copy()
-        row.gradients = by_unit(joined([*map(run.gradient_or_zeros, ends)]), step).copy()
+        row.activations = _by_unit(h, step).copy()
+        row.gradients = _by_unit(_joined([*map(run.gradient_or_zeros, ends)]), step).copy()
         row.weight = host(step.weight).reshape(len(step.weight), -1).copy()
     return row
 
@@ -92,64 +98,110 @@ def with_statuses(rows: list[Layer]) -> Layers:
     return Layers(rows)
 
 
-def flow_of(run: Recording, ignored: Collection[str] = ()) -> Flow:
-    """The way back to a layer is not judged if its parameter's name is among the `ignored`.
+# What a layer's units do
 
-    Call it inside `untouched`.
+
+def _stuck_shares(run: Recording, runs: Runs) -> tuple[float, float]:
+    """The share of a layer's values that are saturated, and of its units that are dead.
+
+    Values that a rectifier has switched off do not count towards the first, either way.
     """
-    return concluded(unjudged(run, rows_of(run) if run.layers else [], ignored))
+    layer, saturated, dead = runs[0][0], 0.0, 0.0
 
+    def units_with(mask: Array) -> np.ndarray:  # for each unit, whether it holds for any sample
+        return np.asarray(_by_unit(mask, layer).any(0))
 
-def tried(model: nn.Module, x: Any, y: Any, loss: Loss, change: Callable[[], object]) -> Flow:
-    """The Flow after that change to the weights. It is made to a copy of them."""
-    with spare_weights(model.parameters()):
-        with fork_rng(), no_grad():
-            manual_seed(0)
-            change()
-        with measuring(model, x, y, loss) as run:
-            return flow_of(run)
-
-
-def concluded(flow: Flow) -> Flow:
-    judge(flow)
-    if flow.layers:
-        explain(flow)
-    return flow
-
-
-def unjudged(run: Recording, rows: Rows, ignored: Collection[str] = ()) -> Flow:
-    found: list[Any] = with_statuses([_layer(run, *row) for row in rows])
-    *layers, output = found or [None]
-    flow = Flow(layers, output, [], {}, [])
-    if layers:
-        first, last = (runs[0][1] for _, runs in (rows[0], rows[-2]))
-        flow.factors = factors_between(run, first, last)
-        flow.legs = {leg.layer: leg for leg in _legs(run, rows, ignored)}
-        if any(layer.is_lost for layer in layers):
-            flow.signal_factors = factors_between(run, first, last, forward=True)
-    return flow
-
-
-def _legs(run: Recording, rows: Rows, ignored: Collection[str]) -> Iterator[Stretch]:
-    *hidden, (_, [(head, _), *_]) = rows
-    row_at = {end: row for row, runs in hidden for _, end in runs}
-    for row, [(_, end), *_] in hidden:
-        path: list[tuple[Step, Step]] = []
-        for step, following in run.links(end, run.steps[head.index - 1]):
-            path.append((step, following))
-            if following in row_at:
-                break
-        if not path or row.parameter in ignored:
+    for links in zip(*(run.links(*each) for each in runs), strict=False):
+        step, following = links[0]
+        # A gate is meant to be nearly open or nearly shut.
+        if following.is_gate or not (step.output.requires_grad and following.output.requires_grad):
             continue
-        # There may be no later layer that all its paths go through, as in a recurrent network. Then
-        # the last one stands for where they meet, and only growth is a fault.
-        start = row_at.get(following, hidden[-1][0])
-        if following in row_at or (not row.in_branch and row is not start):
-            factors = factors_between(run, end, following)
-            # The way into a branch may well start small or at 0, by design.
-            may_shrink = following not in row_at or any(enters_from_the_side(*x) for x in path)
-            # Where the loss also reads a step directly, more gradient joins. That is no growth.
-            may_grow = any(run.meeting.get(step, after) is not after for step, after in path)
-            factors = [] if (may_grow if strain(factors) > 1 else may_shrink) else factors
-            has_skip = any(after.fork for _, after in path)
-            yield Stretch(row.name, row.layer, start.name, start.layer, factors, has_skip)
+        if kind_of(run, step, following)[1] == "activation":
+            steps = [step, *between(run, step, following)]
+            x = _joined(
+                [each.output for each, _ in links if each.output.shape == step.output.shape]
+            )
+            slopes = _slopes(steps, x)
+            is_saturated = _is_saturated(steps, x, slopes)
+            is_on = (slopes != 0) | is_saturated
+            flat, on = int(np.count_nonzero(is_saturated)), int(np.count_nonzero(is_on))
+            saturated = max(saturated, flat / (on or 1))
+            dead = max(dead, 1 - float(units_with(is_on).mean()))
+        elif following.op.kind == "other" and following.output.numel() == step.output.numel():
+            # A user's own op cannot be run again, but it shows which units' gradient it stops.
+            sent, passed = (run.gradient(each.output) for each in (following, step))
+            if sent is not None and passed is not None:
+                gets, passes = (g.array.reshape(passed.shape) != 0 for g in (sent, passed))
+                dead = max(dead, float((units_with(gets) & ~units_with(passes)).mean()))
+    return saturated, dead
+
+
+def _joined(tensors: list[Tensor]) -> Array:
+    """The values of a layer's runs. If it had several, they lie along a new first axis."""
+    first, *others = (tensor.array for tensor in tensors)
+    return module_of(first).stack([first, *others]) if others else first
+
+
+def _slopes(steps: list[Step], at: Array) -> Array:
+    """|f′| at those values, where f leads from the first step to the last: the gradient of Σf."""
+    x = constant(at).requires_grad_()
+    values = {steps[0].output: x}
+    for step in steps[1:]:
+        inputs = [values.get(tensor, tensor) for tensor in step.inputs]
+        values[step.output] = y = step.op.run(inputs, step.settings)
+    node = x._tracked_node()
+    grads = backpropagate([seed(y, ones_like(y))], [node])
+    return abs(grads[node].array) if node in grads else x.xp.zeros_like(at)
+
+
+def _is_saturated(steps: list[Step], x: Array, slopes: Array) -> Array:
+    """Saturated values lie on a flat end of an activation that levels off.
+
+    ReLU never levels off. ReLU6 does, but below 0 it is merely off, as any rectifier is.
+    """
+    xp, op, n = module_of(x), steps[-1].op, len(LANDMARKS)
+    if (op.kind == "activation" and op.range[1] == math.inf) or x.size < n:
+        return xp.zeros(x.shape, bool)
+    landmarks = xp.tile(xp.asarray(LANDMARKS, x.dtype), x.size // n + 1)[: x.size].reshape(x.shape)
+    below_zero, *around, far_above = _slopes(steps, landmarks).ravel()[:n].tolist()
+    flat = FLAT_SLOPE * max(below_zero, *around)
+    return (slopes < flat) & (far_above < flat) & ((x > 0) | (below_zero > flat))
+
+
+def _by_unit(values: Array, layer: Step) -> np.ndarray:
+    """(samples × positions, units). A kernel's units are its channels, a matrix's the last axis."""
+    assert layer.weight is not None
+    values = np.atleast_2d(move(values, "cpu"))
+    axes = (-3 if values.ndim > 3 else 1, -1) if layer.weight.ndim == 4 else (-1, 1)
+    axis = next((axis for axis in axes if values.shape[axis] == len(layer.weight)), axes[0])
+    return np.moveaxis(values, axis, -1).reshape(-1, values.shape[axis])
+
+
+def _cosines(run: Recording, h: Array, layer: Step) -> tuple[float | None, float | None]:
+    """Between two examples, and between two tokens of one example.
+
+    Random weights keep the first, and each ReLU raises it. Attention averages tokens, which raises
+    the second. The examples lie along the first axis of their length, or are folded into axis 0.
+    """
+    (n,) = run.inputs[0].output.shape[:1] or (0,)
+    if n < 2 or not h.ndim or not h.size or (n not in h.shape and len(h) % n):
+        return None, None
+    h = h.swapaxes(0, h.shape.index(n)) if n in h.shape else h.reshape(n, -1)
+    has_tokens = h.ndim == 3 and run.parameters[str(layer.parameter)].ndim == 2
+    return _mean_cosine(h.reshape(n, -1)), _mean_cosine(h) if has_tokens else None
+
+
+def _mean_cosine(h: Array) -> float | None:
+    """The mean of u·u′ over all pairs of different rows of h (…, n, width), where u = h/‖h‖.
+
+    ‖Σu‖² is the sum over all n² pairs, of which n pair a row with itself and give 1. So
+
+        mean cosine = (‖Σu‖² - n) / (n·(n - 1))
+
+    A row of zeros has no direction, and is not counted.
+    """
+    h = h.astype("float64")
+    lengths = module_of(h).einsum("...i,...i->...", h, h)[..., None, :] ** 0.5  # (…, 1, n)
+    total, n = 1 / (lengths + (lengths == 0)) @ h, (lengths != 0).sum(-1)  # Σu in one product
+    pairs, cosines = int((n * (n - 1)).sum()), float((total * total).sum() - n.sum())
+    return min(cosines / pairs, 1.0) if pairs and math.isfinite(cosines) else None

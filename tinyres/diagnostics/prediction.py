@@ -16,9 +16,8 @@ from .interpreter.layout import SAMPLE, UNIT, AcrossSamples
 from .interpreter.replay import replay
 from .interpreter.signals import RandomTensor, walk_back
 from .interpreter.weights import copies_in
-from .layers import Layers
+from .layers import Layers, Rows, rows_of
 from .recording import Recording
-from .rows import Rows, rows_of
 from .running import first_tensor, on_device, untouched
 from .steps import host
 from .theory.moments import NoTheory, assume, gradient_of

@@ -14,8 +14,7 @@ from ..core.graph import Node, backpropagate, newest_first, seed
 from ..core.memory import watch
 from ..ops.shapes import clone
 from .running import Loss, call_model, first_tensor, loss_of, map_tensors, observe_ops, on_device
-from .steps import Step, rms
-from .wiring import connect, meeting_points
+from .steps import Step, connect, meeting_points, rms
 
 
 class Recording:

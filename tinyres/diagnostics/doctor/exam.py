@@ -3,7 +3,7 @@
 import math
 
 from ...core import no_grad
-from ..measure import flow_of
+from ..examination import flow_of
 from ..recording import Recording
 from ..steps import Step, rms
 from .case import FEW, Case

@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from statistics import median
 
 from ..judge import DEAD, HOLDS_WITHIN, SATURATED
+from ..measure import FLAT_SLOPE
 from ..recording import Recording
 from ..steps import Step, host
-from ..units import FLAT_SLOPE
 from .case import norm
 from .exam import Exam
 from .report import Fault, count

@@ -9,8 +9,8 @@ from typing import Any
 
 from ... import nn
 from ...core import manual_seed
+from ..examination import tried
 from ..judge import DEAD
-from ..measure import tried
 from ..steps import Step, rms
 from .exam import Exam
 from .report import listed

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..layers import Layer
-from ..rows import Rows
+from ..layers import Layer, Rows
 from ..steps import Step, host
 from ..theory import linear
 from ..theory.finite_size import LARGEST_DRIFT
