@@ -2,7 +2,9 @@
 
 import argparse
 import importlib
+import io
 import json
+import os
 import re
 import sys
 import textwrap
@@ -16,7 +18,7 @@ import numpy as np
 
 import tinyres
 
-from .shell import options, parallel, report, streams
+from .shell import options, parallel, report
 
 PATH = {  # the demos, in the order in which a newcomer best meets them
     "A short path. Take it in this order:": "backprop flow depth variance init degradation explore",
@@ -127,8 +129,10 @@ def complain(message: object, kind: str = "") -> None:
 
 
 def main(argv: Sequence[str] | None = None, demo: ModuleType | None = None) -> int:
+    for stream in sys.stdout, sys.stderr:  # Windows would write a file in cp1252, which has no ∂
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="replace", line_buffering=True)
     try:
-        streams.prepare()
         with warnings.catch_warnings():
             warnings.filterwarnings("default", category=UserWarning, module=__package__)
             warnings.showwarning = lambda message, *_, **__: complain(message, " warning:")
@@ -136,6 +140,9 @@ def main(argv: Sequence[str] | None = None, demo: ModuleType | None = None) -> i
     except KeyboardInterrupt:
         complain("interrupted")
         return 130
+    except BrokenPipeError:  # a reader such as `head` has seen enough. The rest goes nowhere.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
     except (ValueError, OSError, RuntimeError, MemoryError) as error:
         complain(str(error) or type(error).__name__)
         return 2

@@ -3,6 +3,7 @@ import os
 import platform
 import signal
 
+import loky
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
@@ -10,7 +11,6 @@ from hypothesis import HealthCheck, settings
 import tinyres
 from tests import emulated_gpu
 from tinyres.demos import cli
-from tinyres.demos.shell import machine
 
 common = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
 settings.register_profile("quick", max_examples=25, derandomize=True, **common)
@@ -21,7 +21,7 @@ settings.load_profile("quick")  # for the other: pytest --hypothesis-profile lon
 @pytest.hookimpl(wrapper=True)
 def pytest_cmdline_main(config):
     """The whole suite shares the cores. Named files, -n, -s and --pdb are left as they are."""
-    option, cores = config.option, machine.cores()
+    option, cores = config.option, loky.cpu_count()
     is_whole_suite = config.args_source is pytest.Config.ArgsSource.TESTPATHS
     needs_this_process = option.usepdb or option.capture == "no" or emulated_gpu.is_running()
     is_settled = option.numprocesses is not None or hasattr(config, "workerinput")
@@ -53,7 +53,7 @@ def seeded():
 @pytest.fixture(autouse=True)
 def one_core(monkeypatch):
     """Runs as small as these end before a worker has started. `--workers 2` still starts two."""
-    monkeypatch.setattr(machine, "cores", lambda: 1)
+    monkeypatch.setattr(loky, "cpu_count", lambda: 1)
 
 
 @pytest.fixture

@@ -22,8 +22,8 @@ def passes(tmp_path):
             shutil.copy(ROOT / name, tmp_path / name)
         (tmp_path / "tests/test_it.py").write_text(f"import os, warnings\ndef test():\n    {test}")
         program = (
-            "import platform, sys, numpy, pytest; from tinyres.demos.shell import machine; "
-            f"from tests import emulated_gpu; machine.cores = lambda: 2; {pretend}; "
+            "import platform, sys, loky, numpy, pytest; "
+            f"from tests import emulated_gpu; loky.cpu_count = lambda: 2; {pretend}; "
             "sys.exit(pytest.main())"
         )
         clean = {k: v for k, v in os.environ.items() if not k.startswith(("PYTEST_", "VECLIB_"))}

@@ -10,8 +10,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from . import machine
-
 
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
@@ -109,9 +107,16 @@ def check_files_differ(parser: argparse.ArgumentParser, args: argparse.Namespace
             raise ValueError(f"{flag} and {other} name one file, and one would overwrite the other")
 
 
+def free_memory() -> float:
+    """In bytes."""
+    import psutil  # which a browser lacks
+
+    return psutil.virtual_memory().available
+
+
 def check_memory(floats: float, advice: str) -> None:
     """Refuse a run that holds about this many float32 numbers at once, if they cannot fit."""
-    needed, free = 4 * floats / 2**30, machine.free_memory() / 2**30
+    needed, free = 4 * floats / 2**30, free_memory() / 2**30
     if needed > free:
         sizes = f"{needed:,.1f} GiB of memory, and the limit is {free:,.1f} GiB"
         raise ValueError(f"this needs about {sizes}: {advice}")

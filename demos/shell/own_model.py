@@ -22,7 +22,7 @@ from tinyres.diagnostics.doctor import Case
 from tinyres.nn import functional as F
 from tinyres.utils.data import DataLoader, Dataset, IterableDataset, Subset
 
-from . import machine, options, terminal
+from . import options, terminal
 from .training import Data
 
 STEPS = 300  # updates of a script that are watched
@@ -75,7 +75,7 @@ def program_of(target: str, data: Data, flags: Sequence[str]) -> Any:
     from tinyres import scripts  # slow to load, and most runs have no file of theirs
 
     file = target if is_script(target) else target.rpartition(":")[0]
-    return scripts.opened(file, flags, file == target, data.x_train.device, machine.free_memory())
+    return scripts.opened(file, flags, file == target, data.x_train.device, options.free_memory())
 
 
 def watched(program: Any, steps: int, keep: Container[int] = ()) -> Run:

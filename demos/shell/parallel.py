@@ -4,12 +4,8 @@ The matrices here are too small for BLAS to gain from threads, so each core gets
 own. loky starts them, and can send them any function, a lambda too.
 """
 
-import os
-import signal
-import threading
-import time
 from collections.abc import Callable, Sequence
-from concurrent import futures
+from concurrent.futures import BrokenExecutor
 from functools import partial
 from typing import Any, TypeVar
 
@@ -18,7 +14,7 @@ from threadpoolctl import threadpool_limits
 
 import tinyres
 
-from . import machine, terminal
+from . import options, terminal
 
 Result = TypeVar("Result")
 
@@ -30,21 +26,23 @@ most_workers: int | None = None  # set by --workers; None allows one for each co
 
 
 def run(
-    jobs: Sequence[Callable[[], Result]], label: str, floats: Any = 0, here: bool = False
+    jobs: Sequence[Callable[[], Result]], label: str, floats: float = 0, here: bool = False
 ) -> list[Result]:
-    """Each job's result, in order. `floats` is how many numbers a job holds at once, or each does.
+    """Each job's result, in order. `floats` is how many numbers a job holds at once.
 
     Every job starts from the caller's random state, and leaves it alone. Jobs that are quick can
     stay `here`, in this process.
     """
-    size, is_alone = np.max(floats, initial=0), here or len(jobs) <= 1
+    is_alone = here or len(jobs) <= 1
     # The number of threads can change how BLAS rounds, so it must not depend on the workers'.
-    threads = None if is_alone and not 0 < size < LARGE else 1
+    threads = None if is_alone and not 0 < floats < LARGE else 1
     tasks = [partial(_do, job, tinyres.get_rng_state(), threads) for job in jobs]
     if not is_alone:
-        fitting = machine.free_memory() // (4 * size + WORKER_BYTES)
-        if (workers := min(most_workers or machine.cores(), len(jobs), int(fitting))) > 1:
-            return _in_workers(tasks, label, workers)
+        import loky  # which is slow to load
+
+        fitting = options.free_memory() // (4 * floats + WORKER_BYTES)
+        if (workers := min(most_workers or loky.cpu_count(), len(jobs), int(fitting))) > 1:
+            return _in_workers(loky.get_reusable_executor(workers, env=ONE_THREAD), tasks, label)
     return [task() for task in (terminal.progress(tasks, label) if len(tasks) > 1 else tasks)]
 
 
@@ -54,38 +52,13 @@ def _do(job: Callable[[], Result], random_state: Any, threads: int | None) -> Re
         return job()
 
 
-def _in_workers(tasks: Sequence[Callable], label: str, workers: int) -> list[Any]:
-    from loky import get_reusable_executor
-
-    me = os.getpid()
-    pool = get_reusable_executor(workers, initializer=_start, initargs=(me,), env=ONE_THREAD)
+def _in_workers(pool: Any, tasks: Sequence[Callable], label: str) -> list[Any]:
+    """Ctrl-C reaches the workers too. loky hands it on as a job's error, so they print nothing."""
     try:
-        # The workers start now, and inherit this deafness: only the parent answers Ctrl-C.
-        handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
-        try:
-            started = [pool.submit(task) for task in tasks]
-        finally:
-            signal.signal(signal.SIGINT, handler)
-        with terminal.progress_bar(label, lambda: np.mean([job.done() for job in started])):
-            # On Windows, Ctrl-C cannot end a wait that has no time limit.
-            while (state := futures.wait(started, 0.2, futures.FIRST_EXCEPTION)).not_done:
-                for job in state.done:
-                    job.result()  # it raises the job's error
-        return [job.result() for job in started]
+        started = [pool.submit(task) for task in tasks]
+        return [job.result() for job in terminal.progress(started, label)]
     except BaseException as error:  # also Ctrl-C. The pool would wait for the other jobs.
         pool.shutdown(kill_workers=True)
-        if isinstance(error, futures.BrokenExecutor):
+        if isinstance(error, BrokenExecutor):
             raise RuntimeError("a worker died, perhaps out of memory: try --workers 1") from error
         raise
-
-
-def _start(parent: int) -> None:
-    import psutil
-
-    def end_with_parent() -> None:  # a parent that is killed has no chance to end its workers
-        while parent in (each.pid for each in psutil.Process().parents()):
-            time.sleep(0.5)
-        os._exit(1)
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # on Windows, that is not inherited
-    threading.Thread(target=end_with_parent, daemon=True).start()

@@ -5,16 +5,17 @@ Strings are never parsed as markup, so a file or layer named "[bold]" stays as i
 
 import math
 import textwrap
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Collection, Iterable, Sequence
 from statistics import median
 from typing import Any, TypeVar
 
 import numpy as np
 from rich import box
+from rich.columns import Columns
 from rich.console import Console
 from rich.live import Live
-from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.progress import track
+from rich.progress_bar import ProgressBar
 from rich.table import Table
 
 Item = TypeVar("Item")
@@ -81,27 +82,16 @@ def spread_over(count: int, most: int) -> list[int]:
     return np.linspace(0, count - 1, min(count, most)).round().astype(int).tolist()
 
 
-@contextmanager
-def progress_bar(label: str, share_done: Callable[[], float]) -> Iterator[None]:
-    """A bar on stderr, if that is a terminal, which looks at `share_done` ten times a second."""
+def progress(items: Collection[Item], label: str) -> Iterable[Item]:
+    """The items, with a bar on stderr while they last, if that is a terminal. Do not nest bars."""
     errors = console(stderr=True)
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeRemainingColumn()
-    bar = Progress(*columns, console=errors)
-    task = bar.add_task(label, total=1)
-
-    def updated() -> Progress:
-        bar.update(task, completed=share_done())
-        return bar
-
-    live = Live(console=errors, get_renderable=updated, transient=True, refresh_per_second=10)
-    with live if errors.is_terminal else nullcontext():
-        yield
+    return track(items, label, console=errors, transient=True, disable=not errors.is_terminal)
 
 
-def progress(items: Collection[Item], label: str) -> Iterator[Item]:
-    """The items, with a bar while they last. Do not nest bars."""
-    done = 0
-    with progress_bar(label, lambda: done / (len(items) or 1)):
-        for item in items:
-            yield item
-            done += 1
+def progress_bar(label: str, share_done: Callable[[], float]) -> Live:
+    """Such a bar for a `with` block, whose loop is not ours. It keeps asking `share_done`."""
+
+    def line() -> Columns:
+        return Columns([label, ProgressBar(1, share_done(), width=40)])
+
+    return Live(console=console(stderr=True), get_renderable=line, transient=True)

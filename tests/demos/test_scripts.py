@@ -10,7 +10,7 @@ import pytest
 import tinyres
 from tinyres import scripts
 from tinyres.data import download
-from tinyres.demos.shell import machine, own_model, training
+from tinyres.demos.shell import options, own_model, training
 
 MODEL = """\
 import torch
@@ -119,7 +119,7 @@ def test_their_chdir_and_their_seed_do_not_outlast_them(command, script, tmp_pat
     ],
 )
 def test_a_model_that_cannot_fit_is_refused_early(script, monkeypatch, model, message):
-    monkeypatch.setattr(machine, "free_memory", lambda: 2**28)
+    monkeypatch.setattr(options, "free_memory", lambda: 2**28)
     file, data = script(f"from torch import nn\nnet = {model}"), training.load("digits", "cpu")
     with pytest.raises(ValueError, match=message), own_model.opened(f"{file}:net", data):
         pass

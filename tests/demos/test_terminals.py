@@ -30,21 +30,22 @@ def test_redirected_output_is_utf8(encoding):
 @posix
 @pytest.mark.long
 @pytest.mark.parametrize(
-    ("line", "redirection"),
+    ("line", "redirection", "status"),
     [
-        ("backprop", ""),
-        ("backprop --json", ">&-"),
-        ("ablation input --epochs 1 --workers 2", "2>&1"),
+        ("backprop", "", 1),
+        ("backprop --json", "", 1),
+        ("backprop --json", ">&-", 0),
+        ("ablation input --epochs 1 --workers 2", "2>&1", 1),
     ],
 )
-def test_with_no_reader_it_succeeds_quietly_and_writes_the_plot(line, redirection, tmp_path):
+def test_with_no_reader_it_ends_quietly_and_writes_the_plot(line, redirection, status, tmp_path):
     reader, writer = os.pipe()
     os.close(reader)  # as `head` does
     script = f'"$0" -m demos {line} --plot "$1" {redirection}'
     command = ["sh", "-c", script, sys.executable, tmp_path / "plot.svg"]
     done = subprocess.run(command, cwd=ROOT, stdout=writer, stderr=subprocess.PIPE)
     os.close(writer)
-    assert (done.returncode, done.stderr) == (0, b"")
+    assert (done.returncode, done.stderr) == (status, b"")
     assert (tmp_path / "plot.svg").read_bytes().endswith(b"</svg>\n")
 
 
