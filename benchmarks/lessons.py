@@ -11,7 +11,7 @@ import time
 
 from tinyres.demos import cli
 
-ALL = [name for name in cli.DEMOS if name != "ablation"]
+ALL = [name for name in cli.COMMANDS if name not in (*cli.TOOLS, "ablation")]
 ALL += [f"ablation {topic}" for topic in cli.demo_named("ablation").TOPICS]
 
 

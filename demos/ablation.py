@@ -1,9 +1,11 @@
 """Which ingredients of the usual recipe matter?
 
-An ablation changes one thing and holds the rest still. Each topic here does that to one residual
-network, and compares the training losses at the end. The topics are:
+An ablation changes one thing and holds the rest still. Each topic here does
+that to one residual network, and compares the training losses at the end. The
+topics are:
 
-    norm       does a norm forgive bad weights? What about tiny batches, and evaluation mode?
+    norm       does a norm forgive bad weights? What about tiny batches, and
+               evaluation mode?
     shortcut   what may stand on a skip connection?
     order      does the norm go inside the branch, or after the sum?
     scale      how large should a branch start out, if there is no norm?
@@ -24,7 +26,7 @@ import tinyres
 from tinyres import nn
 from tinyres.demos.kit import Recipe, Record, Study, Training
 from tinyres.demos.kit import beats, initialized, kaiming, losses, on_every_seed, percent
-from tinyres.demos.kit import cli, options, report
+from tinyres.demos.kit import cli, options
 
 ORDERS = {  # a block's branch, and what follows its sum. W is Linear, N a norm and f a ReLU.
     "pre-activation": ("NfWNfW", ""),
@@ -266,7 +268,7 @@ def run(args: argparse.Namespace) -> Record:
     return study.result | {"topic": args.topic}
 
 
-show, plot = report.of(__doc__, losses)
+explain = losses
 
 if __name__ == "__main__":
     cli.run_this_file()

@@ -1,8 +1,9 @@
 """Do NumPy and CuPy agree, and from what size does the GPU win?
 
-The same seed gives both the same inputs and weights. This times a training step at several batch
-sizes, and compares the outputs and the gradients. A GPU pays a fixed price for every operation that
-it starts, so it needs a large batch to come out ahead.
+The same seed gives both the same inputs and weights. This times a training
+step at several batch sizes, and compares the outputs and the gradients. A GPU
+pays a fixed price for every operation that it starts, so it needs a large
+batch to come out ahead.
 """
 
 import argparse
@@ -11,7 +12,7 @@ import time
 import tinyres
 from tinyres import nn, optim
 from tinyres.demos.kit import Chart, Claims, Outcome, Parts, Record, Table
-from tinyres.demos.kit import claim, cli, on_every_seed, options, progress, report
+from tinyres.demos.kit import claim, cli, on_every_seed, options, progress
 
 # Rounding moves a result by about 1e-6. But it can also flip a ReLU whose input is almost 0.
 ROUNDING = 1e-2
@@ -118,8 +119,6 @@ def run(args: argparse.Namespace) -> Record:
     result = {"gpu": gpu, "no_gpu_reason": missing, "batches": rows}
     return result | {"claims": [*conclude(rows, gpu, missing)]}
 
-
-show, plot = report.of(__doc__, explain)
 
 if __name__ == "__main__":
     cli.run_this_file()

@@ -1,7 +1,8 @@
 """What does backward actually do, step by step?
 
-This follows single numbers through one layer and one residual block, so that you can check every
-step by hand. Then it checks the result without any calculus, by nudging each weight.
+This follows single numbers through one layer and one residual block, so that
+you can check every step by hand. Then it checks the result without any
+calculus, by nudging each weight.
 """
 
 import argparse
@@ -11,7 +12,7 @@ from functools import partial
 import tinyres
 from tinyres import Tensor, diagnostics
 from tinyres.demos.kit import Claims, Figure, Parts, Record, Sheet, Table
-from tinyres.demos.kit import claim, cli, on_every_seed, options, report
+from tinyres.demos.kit import claim, cli, on_every_seed, options
 
 
 def network(w0: Tensor, w1: Tensor, w2: Tensor) -> dict[str, Tensor]:
@@ -132,8 +133,6 @@ def run(args: argparse.Namespace) -> Record:
             path.write_text(export(named["loss"], named), encoding="utf-8")
     return {"steps": list(steps.values()), "weights": checks, "claims": [*conclude(checks)]}
 
-
-show, plot = report.of(__doc__, explain)
 
 if __name__ == "__main__":
     cli.run_this_file()

@@ -5,11 +5,10 @@ import importlib
 import io
 import json
 import os
-import re
 import sys
-import textwrap
 import warnings
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import NoReturn
@@ -27,8 +26,7 @@ PATH = {  # the demos, in the order in which a newcomer best meets them
     "recurrent denoise backends",
 }
 COMMANDS = tuple(name for names in PATH.values() for name in names.split())
-DEMOS = tuple(name for name in COMMANDS if name not in ("explore", "learn"))  # with a plot
-CODE = re.compile(r"\.(py|ipynb)(:\w+)?$")
+TOOLS = "explore", "learn"  # they run no experiment, and have no plot
 USAGE = """usage: tinyres [DEMO] [FLAGS]
 
 Why deep networks fail to train, and what fixes them. Alone, it runs `flow`.
@@ -42,14 +40,6 @@ class Parser(argparse.ArgumentParser):
         raise ValueError(message)  # argparse would print its whole usage text first
 
 
-class KeepFormulas(argparse.HelpFormatter):
-    """Wraps a docstring paragraph by paragraph, and leaves the indented ones as they are."""
-
-    def _fill_text(self, text: str, width: int, indent: str) -> str:
-        parts = [p if p[:1] == " " else textwrap.fill(p, width) for p in text.strip().split("\n\n")]
-        return "\n\n".join(parts)
-
-
 def demo_named(name: str) -> ModuleType:
     if name not in COMMANDS:
         raise ValueError(f"there is no demo {name!r}: choose from {', '.join(COMMANDS)}")
@@ -61,41 +51,30 @@ def overview() -> str:
     for stage, names in PATH.items():
         lines += ["", stage]
         for name in names.split():
-            lines.append(f"  {name:11} {str(demo_named(name).__doc__).splitlines()[0]}")
+            lines.append(f"  {name:11} {report.question(demo_named(name))}")
     return "\n".join([*lines, "", FOOTER])
-
-
-def their_files_first(words: list[str]) -> list[str]:
-    """Or a flag that takes several values would swallow them. Two flags do take FILE.py:NAME."""
-    files, rest, flag = list[str](), list[str](), ""
-    for word in words:
-        flag = word if word.startswith("--") else flag
-        is_value = flag in ("--activation", "--init") and ":" in Path(word).name
-        (files if CODE.search(word) and not is_value and word != flag else rest).append(word)
-    return files + rest
 
 
 def parse(demo: ModuleType | str, argv: Sequence[str]) -> argparse.Namespace:
     demo = demo_named(demo) if isinstance(demo, str) else demo
     name = Path(str(demo.__file__)).stem
     parser = Parser(f"tinyres {name}", description=demo.__doc__, allow_abbrev=False)
-    parser.formatter_class = KeepFormulas
+    parser.formatter_class = argparse.RawDescriptionHelpFormatter
     demo.add_arguments(parser)
     add = parser.add_argument
     add("--json", action="store_true", help="print the numbers as JSON, and nothing else")
-    if hasattr(demo, "plot"):
+    if name not in TOOLS:
         add("--seed", type=options.integer(0), help="of everything random (default 0)")
         add("--backend", choices=("numpy", "cupy"), help="cupy needs an NVIDIA GPU (default numpy)")
         add("--plot", type=options.plot_path, metavar="FILE", help="also draw it: .png, .svg, .pdf")
         workers = "processes that share the seeds and variants (default: one for each core)"
         add("--workers", type=options.integer(), metavar="N", help=workers)
-    parser.set_defaults(seed=None, backend="numpy", plot=None, workers=None)
-    own, theirs = list(argv), []
-    if parser.get_default("their_flags") is not None:  # the demo takes a person's files
-        end = own.index("--") if "--" in own else len(own)
-        own, theirs = their_files_first(own[:end]), own[end + 1 :]
-    args = parser.parse_args(own)
-    args.their_flags = theirs
+    parser.set_defaults(seed=None, backend="numpy", plot=None, workers=None, files=[], target=None)
+    end = argv.index("--") if "--" in argv else len(argv)
+    args = parser.parse_args(argv[:end])
+    args.their_flags = argv[end + 1 :]
+    if args.their_flags and not (args.files or args.target):
+        raise ValueError("what follows -- is for your own file, and none is named")
     options.check_files_differ(parser, args)
     args.seed_was_given, args.seed = args.seed is not None, args.seed or 0
     args.device = "cuda" if args.backend == "cupy" else "cpu"
@@ -111,6 +90,8 @@ def run(argv: list[str], demo: ModuleType | None) -> None:
     tinyres.zeros(1, device=args.device)  # if there is no GPU, say so now
     tinyres.manual_seed(args.seed)
     parallel.most_workers = 1 if args.backend == "cupy" else args.workers  # there is one GPU
+    show = getattr(demo, "show", partial(report.show, demo))  # a demo may print for itself,
+    plot = getattr(demo, "plot", partial(report.plot, demo))  # and draw for itself
     with np.errstate(all="ignore"):  # here an overflow is a result, and is reported as one
         result = demo.run(args)
         try:
@@ -118,10 +99,10 @@ def run(argv: list[str], demo: ModuleType | None) -> None:
                 text = json.dumps(result, default=lambda value: value.as_dict())
                 print(json.dumps(json.loads(text, parse_constant=lambda _: None)))
             else:
-                demo.show(result)
+                show(result)
         finally:
             if args.plot:
-                report.save(demo.plot, result, args.plot)
+                report.save(plot, result, args.plot)
 
 
 def complain(message: object, kind: str = "") -> None:

@@ -1,12 +1,14 @@
 """Does a deeper network need a smaller learning rate?
 
-The curvature λ is the loss's second derivative, in the direction in which the loss bends most. On a
-parabola, a step of gradient descent multiplies the distance to the bottom by 1 - rate·λ. So with a
-rate above 2/λ, each step overshoots by more than the last, and the loss rises.
+The curvature λ is the loss's second derivative, in the direction in which the
+loss bends most. On a parabola, a step of gradient descent multiplies the
+distance to the bottom by 1 - rate·λ. So with a rate above 2/λ, each step
+overshoots by more than the last, and the loss rises.
 
-This computes λ for networks that are not trained yet. A network's loss is no parabola, so it also
-finds the largest safe rate by trying rates. Both networks have BatchNorm. Without skips, that makes
-the gradient grow in every layer, and λ with it.
+This computes λ for networks that are not trained yet. A network's loss is no
+parabola, so it also finds the largest safe rate by trying rates. Both networks
+have BatchNorm. Without skips, that makes the gradient grow in every layer, and
+λ with it.
 """
 
 import argparse
@@ -17,7 +19,7 @@ import tinyres
 from tinyres import diagnostics, nn
 from tinyres.demos.kit import Chart, Claims, Data, Network, Parts, Recipe, Record, Table, Training
 from tinyres.demos.kit import claim, first_batch, groups, kaiming, number, on_every_seed, progress
-from tinyres.demos.kit import cli, options, report
+from tinyres.demos.kit import cli, options
 
 STEPS = 10  # a rate is safe if that many steps in a row go downhill
 ROUNDING = 1e-4  # a rise below this is no overshoot: a deep plain network amplifies rounding too
@@ -116,8 +118,6 @@ def run(args: argparse.Namespace) -> Record:
         rows.append({"name": name, "depth": depth} | measure(model, data))
     return {"networks": rows, "claims": [*conclude(rows)]}
 
-
-show, plot = report.of(__doc__, explain)
 
 if __name__ == "__main__":
     cli.run_this_file()

@@ -1,11 +1,13 @@
 """Can more layers make a network worse at its training data?
 
-A 56-layer network could copy a 20-layer one and let the other layers pass their input on. So its
-best training loss is no higher. If it ends higher, the cause is not overfitting: gradient descent
-did not find that solution. This is called degradation.
+A 56-layer network could copy a 20-layer one and let the other layers pass
+their input on. So its best training loss is no higher. If it ends higher, the
+cause is not overfitting: gradient descent did not find that solution. This is
+called degradation.
 
-A residual block computes x + F(x), so it passes its input on unless it learns otherwise. Each plain
-network here starts with the weights of its residual twin. Only the skip connections differ.
+A residual block computes x + F(x), so it passes its input on unless it learns
+otherwise. Each plain network here starts with the weights of its residual
+twin. Only the skip connections differ.
 """
 
 import argparse
@@ -14,7 +16,7 @@ from statistics import median
 
 from tinyres import nn
 from tinyres.demos.kit import Recipe, Record, Study
-from tinyres.demos.kit import beats, cli, kaiming, losses, measure_gradient, options, report
+from tinyres.demos.kit import beats, cli, kaiming, losses, measure_gradient, options
 
 
 def resnet(image: tuple[int, ...], classes: int, depth: int, width: int, skips: bool) -> nn.Module:
@@ -78,7 +80,7 @@ def run(args: argparse.Namespace) -> Record:
     return study.result
 
 
-show, plot = report.of(__doc__, losses)
+explain = losses
 
 if __name__ == "__main__":
     cli.run_this_file()

@@ -1,14 +1,15 @@
 """Do skip connections also help to remove noise from an image?
 
-A U-Net shrinks an image twice and grows it back. Detail that does not fit through the narrow
-middle can only cross by the skips. Given an image x with noise of size σ, y = x + σ·ε, it can
-estimate x in two ways:
+A U-Net shrinks an image twice and grows it back. Detail that does not fit
+through the narrow middle can only cross by the skips. Given an image x with
+noise of size σ, y = x + σ·ε, it can estimate x in two ways:
 
     predict the image    x̂ = net(y)
     predict the noise    x̂ = y - σ·net(y)
 
-The second is a residual block around the whole network. But noise is nothing but detail, so it
-asks more of the skips. All four networks are scored alike, by the squared error of x̂.
+The second is a residual block around the whole network. But noise is nothing
+but detail, so it asks more of the skips. All four networks are scored alike,
+by the squared error of x̂.
 """
 
 import argparse
@@ -21,7 +22,7 @@ import numpy as np
 import tinyres
 from tinyres import Tensor, nn
 from tinyres.demos.kit import Chart, Parts, Recipe, Record, Study, Training
-from tinyres.demos.kit import beats, cli, kaiming, losses, options, report
+from tinyres.demos.kit import beats, cli, kaiming, losses, options
 from tinyres.nn import functional as F
 
 CHANNELS = 8
@@ -126,8 +127,6 @@ def run(args: argparse.Namespace) -> Record:
     experiment(study, args.noise, noisy)
     return study.result | {"noise": args.noise, "clean": clean.tolist(), "noisy": noisy.tolist()}
 
-
-show, plot = report.of(__doc__, explain)
 
 if __name__ == "__main__":
     cli.run_this_file()

@@ -1,12 +1,14 @@
 """How deep can each fix take you?
 
-Six recipes each build a ReLU network of several depths, and we count the training steps that it
-needs to get 80% of the test images right. The recipes add the three classic fixes one by one: a
-better initializer, a norm in every layer, and skip connections.
+Six recipes each build a ReLU network of several depths, and we count the
+training steps that it needs to get 80% of the test images right. The recipes
+add the three classic fixes one by one: a better initializer, a norm in every
+layer, and skip connections.
 
-A recipe should not lose because of its learning rate. So each network races against copies of
-itself at three rates of SGD, and the fastest counts. The test images go through as one batch, so
-BatchNorm uses that batch's statistics: its running averages lag behind in the first steps.
+A recipe should not lose because of its learning rate. So each network races
+against copies of itself at three rates of SGD, and the fastest counts. The
+test images go through as one batch, so BatchNorm uses that batch's statistics:
+its running averages lag behind in the first steps.
 """
 
 import argparse
@@ -18,7 +20,7 @@ import tinyres
 from tinyres import diagnostics, nn
 from tinyres.demos.kit import Chart, Claims, Data, Network, Parts, Recipe, Record, Table, Training
 from tinyres.demos.kit import claim, groups, initialized, load, on_every_seed
-from tinyres.demos.kit import cli, options, parallel, report
+from tinyres.demos.kit import cli, options, parallel
 
 RECIPES: Record = {
     "Xavier": {"init": nn.init.xavier_normal_},
@@ -153,8 +155,6 @@ def run(args: argparse.Namespace) -> Record:
     about = {"data": data.name, "width": args.width, "lr": args.lr, "most_steps": args.steps}
     return about | {"runs": list(runs.values()), "claims": [*conclude(steps, args.steps)]}
 
-
-show, plot = report.of(__doc__, explain)
 
 if __name__ == "__main__":
     cli.run_this_file()

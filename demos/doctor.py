@@ -1,12 +1,13 @@
 """Why will this network not train, and what fixes it?
 
-Alone, it walks through sick networks: what `diagnose` finds in each before training, the fix, and
-the loss with and without it. Give it a file, and it examines yours, with tinyres standing in for
-torch. Your folder stays as it was.
+Alone, it walks through sick networks: what `diagnose` finds in each before
+training, the fix, and the loss with and without it. Give it a file, and it
+examines yours, with tinyres standing in for torch. Your folder stays as it
+was.
 
     tinyres doctor train.py -- --their-flag 3   watch a script as it trains
     tinyres doctor work.ipynb                   or a notebook
-    tinyres doctor FILE.py:FUNCTION             it returns a model, alone or as in
+    tinyres doctor FILE.py:FUNCTION             it returns a model, alone or in
                                                 (model, x, y, loss, optimizer)
 """
 
@@ -19,7 +20,7 @@ from typing import Any
 
 from tinyres import diagnostics, manual_seed, models
 from tinyres.demos.kit import Chart, Data, Heading, Parts, Recipe, Record, Table, Training
-from tinyres.demos.kit import cli, load, options, parallel, progress_bar, report
+from tinyres.demos.kit import cli, load, options, parallel, progress_bar
 from tinyres.demos.shell import own_model
 from tinyres.nn import init
 
@@ -164,15 +165,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--cases", nargs="+", choices=CASES, default=list(CASES), metavar="CODE", help=help)
     options.add_count(parser, "--epochs", 8, "of training in the walk-through")
     options.add_data(parser)
-    parser.set_defaults(their_flags=[])
 
 
 def run(args: argparse.Namespace) -> Record:
     data = load(args.data, args.device)
     if args.target is not None:
         return examine(args, data)
-    if args.their_flags:
-        raise ValueError("what follows -- is for a script, and none is named")
     options.check_memory(6 * SOUND["width"] * math.prod(data.shape), "use smaller images")
     x, y = diagnostics.sample_batch(data.x_train, data.y_train, MOST_SAMPLES)
     data = Data(data.name, x, y, x[:2], y[:2], data.classes)  # only the training loss is reported
@@ -181,8 +179,6 @@ def run(args: argparse.Namespace) -> Record:
     about = {"data": data.name, "epochs": args.epochs, "guess": math.log(data.classes)}
     return about | {"cases": parallel.run(jobs, "examining and training")}
 
-
-show, plot = report.of(__doc__, explain)
 
 if __name__ == "__main__":
     cli.run_this_file()

@@ -1,10 +1,11 @@
 """What if? Move a slider in the browser, and watch the gradient.
 
-It opens a page, served from this machine, with two networks side by side. Its controls are the
-flags of `tinyres flow`, and so are its numbers.
+It opens a page, served from this machine, with two networks side by side. Its
+controls are the flags of `tinyres flow`, and so are its numbers.
 
     tinyres explore                  until Ctrl-C
-    tinyres explore --export site    the same page for a static host: visitors install nothing
+    tinyres explore --export site    the same page for a static host: visitors
+                                     install nothing
 """
 
 import argparse

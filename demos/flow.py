@@ -1,16 +1,17 @@
 """Does the gradient survive the way back through a deep network?
 
-Backward multiplies the gradient by a factor at every layer. Over 50 layers, a factor of 0.7 leaves
-nothing, and 1.4 is an explosion. Kaiming's initializer makes that factor 1 for ReLU. A second
-problem remains: each ReLU makes different inputs look more alike, and that slows learning down.
-Alone, this compares four networks before any training.
+Backward multiplies the gradient by a factor at every layer. Over 50 layers, a
+factor of 0.7 leaves nothing, and 1.4 is an explosion. Kaiming's initializer
+makes that factor 1 for ReLU. A second problem remains: each ReLU makes
+different inputs look more alike, and that slows learning down. Alone, this
+compares four networks before any training.
 
-    tinyres flow --activation tanh --init large    one network, in detail
-    tinyres flow --init kaiming looks-linear       several, side by side
-    tinyres flow --activation mine.py:swish        your own activation, or --init
-    tinyres flow --norm batch --steps 100          during training
-    tinyres flow train.py -- --their-flag 3        your script or notebook
-    tinyres flow FILE.py:FUNCTION                  your model
+    tinyres flow --activation tanh --init large  one network, in detail
+    tinyres flow --init kaiming looks-linear     several, side by side
+    tinyres flow --activation mine.py:swish      your own activation, or --init
+    tinyres flow --norm batch --steps 100        during training
+    tinyres flow train.py -- --their-flag 3      your script or notebook
+    tinyres flow FILE.py:FUNCTION                your model
 """
 
 import argparse
@@ -18,7 +19,7 @@ from collections.abc import Callable
 from itertools import pairwise
 
 from tinyres import nn
-from tinyres.demos.kit import cli, report
+from tinyres.demos.kit import cli
 from tinyres.demos.shell import flow_views, lab
 
 DEPTH, WIDTH = 50, 256
@@ -67,7 +68,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     lab.add_arguments(parser, {"depth": DEPTH, "width": WIDTH})
 
 
-show, plot = report.of(__doc__, flow_views.explain)
+explain = flow_views.explain
 
 if __name__ == "__main__":
     cli.run_this_file()

@@ -1,11 +1,13 @@
 """Is it easier to learn to output zero than to learn the identity?
 
-A layer that is not needed should pass its input on. For that, a plain block must learn the
-identity, F(x) = x. A residual block, x + F(x), must only learn F(x) = 0.
+A layer that is not needed should pass its input on. For that, a plain block
+must learn the identity, F(x) = x. A residual block, x + F(x), must only learn
+F(x) = 0.
 
-So this trains both to output the image that they are given. Either could be exact, because a plain
-block can compute relu(x) - relu(-x) = x. Each is tried with usual and with small weights, to tell
-what the skip does from what small weights do.
+So this trains both to output the image that they are given. Either could be
+exact, because a plain block can compute relu(x) - relu(-x) = x. Each is tried
+with usual and with small weights, to tell what the skip does from what small
+weights do.
 """
 
 import argparse
@@ -14,7 +16,7 @@ from functools import partial
 
 from tinyres import nn
 from tinyres.demos.kit import Data, Outcome, Recipe, Record, Study
-from tinyres.demos.kit import beats, cli, finals, kaiming, losses, on_every_seed, options, report
+from tinyres.demos.kit import beats, cli, finals, kaiming, losses, on_every_seed, options
 
 
 def network(image: tuple, _: int, depth: int, skips: bool, small: bool) -> nn.Module:
@@ -80,7 +82,7 @@ def run(args: argparse.Namespace) -> Record:
     return study.result
 
 
-show, plot = report.of(__doc__, losses)
+explain = losses
 
 if __name__ == "__main__":
     cli.run_this_file()

@@ -1,11 +1,12 @@
 """Does the initializer change how a network trains?
 
-In a deep network it does. Each layer multiplies the signal by about the same factor, so an error
-in the weights' variance is raised to the power of the depth. In a shallow convnet, any random start
-will do.
+In a deep network it does. Each layer multiplies the signal by about the same
+factor, so an error in the weights' variance is raised to the power of the
+depth. In a shallow convnet, any random start will do.
 
-The start does have to be random. Units that begin with the same weights, in and out, compute the
-same value and get the same gradient. They stay copies of one unit, unless rounding parts them.
+The start does have to be random. Units that begin with the same weights, in
+and out, compute the same value and get the same gradient. They stay copies of
+one unit, unless rounding parts them.
 """
 
 import argparse
@@ -19,7 +20,7 @@ import numpy as np
 from tinyres import nn
 from tinyres.demos.kit import Parts, Recipe, Record, Study, Training
 from tinyres.demos.kit import beats, initialized, losses, measure_gradient, on_every_seed, spread
-from tinyres.demos.kit import cli, options, report
+from tinyres.demos.kit import cli, options
 from tinyres.nn.init import constant_, kaiming_normal_, normal_, xavier_normal_, zeros_
 
 INITIALIZERS: Record = {
@@ -150,8 +151,6 @@ def explain(result: Record) -> Parts:
     yield from losses(result)
     yield 'The weights of "small" have a std of 0.01, and those of "equal" are all 0.05.'
 
-
-show, plot = report.of(__doc__, explain)
 
 if __name__ == "__main__":
     cli.run_this_file()

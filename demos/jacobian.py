@@ -1,14 +1,17 @@
 """What does depth do to the gradient, apart from changing its size?
 
-A gradient is a vector. On its way back it is multiplied by the Jacobian, the matrix of the slopes
-∂output/∂input. Even if its size is kept, it can lose what made it useful. Before any training,
-this asks three things:
+A gradient is a vector. On its way back it is multiplied by the Jacobian, the
+matrix of the slopes ∂output/∂input. Even if its size is kept, it can lose what
+made it useful. Before any training, this asks three things:
 
-1. How many directions get through? The Jacobian's singular values say how much it stretches each.
+1. How many directions get through? The Jacobian's singular values say how much
+   it stretches each.
 
-2. Is the gradient alike for two inputs that are alike? If not, it is called shattered.
+2. Is the gradient alike for two inputs that are alike? If not, it is called
+   shattered.
 
-3. In a residual network, does it go through the branches, or around them by the skips?
+3. In a residual network, does it go through the branches, or around them by
+   the skips?
 """
 
 import argparse
@@ -19,7 +22,7 @@ import tinyres
 from tinyres import Tensor, autograd, diagnostics, nn
 from tinyres.demos.kit import Chart, Claims, Network, Parts, Record, Table
 from tinyres.demos.kit import claim, first_batch, kaiming, on_every_seed, progress
-from tinyres.demos.kit import cli, options, report
+from tinyres.demos.kit import cli, options
 
 NETWORKS = {
     "plain": {"skips": False, "norm": False},
@@ -138,8 +141,6 @@ def run(args: argparse.Namespace) -> Record:
     result = {"depth": args.depth, "networks": list(nets.values()), "shares": shares}
     return result | {"claims": [*conclude(nets, shares)]}
 
-
-show, plot = report.of(__doc__, explain)
 
 if __name__ == "__main__":
     cli.run_this_file()

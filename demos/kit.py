@@ -4,7 +4,7 @@
 from tinyres.diagnostics import Chart
 
 from . import cli
-from .shell import networks, options, parallel, report
+from .shell import networks, options, parallel
 from .shell.claims import Claims, Outcome, beats, claim, finals, on_every_seed
 from .shell.networks import Network
 from .shell.report import Code, Figure, Heading, Parts, Sheet, Table, curves, groups

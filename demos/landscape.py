@@ -1,12 +1,14 @@
 """What do skip connections do to the shape of the loss?
 
-A plain network and its residual twin start from the same weights, and each trains until it reaches
-the same low loss. Then the loss is measured around the weights w that it found, on a plane:
+A plain network and its residual twin start from the same weights, and each
+trains until it reaches the same low loss. Then the loss is measured around the
+weights w that it found, on a plane:
 
     loss(w + a·d₁ + b·d₂)        for two random directions d₁ and d₂
 
-Behind a norm the size of the weights means nothing. So each unit's row of a direction is made as
-long as its row of weights, and a distance of 1 means the same in both networks (Li et al., 2018).
+Behind a norm the size of the weights means nothing. So each unit's row of a
+direction is made as long as its row of weights, and a distance of 1 means the
+same in both networks (Li et al., 2018).
 """
 
 import argparse
@@ -29,7 +31,7 @@ from tinyres.demos.kit import (
     Table,
     Training,
 )
-from tinyres.demos.kit import claim, cli, kaiming, load, on_every_seed, options, progress, report
+from tinyres.demos.kit import claim, cli, kaiming, load, on_every_seed, options, progress
 
 GOAL = 0.3  # the loss to which both networks train
 PLACES = np.linspace(-1, 1, 21).tolist()  # the values of a and of b
@@ -147,8 +149,6 @@ def run(args: argparse.Namespace) -> Record:
         nets.append({"name": name} | measure(model, data, recipe, args.seed))
     return {"depth": args.depth, "places": PLACES, "networks": nets, "claims": [*conclude(*nets)]}
 
-
-show, plot = report.of(__doc__, explain)
 
 if __name__ == "__main__":
     cli.run_this_file()

@@ -1,16 +1,16 @@
 """Can you build it yourself, and then say what a network will do?
 
-The first call writes the textbook into DIR, with the key functions left blank. It adds clinic.py,
-with networks to predict, diagnose and repair on the engine that you build. Every later call grades
-your answers and says what to do next. Your files are never overwritten: to start one afresh, delete
-it.
+The first call writes the textbook into DIR, with the key functions left blank.
+It adds clinic.py, with networks to predict, diagnose and repair on the engine
+that you build. Every later call grades your answers and says what to do next.
+Your files are never overwritten: to start one afresh, delete it.
 """
 
 import argparse
 import textwrap
 from pathlib import Path
 
-from tinyres.demos.kit import Code, Heading, Parts, Table, cli, options, report
+from tinyres.demos.kit import Code, Heading, Parts, Table, cli, options
 from tinyres.learn import grade, hand_out
 
 
@@ -80,8 +80,6 @@ def run(args: argparse.Namespace) -> dict:
     written = hand_out(folder, seed or 0)
     return {"folder": str(folder), "written": written, "exercises": grade(folder, seed)}
 
-
-show, _ = report.of(__doc__, explain)
 
 if __name__ == "__main__":
     cli.run_this_file()

@@ -1,14 +1,16 @@
 """Which variance of the weights keeps the gradient's size?
 
-Draw a deep plain network's weights with variance σ_w²/fan_in, where fan_in is the number of a
-layer's inputs, and its biases with variance σ_b². After a few layers, the input z of each
-activation f settles at a variance q. From then on, each layer multiplies the gradient's variance by
-the same number χ, and so its size by √χ:
+Draw a deep plain network's weights with variance σ_w²/fan_in, where fan_in is
+the number of a layer's inputs, and its biases with variance σ_b². After a few
+layers, the input z of each activation f settles at a variance q. From then on,
+each layer multiplies the gradient's variance by the same number χ, and so its
+size by √χ:
 
     q = σ_w²·E f(z)² + σ_b²        χ = σ_w²·E f'(z)²        z ~ Normal(0, q)
 
-Where χ < 1 the gradient vanishes, which papers call order. Where χ > 1 it explodes, which they call
-chaos. This measures the edge between the two, and compares it with the formula.
+Where χ < 1 the gradient vanishes, which papers call order. Where χ > 1 it
+explodes, which they call chaos. This measures the edge between the two, and
+compares it with the formula.
 """
 
 import argparse
@@ -24,7 +26,7 @@ import tinyres
 from tinyres import Tensor, autograd, nn
 from tinyres.demos.kit import Claims, Network, Parts, Record, Table
 from tinyres.demos.kit import claim, first_batch, number, on_every_seed
-from tinyres.demos.kit import cli, networks, options, report
+from tinyres.demos.kit import cli, networks, options
 
 BIAS_VARIANCES = (0.0, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3)
 COLUMNS = 16  # values of σ_w²
@@ -149,8 +151,6 @@ def run(args: argparse.Namespace) -> Record:
     result = {"activation": args.activation, "weight_variances": variances, "rows": rows}
     return result | {"claims": [*conclude(args.activation, *rows[:2])]}
 
-
-show, plot = report.of(__doc__, explain)
 
 if __name__ == "__main__":
     cli.run_this_file()

@@ -1,13 +1,14 @@
 """Do orthogonal weights carry a gradient back through time?
 
-A recurrent network, h ← f(W·h + U·x), is a deep one whose layers share one matrix. Going back a
-step multiplies the gradient by the slope of f and by Wᵀ:
+A recurrent network, h ← f(W·h + U·x), is a deep one whose layers share one
+matrix. Going back a step multiplies the gradient by the slope of f and by Wᵀ:
 
     ∂L/∂h[t-1] = Wᵀ · (f′ ⊙ ∂L/∂h[t])
 
-An orthogonal W turns a vector and keeps its length. A Gaussian W of the same variance keeps it only
-on average. The gain is a factor on all of W. The network reads an image a few pixels at a time,
-and then names its class. In training, the gradient is clipped to a length of 1.
+An orthogonal W turns a vector and keeps its length. A Gaussian W of the same
+variance keeps it only on average. The gain is a factor on all of W. The
+network reads an image a few pixels at a time, and then names its class. In
+training, the gradient is clipped to a length of 1.
 """
 
 import argparse
@@ -19,7 +20,7 @@ import numpy as np
 import tinyres
 from tinyres import Tensor, nn
 from tinyres.demos.kit import Build, Chart, Data, Parts, Recipe, Record, Study, Table
-from tinyres.demos.kit import beats, cli, losses, networks, number, on_every_seed, options, report
+from tinyres.demos.kit import beats, cli, losses, networks, number, on_every_seed, options
 
 DRAWS = 11  # of W: one draw's powers say little about the next one's
 HUGE = 1e100  # it stands for any larger gradient, and for an overflow
@@ -136,8 +137,6 @@ def run(args: argparse.Namespace) -> Record:
     conclude(study, f, bare, activated, nets)
     return study.result | {"steps": args.steps, "gradients": {"no activation": bare, f: activated}}
 
-
-show, plot = report.of(__doc__, explain)
 
 if __name__ == "__main__":
     cli.run_this_file()

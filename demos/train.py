@@ -1,9 +1,10 @@
 """How well does this model learn this data?
 
-Trains any network that `tinyres flow` can measure, or several side by side. They are those of
-tinyres.models. With --checkpoint FILE the run is saved after every epoch, and
-`tinyres train --checkpoint FILE --resume` goes on from there with the saved settings. On NumPy the
-result is the same, bit for bit, as if it had never stopped.
+Trains any network that `tinyres flow` can measure, or several side by side.
+They are those of tinyres.models. With --checkpoint FILE the run is saved after
+every epoch, and `tinyres train --checkpoint FILE --resume` goes on from there
+with the saved settings. On NumPy the result is the same, bit for bit, as if it
+had never stopped.
 """
 
 import argparse
@@ -13,7 +14,7 @@ from statistics import median
 from typing import Any
 
 from tinyres.demos.kit import Chart, Heading, Parts, Recipe, Record, Study, Training
-from tinyres.demos.kit import cli, curves, finals, losses, note, number, options, percent, report
+from tinyres.demos.kit import cli, curves, finals, losses, note, number, options, percent
 from tinyres.demos.shell import network_flags
 from tinyres.demos.shell.saved_run import SavedRun
 from tinyres.demos.shell.training import SCHEDULES
@@ -108,8 +109,6 @@ def explain(result: Record) -> Parts:
         done = networks[0]["runs"][0]["saved_epochs"]
         yield f"{result['checkpoint']} holds the run as it was after epoch {done}."
 
-
-show, plot = report.of(__doc__, explain)
 
 if __name__ == "__main__":
     cli.run_this_file()

@@ -1,13 +1,15 @@
 """What do skips and the place of the norm do for a Transformer?
 
-Each row of an image is a token. Attention replaces a token by a weighted average of all tokens, so
-without skip connections they soon all become the same vector. We measure how much they differ as
+Each row of an image is a token. Attention replaces a token by a weighted
+average of all tokens, so without skip connections they soon all become the
+same vector. We measure how much they differ as
 
     ‖tokens - their mean‖ / ‖tokens‖
 
-With skips, the norm N can stand in two places. Post-norm, N(x + F(x)), puts it on the skip's path,
-and is said to need a warm-up: a learning rate that starts near 0 and rises. Pre-norm, x + F(N(x)),
-leaves that path clear. It is also common advice to put dropout on the branch F.
+With skips, the norm N can stand in two places. Post-norm, N(x + F(x)), puts it
+on the skip's path, and is said to need a warm-up: a learning rate that starts
+near 0 and rises. Pre-norm, x + F(N(x)), leaves that path clear. It is also
+common advice to put dropout on the branch F.
 """
 
 import argparse
@@ -17,7 +19,7 @@ from typing import Any
 import tinyres
 from tinyres import Tensor, nn
 from tinyres.demos.kit import Chart, Parts, Recipe, Record, Study, Training
-from tinyres.demos.kit import beats, cli, curves, losses, on_every_seed, options, report, spread
+from tinyres.demos.kit import beats, cli, curves, losses, on_every_seed, options, spread
 
 HEADS = 4
 VARIANTS: Record = {  # arguments of nn.TransformerEncoderLayer
@@ -121,8 +123,6 @@ def run(args: argparse.Namespace) -> Record:
     experiment(study, args.depth, args.width)
     return study.result
 
-
-show, plot = report.of(__doc__, explain)
 
 if __name__ == "__main__":
     cli.run_this_file()

@@ -1,9 +1,10 @@
 """Which initializer keeps the signal's size with which activation?
 
-A unit adds up n inputs, each times a weight. That multiplies the signal's mean square by n·Var(w).
-The activation then keeps a share of it: a ReLU half, and a tanh nearly all while the signal is
-small. So ReLU needs the variance 2/n, which is Kaiming's, and tanh about 1/n, which is Xavier's.
-This follows the signal and its gradient through a deep plain network, for each pair.
+A unit adds up n inputs, each times a weight. That multiplies the signal's mean
+square by n·Var(w). The activation then keeps a share of it: a ReLU half, and a
+tanh nearly all while the signal is small. So ReLU needs the variance 2/n,
+which is Kaiming's, and tanh about 1/n, which is Xavier's. This follows the
+signal and its gradient through a deep plain network, for each pair.
 
     tinyres variance --activation mine.py:swish --init kaiming mine.py:my_init
 """
@@ -16,7 +17,7 @@ from functools import partial
 import tinyres
 from tinyres import nn
 from tinyres.demos.kit import Figure, Heading, Network, Parts, Sheet, Table
-from tinyres.demos.kit import cli, first_batch, networks, options, parallel, report
+from tinyres.demos.kit import cli, first_batch, networks, options, parallel
 from tinyres.demos.shell import network_flags
 from tinyres.demos.shell.lab import Found
 from tinyres.diagnostics import Flow, measure_flow, over_seeds, plot_flows
@@ -133,8 +134,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_data(parser)
     options.add_seeds(parser)
 
-
-show, plot = report.of(__doc__, explain)
 
 if __name__ == "__main__":
     cli.run_this_file()

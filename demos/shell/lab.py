@@ -43,9 +43,8 @@ class Found:
 
 def add_arguments(parser: ArgumentParser, size: Settings) -> None:
     add = parser.add_argument
-    help = "your own script or notebook, with its flags after --, or FILE.py:FUNCTION"
+    help = "your script, notebook or FILE.py:FUNCTION. It comes first, and its own flags after --"
     add("files", nargs="*", metavar="FILE", help=help)
-    parser.set_defaults(their_flags=[])
     network_flags.add(parser, {arch: {} for arch in BATCHES} | {"mlp": size})
     add("--model", choices=("resnet18",), help="a real model, in place of the network's flags")
     add("--weights", metavar="FILE", help="its trained weights, as safetensors")
@@ -140,8 +139,6 @@ def _check(args: Namespace) -> None:
         raise ValueError("give one of: your own files, --model, or flags that describe a network")
     if args.weights and not args.model:
         raise ValueError("--weights needs --model resnet18")
-    if args.their_flags and not args.files:
-        raise ValueError("what follows -- is for your own file, and none is named")
     if (args.lr or args.optimizer) and has_script:
         raise ValueError("a script keeps its own optimizer and rate: its own flags go after --")
     if (args.lr or args.optimizer) and not args.steps:

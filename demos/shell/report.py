@@ -10,22 +10,21 @@ The question comes first and then the answer, which is the result's "claims". Th
 the evidence, and the last lines say what to try next.
 """
 
+import io
 import textwrap
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from pathlib import Path
+from types import ModuleType
+from typing import Any, NamedTuple
+
+from tinyres.files import write_atomically
 
 from . import terminal
 from .terminal import heading, say
 from .training import Record
-import io
-from pathlib import Path
-from typing import NamedTuple
-from tinyres.files import write_atomically
-from functools import partial
 
 Figure = Any  # a matplotlib.figure.Figure. matplotlib is imported only if a plot is asked for
 Parts = Iterator[Any]
-Explain = Callable[[Record], Parts]
 STYLE: Any = {"text.parse_math": False}  # a $ in a file or layer name stays a $
 STYLE |= {"axes.titlesize": "medium", "legend.fontsize": "small"}
 
@@ -61,18 +60,16 @@ def groups(records: Sequence[Record], key: str = "group") -> dict[str, list[Reco
     return {title: [each for each in records if each[key] == title] for title in titles}
 
 
-def of(docstring: str | None, explain: Explain) -> tuple[Callable, Callable]:
-    """A demo's `show` and `plot`."""
-    question = str(docstring).splitlines()[0]
-    return partial(_show, question, explain), partial(_plot, question, explain)
+def question(demo: ModuleType) -> str:
+    return str(demo.__doc__).splitlines()[0]
 
 
-def _show(question: str, explain: Explain, result: Record) -> None:
-    heading(question)
+def show(demo: ModuleType, result: Record) -> None:
+    heading(question(demo))
     for claim in result.get("claims", ()):
         heading(f"\n{claim['found']}")
         say(f"{claim['evidence']} {claim['why']}".strip(), lead="  ")
-    for part in explain(result):
+    for part in demo.explain(result):
         if isinstance(part, Heading):
             heading(f"\n{part}")
         elif isinstance(part, Code):
@@ -88,9 +85,9 @@ def _show(question: str, explain: Explain, result: Record) -> None:
             say(idea, lead="- ")
 
 
-def _plot(question: str, explain: Explain, result: Record, figure: Figure) -> None:
+def plot(demo: ModuleType, result: Record, figure: Figure) -> None:
     """The sheets, and beneath them the panels in rows of up to three."""
-    parts = list(explain(result))
+    parts = list(demo.explain(result))
     sheets = [part.draw for part in parts if isinstance(part, Sheet)]
     panels = [part for part in parts if callable(part)]
     if len(sheets) == 1 and not panels:
@@ -99,7 +96,7 @@ def _plot(question: str, explain: Explain, result: Record, figure: Figure) -> No
     columns = 2 if len(panels) == 4 else min(len(panels), 3) or 3
     rows = [panels[start : start + columns] for start in range(0, len(panels), columns)]
     figure.set_size_inches(max(9, 4.6 * columns), 0.6 + 4.2 * (len(sheets) + len(rows)))
-    figure.suptitle(question + (f"  ({result['data']})" if "data" in result else ""))
+    figure.suptitle(question(demo) + (f"  ({result['data']})" if "data" in result else ""))
     places = iter(figure.subfigures(len(sheets) + len(rows), squeeze=False).flat)
     for draw_sheet in sheets:
         draw_sheet(next(places))
@@ -111,10 +108,10 @@ def _plot(question: str, explain: Explain, result: Record, figure: Figure) -> No
                 axes.legend(ncols=2, frameon=False, **beneath)
 
 
-def save(plot: Callable[[Record, Figure], None], result: Record, path: Path) -> None:
+def save(draw: Callable[[Record, Figure], None], result: Record, path: Path) -> None:
     import matplotlib.figure
 
     with matplotlib.rc_context(STYLE):
-        plot(result, figure := matplotlib.figure.Figure(figsize=(10, 4.2), layout="constrained"))
+        draw(result, figure := matplotlib.figure.Figure(figsize=(10, 4.2), layout="constrained"))
         figure.savefig(picture := io.BytesIO(), format=path.suffix[1:], dpi=110)
     write_atomically(path, picture.getvalue())  # a full disk or Ctrl-C leaves the old file

@@ -4,7 +4,7 @@ from tests.support.small_runs import small_run
 from tinyres.demos import cli
 
 
-@pytest.mark.parametrize("name", cli.DEMOS)
+@pytest.mark.parametrize("name", [name for name in cli.COMMANDS if name not in cli.TOOLS])
 def test_every_demo_runs_on_the_device(name, cuda, demo_json, tmp_path):
     assert demo_json(*small_run(name, tmp_path), "--backend", "cupy")
 

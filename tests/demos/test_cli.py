@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from types import ModuleType
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from tests.support.small_runs import small_run
 from tinyres.demos import cli
 
 ROOT = Path(cli.__file__).parents[1]
+DEMOS = [name for name in cli.COMMANDS if name not in cli.TOOLS]
 
 
 def test_help_lists_every_demo_file_with_its_question(command):
@@ -18,6 +20,11 @@ def test_help_lists_every_demo_file_with_its_question(command):
     status, out, _ = command("--help")
     listed = {line.split()[0] for line in out.splitlines() if line[:1] == " " and "?" in line}
     assert status == 0 and listed == files and max(map(len, out.splitlines())) <= 79
+
+
+@pytest.mark.parametrize("name", cli.COMMANDS)
+def test_a_docstring_is_printed_as_it_is_so_it_fits_a_terminal(name):
+    assert max(map(len, cli.demo_named(name).__doc__.splitlines())) <= 79
 
 
 def test_help_starts_with_a_short_path(command):
@@ -45,7 +52,7 @@ def test_an_npz_is_read_under_peoples_keys_or_they_are_listed(keys, status, comm
 
 
 @pytest.mark.parametrize(
-    "name", ["flow", *(pytest.param(n, marks=pytest.mark.long) for n in cli.DEMOS if n != "flow")]
+    "name", ["flow", *(pytest.param(n, marks=pytest.mark.long) for n in DEMOS if n != "flow")]
 )
 def test_every_demo_prints_plain_text_and_draws(name, command, tmp_path):
     status, out, err = command(*small_run(name, tmp_path), "--plot", tmp_path / "plot.svg")
@@ -71,6 +78,7 @@ def test_every_demo_prints_plain_text_and_draws(name, command, tmp_path):
         ("--depth 2000000000", "GiB"),
         ("variance --width 10000000", "GiB"),
         ("--plot nowhere/plot.png", "cannot write nowhere/plot.png"),
+        ("--steps 1 --lr 0.1 net.py:build", "'net.py:build' is not a finite number"),
         ("--plot plot.txt", "must end in"),
         ("--data nowhere.npz", "nowhere.npz"),
     ],
@@ -156,3 +164,12 @@ def test_a_changed_copy_of_a_demo_runs_its_own_lesson(tmp_path):
     )
     first = result["networks"][0]
     assert len(first["layers"]) == 5 and "sigmoid" in [each["kind"] for each in first["factors"]]
+
+
+def test_a_demo_may_print_and_draw_for_itself(tmp_path, capsys):
+    demo = ModuleType("mine", "Why?")
+    demo.__file__, demo.add_arguments, demo.run = "mine.py", lambda _: None, lambda _: {"a": 1}
+    demo.show, demo.plot = print, lambda result, figure: figure.suptitle(f"drawn {result}")
+    assert cli.main(["--plot", str(tmp_path / "plot.svg")], demo) == 0
+    assert capsys.readouterr().out == "{'a': 1}\n"
+    assert "drawn" in (tmp_path / "plot.svg").read_text()

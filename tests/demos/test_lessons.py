@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from tinyres.demos import cli
+from tinyres.demos.shell import report
 from tinyres.demos.shell.claims import finals
 
 long = pytest.mark.long
@@ -78,7 +79,7 @@ def test_each_network_trains_with_each_recipe(line, small, demo_json, capsys, mo
         assert f", {optimizer} {lr}" in best["name"].lower()
 
     monkeypatch.setenv("COLUMNS", "79")
-    cli.demo_named(line.split()[0]).show(result)
+    report.show(cli.demo_named(line.split()[0]), result)
     out = capsys.readouterr().out
     assert "judged by its best" in out and max(map(len, out.splitlines())) <= 79
 

@@ -116,7 +116,7 @@ def test_train_takes_them(demo_json):
         ("--optimizer adam", "needs --steps"),
         ("flow train.py --steps 2 --lr 0.1", "keeps its own"),
         ("flow -- --their-flag", "none is named"),
-        ("variance -- --their-flag", "unrecognized"),
+        ("variance -- --their-flag", "none is named"),
         ("flow model.py:build --depth 4", "give one of"),
         ("train --init xavier kaiming --checkpoint run.st", "one run"),
     ],

@@ -4,6 +4,7 @@ import math
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -193,8 +194,8 @@ def test_the_table_does_not_hide_seeds_that_diverged():
 
 def test_a_plot_marks_where_a_run_diverged_and_starts_at_zero():
     nets = [course(2.30, 2.28) | {"name": "a"}, course(2.3, 2.3, math.nan)]
-    _, plot = report.of("?", lambda _: [study_report.loss_chart("", nets)])
-    plot({}, figure := Figure())
+    demo = SimpleNamespace(explain=lambda _: [study_report.loss_chart("", nets)])
+    report.plot(demo, {}, figure := Figure())
     (axes,) = figure.axes
     labels = [text.get_text() for text in axes.get_legend().get_texts()]
     assert labels == ["a", "net\ndiverged in epoch 3", "guessing"] and axes.get_ylim()[0] <= 0

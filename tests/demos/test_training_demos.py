@@ -9,6 +9,7 @@ import pytest
 from matplotlib.figure import Figure
 
 from tinyres.demos import ablation, cli, depth
+from tinyres.demos.shell import report
 from tinyres.demos.shell.claims import finals
 from tinyres.demos.shell.terminal import number
 
@@ -51,7 +52,7 @@ def test_numbers_text_and_plot_agree(line, colour, tmp_path, capsys, monkeypatch
     args = cli.parse(name, [*flags, "--data", str(colour), "--epochs", "1", "--seeds", "2"])
     with np.errstate(all="ignore"):
         result = demo.run(args)
-        demo.show(result)
+        report.show(demo, result)
     out = capsys.readouterr().out
 
     question = demo.__doc__.splitlines()[0]
@@ -74,7 +75,7 @@ def test_numbers_text_and_plot_agree(line, colour, tmp_path, capsys, monkeypatch
     assert not re.search("HELD|FAILED|UNDECIDED", out)
 
     figure = Figure()
-    demo.plot(result, figure)
+    report.plot(demo, result, figure)
     drawn = [list(curve.get_ydata()) for axes in figure.axes for curve in axes.lines]
     for run in (run for network in result["networks"] for run in network["runs"]):
         assert run["diverged"] or [epoch["train_loss"] for epoch in run["epochs"]] in drawn

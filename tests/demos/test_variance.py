@@ -2,6 +2,7 @@ import pytest
 from matplotlib.figure import Figure
 
 from tinyres.demos import cli, variance
+from tinyres.demos.shell import report
 
 
 def test_kaiming_is_the_answer_for_relu_and_collapse_is_another_problem(command):
@@ -24,5 +25,5 @@ def test_a_signal_that_keeps_its_size_is_not_enough(activation, init, suits, com
 
 def test_the_plot_keeps_to_the_middle_powers_of_ten():
     flags = "--width 8 --activation relu --init small large"
-    variance.plot(variance.run(cli.parse(variance, flags.split())), figure := Figure())
+    report.plot(variance, variance.run(cli.parse(variance, flags.split())), figure := Figure())
     assert figure.axes[0].get_ylim() == (1e-4, 1e4)
