@@ -23,17 +23,13 @@ def advice():
 @pytest.fixture
 def cupy(monkeypatch):
     mock = MagicMock(ndarray=())
-    mock.cuda.runtime.runtimeGetVersion.return_value = 13000
-    mock.cuda.Device().compute_capability = "120"
     monkeypatch.setitem(sys.modules, "cupy", mock)
     return mock
 
 
-@pytest.mark.parametrize(("platform", "installs"), [("linux", True), ("darwin", False)])
-def test_cupy_is_recommended_only_where_it_exists(platform, installs, monkeypatch):
+def test_without_cupy_it_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "cupy", None)
-    monkeypatch.setattr(sys, "platform", platform)
-    assert ("pip install" in advice(), "macOS" in advice()) == (installs, not installs)
+    assert USE_12 in advice() and "NVIDIA card" in advice()
 
 
 @pytest.mark.parametrize(
@@ -48,42 +44,25 @@ def test_a_cupy_that_fails_to_load_gives_its_own_diagnosis(source, cause, tmp_pa
     (tmp_path / "cupy.py").write_text(source)
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.delitem(sys.modules, "cupy", raising=False)
-    monkeypatch.setattr(sys, "platform", "linux")
-    assert "fails to load" in advice() and cause in advice() and "==" not in advice()
+    assert cause in advice() and "==" not in advice()
     assert not tinyres.cuda.is_available()
 
 
-@pytest.mark.parametrize(
-    ("driver", "error", "right", "wrong"),
-    [
-        (0, INSUFFICIENT, "needs an NVIDIA card and NVIDIA's driver", "too old"),
-        (11040, INSUFFICIENT, "too old: it has CUDA 11", "pip install"),
-        (12020, INSUFFICIENT, USE_12, "no GPU"),
-        (13000, NO_DEVICE, NO_DEVICE, "too old"),
-        (13000, MISMATCH, MISMATCH, "needs an NVIDIA card"),
-    ],
-)
-def test_why_no_device_is_found(driver, error, right, wrong, cupy):
-    cupy.cuda.is_available.return_value = False
-    cupy.cuda.runtime.driverGetVersion.return_value = driver
+@pytest.mark.parametrize("error", [INSUFFICIENT, NO_DEVICE, MISMATCH])
+def test_why_no_device_is_found(error, cupy):
     cupy.cuda.runtime.getDeviceCount.side_effect = RuntimeError(error)
-    assert right in advice() and wrong not in advice()
+    assert error in advice() and not tinyres.cuda.is_available()
 
 
 @pytest.mark.parametrize(
-    ("error", "capability", "right"),
+    "error",
     [
-        (MemoryError("Out of memory allocating 512 bytes (allocated so far: 0)"), "86", "full"),
-        (RuntimeError("cudaErrorMemoryAllocation: out of memory"), "86", "full"),
-        (RuntimeError("CUBLAS_STATUS_ALLOC_FAILED"), "86", "full"),
-        (RuntimeError("cudaErrorDevicesUnavailable: busy or unavailable"), "86", "driver refuses"),
-        (Exception("nvrtc: error: invalid value for --gpu-architecture"), "61", USE_12),
-        (ImportError("libcublas.so.13: cannot open shared object file"), "75", "cuda13x[ctk]"),
-        (ImportError("libcublas.so.13: cannot open shared object file"), "120", "cuda13x[ctk]"),
+        MemoryError("Out of memory allocating 512 bytes (allocated so far: 0)"),
+        RuntimeError("cudaErrorDevicesUnavailable: busy or unavailable"),
+        Exception("nvrtc: error: invalid value for --gpu-architecture"),
+        ImportError("libcublas.so.13: cannot open shared object file"),
     ],
 )
-def test_why_the_first_product_fails(error, capability, right, cupy):
+def test_why_the_first_product_fails(error, cupy):
     cupy.ones.side_effect = error
-    cupy.cuda.Device().compute_capability = capability
-    assert right in advice() and str(error) in advice()
-    assert ("CUDA's libraries" in advice()) == isinstance(error, ImportError)
+    assert str(error) in advice() and USE_12 in advice()

@@ -1,7 +1,6 @@
 import copy
 import sys
 from functools import partial
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -158,15 +157,9 @@ def test_labels_do_not_wrap_around(label, cuda):
         F.cross_entropy(tinyres.zeros(1, 3, device=cuda), tinyres.tensor([label], device=cuda))
 
 
-@pytest.mark.parametrize(
-    ("cupy", "message"),
-    [
-        (None, "macOS" if sys.platform == "darwin" else "not installed: pip install"),
-        (SimpleNamespace(ndarray=(), cuda=SimpleNamespace(is_available=lambda: False)), "no GPU"),
-    ],
-)
-def test_what_is_missing_is_named(cupy, message, monkeypatch, command, demo_json):
-    monkeypatch.setitem(sys.modules, "cupy", cupy)
+def test_what_is_missing_is_named(monkeypatch, command, demo_json):
+    message = 'pip install "cupy-cuda12x[ctk]"'
+    monkeypatch.setitem(sys.modules, "cupy", None)
     assert not tinyres.cuda.is_available()
     status, out, err = command("flow", "--backend", "cupy")
     assert (status, out, err.count("\n")) == (2, "", 1) and message in err

@@ -10,7 +10,6 @@ from types import ModuleType
 import numpy as np
 
 from ..kernels.arrays import Array, is_array, is_on_gpu, module_of  # noqa: F401 (for those above)
-from . import gpu_advice
 
 cuda_means_cpu = False  # set while a PyTorch script that asks for a GPU runs without one
 
@@ -52,10 +51,10 @@ def module_for(device: str) -> ModuleType:
 def cupy_with_gpu() -> ModuleType:
     try:
         import cupy
+
+        cupy.cuda.runtime.getDeviceCount()  # raises if there is no card, or no driver that fits
     except Exception as error:  # a broken install fails in many ways
-        raise RuntimeError(gpu_advice.for_import(error)) from error
-    if not cupy.cuda.is_available():
-        raise RuntimeError(gpu_advice.for_no_device(cupy))
+        raise _no_gpu(error) from error
     return cupy
 
 
@@ -65,8 +64,16 @@ def _working(cupy: ModuleType) -> ModuleType:
     try:
         cupy.ones((2, 2), np.float32) @ cupy.ones((2, 2), np.float32)
     except Exception as error:  # each library fails in its own way
-        raise RuntimeError(gpu_advice.for_first_product(cupy, error)) from error
+        raise _no_gpu(error) from error
     return cupy
+
+
+def _no_gpu(error: Exception) -> RuntimeError:
+    cause = " ".join(word for word in str(error).split() if word.strip("="))  # in one line
+    return RuntimeError(
+        f"the GPU cannot be used ({cause}). It needs an NVIDIA card and its driver. If CuPy or "
+        'one of the CUDA libraries is missing: pip install "cupy-cuda12x[ctk]" (13x for CUDA 13)'
+    )
 
 
 def move(array: Array, device: str) -> Array:
