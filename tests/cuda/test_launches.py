@@ -10,7 +10,6 @@ import tinyres
 from benchmarks import launches
 from tests.support.op_checks import assert_same, host
 from tinyres import nn, optim
-from tinyres.kernels.gpu import joining
 from tinyres.nn import functional as F
 
 
@@ -18,7 +17,8 @@ from tinyres.nn import functional as F
 def test_a_step_of_resnet20(optimizer, counting):
     counts = launches.count_step(optimizer, batch=2)
     assert counts["kernels"] < 710 and counts["kernels"] + counts["copies"] < 760
-    assert (counts["products"], counts["uploads"], counts["downloads"]) == (59, 0, 1)
+    assert (counts["products"], counts["downloads"]) == (59, 1)
+    assert counts["uploads"] == (15 if optimizer == "Adam" else 11)  # tables of addresses
 
 
 def test_pooling_dropout_and_gelu_take_few_launches(counting):
@@ -67,20 +67,20 @@ def test_views_are_views_on_the_device_too(cuda):
 
 @pytest.mark.parametrize("dtype", ["bool", "int16", "float32", "int64"])
 @pytest.mark.parametrize("dim", [0, 1, 2])
-def test_cat_of_more_parts_than_one_launch_takes(dim, dtype, cuda):
+def test_cat_of_many_parts(dim, dtype, cuda):
     rng = np.random.default_rng(0)
-    sizes = [0, 300, *rng.integers(3, size=joining.PARTS_PER_LAUNCH)]
+    sizes = [0, 300, *rng.integers(3, size=128)]
     parts = [rng.integers(9, size=(n, 2, 3)).astype(dtype).swapaxes(0, dim) for n in sizes]
     on_device = [tinyres.tensor(part.T.copy(), device=cuda).T for part in parts]
     found = host(tinyres.cat(on_device, dim))
     np.testing.assert_array_equal(found, np.concatenate(parts, dim), strict=True)
 
 
-def test_stack_sends_nothing(counting):
+def test_stack_of_many_is_one_launch(counting):
     parts = [tinyres.ones(2, device="cuda") for _ in range(20)]
     with counting() as counts:
         tinyres.stack(parts, 1)
-    assert +counts == {"kernels": 1}
+    assert +counts == {"kernels": 1, "uploads": 1}
 
 
 def test_batch_norm_in_two_stages(cuda):

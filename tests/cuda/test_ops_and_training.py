@@ -57,11 +57,14 @@ def test_one_seed_gives_one_run_on_both_backends(name, cuda):
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_a_step_sends_nothing_and_waits_twice(name, counting):
-    run = start(name, "cuda", dtype=tinyres.float32)
+def test_a_step_sends_only_tables_of_addresses_and_waits_twice(name, counting):
+    model, _, x, y = run = start(name, "cuda", dtype=tinyres.float32)
+    with counting() as counts:
+        F.cross_entropy(model(x), y).backward()
+    assert counts["uploads"] == 0
     with counting() as counts:
         step(*run)
-    assert counts["uploads"] == 0
+    assert counts["uploads"] <= 12  # to join the weights, the gradients and their norms, and back
     assert counts["downloads"] == 2  # the labels' range, and loss.item()
     assert {p.grad.dtype for p in run[0].parameters()} == {tinyres.float32}
 

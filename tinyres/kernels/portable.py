@@ -1,13 +1,11 @@
 """Calls in which CuPy would quietly differ from NumPy, or NumPy is needlessly slow."""
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from .arrays import Array, Key, has_arrays, is_array, is_on_gpu, module_of, on_host, shape_only
-from .gpu import joining
 from .gpu.launch import evaluate
 
 
@@ -82,9 +80,3 @@ def remainder(a: Array, b: Array) -> Array:
     if is_on_gpu(a) and a.dtype.kind == "f":
         return evaluate(f"fmod(a, b) + ({_SIGNS_DIFFER} ? b : T(0))", a=a, b=b)
     return a % b
-
-
-def concatenate(parts: Sequence[Array], axis: int) -> Array:
-    """Without CuPy's uploads from the host."""
-    join = joining.concatenate if is_on_gpu(parts[0]) else np.concatenate
-    return join(parts, axis)

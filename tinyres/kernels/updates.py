@@ -5,11 +5,13 @@ to end: a dozen launches for a whole network, where there would be a dozen for e
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from .arrays import Array, is_on_gpu, module_of
-from .gpu.joining import PARTS_PER_LAUNCH, end_to_end, hand_back
+from .gpu.launch import kernel
 
 State = dict[str, Any]  # what is remembered about one parameter: numbers, and Tensors of its shape
 Job = tuple[Array, Array, State]  # a weight, its gradient and its state
@@ -29,20 +31,19 @@ def update_all(update: Callable[..., None], jobs: list[Job], is_elementwise: boo
         else:
             update(weight, grad, state)
     for batch in batches.values():
-        for first in range(0, len(batch), PARTS_PER_LAUNCH):
-            _update_as_one(update, *zip(*batch[first : first + PARTS_PER_LAUNCH], strict=True))
+        _update_as_one(update, *zip(*batch, strict=True))
 
 
 def _update_as_one(update: Callable[..., None], weights: Any, grads: Any, states: Any) -> None:
     joint = dict(states[0])
     for name, value in joint.items():
         if hasattr(value, "array"):
-            joint[name] = value._of(end_to_end([state[name].array for state in states]))
-    weight = end_to_end(weights)
+            joint[name] = value._of(_end_to_end([state[name].array for state in states]))
+    weight = _end_to_end(weights)
 
-    update(weight, end_to_end(grads), joint)
+    update(weight, _end_to_end(grads), joint)
 
-    hand_back(weight, weights)
+    _hand_back(weight, weights)
     for name, value in joint.items():
         for each, state in zip(weights, states, strict=True):
             if not hasattr(value, "array"):
@@ -50,4 +51,34 @@ def _update_as_one(update: Callable[..., None], weights: Any, grads: Any, states
             elif name not in state:
                 state[name] = value._of(module_of(each).empty(each.shape, value.dtype))
         if hasattr(value, "array"):
-            hand_back(value.array, [state[name].array for state in states])
+            _hand_back(value.array, [state[name].array for state in states])
+
+
+def _end_to_end(parts: Sequence[Array]) -> Array:
+    """One vector with all numbers of the parts, which have one dtype."""
+    return module_of(parts[0]).concatenate([part.ravel() for part in parts])
+
+
+# CuPy has no reverse of `concatenate`. The table has each part's start in the vector, and its
+# address. Number i belongs to the last part that starts at or before i: a binary search finds it.
+_HAND_BACK = """
+int part = 0, beyond = table.shape()[0];
+while (beyond - part > 1) {
+    const int middle = (part + beyond) / 2;
+    if (table[2 * middle] <= i) part = middle; else beyond = middle;
+}
+T *address = (T *)table[2 * part + 1];
+address[i - table[2 * part]] = number;
+"""
+
+
+def _hand_back(whole: Array, parts: Sequence[Array]) -> None:
+    """Undo `_end_to_end`: write the vector's numbers into the parts."""
+    dense = [part if part.flags.c_contiguous else part.copy() for part in parts]
+    starts = np.cumsum([0, *(part.size for part in dense[:-1])])
+    table = np.column_stack([starts, [part.data.ptr for part in dense]])
+    write = kernel("ElementwiseKernel", "hand_back", "T number, raw int64 table", "", _HAND_BACK)
+    write(whole, module_of(whole).asarray(table))
+    for part, written in zip(parts, dense, strict=True):
+        if written is not part:
+            part[...] = written

@@ -6,7 +6,6 @@ from typing import Any
 
 from ..core import Tensor, axes, op, record
 from ..core.creation import tensor
-from ..kernels.portable import concatenate
 from .operands import Operand, operands
 
 
@@ -22,7 +21,7 @@ def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     if len({(part.ndim, axes.without(part.shape, (axis,))) for part in parts}) > 1:
         shapes = ", ".join(str(shape) for shape in dict.fromkeys(part.shape for part in parts))
         raise ValueError(f"cat needs shapes that differ only along dim {dim}, and got {shapes}")
-    value = concatenate([part.array for part in parts], axis)
+    value = widest.xp.concatenate([part.array for part in parts], axis)
     slices = axes.pieces([part.shape[axis] for part in parts], value.shape[axis])
     rules = [lambda grad, piece=piece: grad[axes.along(axis, piece)] for piece in slices]
     return record(cat, value, *zip(parts, rules, strict=True), dim=axis)
