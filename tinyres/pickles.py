@@ -11,8 +11,8 @@ from typing import Any
 
 # Files that have lost a name, or are gone.
 _FORMER_HOMES = """
-    functions ops.combine ops.losses ops.pool core.graph core.layout core.memory nn.containers
-    nn.stateless compat compat.functional compat.layers
+    functions ops.combine ops.losses ops.pool ops.special core.graph core.layout core.memory
+    nn.containers nn.stateless compat compat.functional compat.layers
     compat.cycles compat.distributions compat.einsum compat.function compat.functions
     compat.methods compat.methods_index compat.methods_math compat.methods_shape compat.optimizers
     compat.samplers compat.schedules compat.weights

@@ -145,6 +145,7 @@ MISTAKES = [
     ("F.mse_loss(x.numpy(), x)", TypeError, r"tinyres\.tensor\(input\)"),
     ("F.mse_loss(ones(3, 1), w)", ValueError, r"\(3, 1\).*\(3,\).*squeeze"),
     ("F.binary_cross_entropy_with_logits(ones(3, 1), w)", ValueError, r"\(3, 1\).*\(3,\)"),
+    *((f"F.{name}_loss(x, x, weight=x)", TypeError, "weight") for name in ("mse", "l1", "huber")),
     ("F.mse_loss(x, x, reduction='avg')", ValueError, "mean, sum, none"),
     ("F.scaled_dot_product_attention(x, x, x, ones(2, 2).long())", TypeError, r"\.bool\(\)"),
     ("F.scaled_dot_product_attention(x, x, x, ones(5, 2, 2))", ValueError, "broadcast"),

@@ -42,7 +42,7 @@ FUNCTIONS = [
     ("binary_cross_entropy(x.sigmoid(), fixed([0, 1, 0.3]), fixed([0.5, 2, 1]))", (3,)),
     ("binary_cross_entropy_with_logits(x, y.sigmoid(), fixed([[2.0]] * 5))", LOGITS, LOGITS),
     ("binary_cross_entropy_with_logits(x, y.sigmoid(), pos_weight=fixed([2.0]))", (4,), (4,)),
-    *((f"{name}(x, y, weight=fixed([0.5, 2, 1]))", (3,), (3,)) for name in ("mse_loss", "l1_loss")),
+    ("l1_loss(x, y)", (3,), (3,)),
     ("huber_loss(x, y, 'none', 0.7)", LOGITS, LOGITS),
     *((f"smooth_l1_loss(x, y, beta={beta})", LOGITS, LOGITS) for beta in (0.0, 1.5)),
     ("kl_div(x, y.softmax(1), reduction='batchmean')", LOGITS, LOGITS),

@@ -122,7 +122,7 @@ def test_a_channel_is_dropped_whole(drop, shape):
         ("F.instance_norm(image[..., :1, :1])", "one pixel"),
         ("F.binary_cross_entropy(2 * image, image)", "with_logits"),
         ("F.l1_loss(image, image[0])", "make them equal"),
-        ("F.mse_loss(image[0], image[0], weight=image)", "does not broadcast"),
+        ("F.binary_cross_entropy(image[0], image[0], image)", "does not broadcast"),
         ("F.cross_entropy(image, image, image[0, 0, 0])", "one per class"),
         ("F.one_hot(image.long(), 1)", "label 1 is outside"),
     ],

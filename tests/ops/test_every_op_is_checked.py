@@ -37,7 +37,7 @@ def has_a_rule(call):
 
 def record_calls():
     """(file, first line, last line) of each call of `record` with a rule."""
-    for path in (Path(tinyres.__file__).parent / "ops").glob("*.py"):
+    for path in (Path(tinyres.__file__).parent / "ops").rglob("*.py"):
         if "record" in (source := path.read_text(encoding="utf-8")):
             for node in ast.walk(ast.parse(source)):
                 if (

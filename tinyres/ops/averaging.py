@@ -42,9 +42,8 @@ def times(chance: Array, surprise: Array) -> Array:
 
 def expected(chance: Array, surprise: Array, axis: int) -> Array:
     """The sum of `times` along an axis, which is kept."""
-    if not backend.is_on_gpu(
-        chance
-    ):  # the plain sum is quicker, and tells by a NaN where it is wrong
+    # The plain sum is quicker, and tells by a NaN where it is wrong.
+    if not backend.is_on_gpu(chance):
         with np.errstate(invalid="ignore"):
             if not np.isnan(plain := total_of_products(chance, surprise, (axis,))).any():
                 return plain
@@ -77,7 +76,3 @@ def averaged(each: Tensor, weights: Tensor, reduction: str) -> Tensor:
         return reduced(each, reduction)
     whole = weights.sum()
     return (each.sum() / (whole + (whole == 0))).masked_fill(whole == 0, math.nan)
-
-
-def weighted_mean(each: Tensor, weight: Tensor, reduction: str) -> Tensor:
-    return averaged(scaled(each, weight), weight.to(each.dtype).expand(each.shape), reduction)

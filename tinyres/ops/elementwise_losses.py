@@ -6,19 +6,14 @@ import numpy as np
 
 from ..core import Tensor, constant, op, record
 from ..kernels.activations import softplus
-from .averaging import average, reduced, scaled, times, weighted, weighted_mean
+from .averaging import average, reduced, scaled, times, weighted
 from .operands import check_tensors, floating, operands
-from .special import log1p
 
 
 @op("loss", "2g·(x - target)", reads="input target", range=(0, math.inf))
-def mse_loss(
-    input: Tensor, target: Tensor, *, reduction: str = "mean", weight: Tensor | None = None
-) -> Tensor:
+def mse_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:
     """(input - target)²"""
     x, t = paired("mse_loss", input, target)
-    if weight is not None:
-        return weighted_mean(mse_loss(x, t, reduction="none"), weight, reduction)
     y, share = average((x.array - t.array) ** 2, reduction)
     rules = (x, lambda grad: 2 * share(grad) * (x - t)), (t, lambda grad: 2 * share(grad) * (t - x))
     return record(mse_loss, y, *rules, reduction=reduction)
@@ -78,7 +73,7 @@ def binary_cross_entropy(
         return share(grad) * ((p - t) / (p * (1 - p)).clamp(min=1e-12))
 
     def to_target(grad: Tensor) -> Tensor:
-        no = log1p(-p.masked_fill(p == 1, 0)).masked_fill(p == 1, -100)
+        no = (-p.masked_fill(p == 1, 0)).log1p().masked_fill(p == 1, -100)
         yes = p.masked_fill(p == 0, 1).log().masked_fill(p == 0, -100).clamp(min=-100)
         return share(grad) * (no - yes)
 

@@ -1,17 +1,14 @@
 """More losses, composed of other ops."""
 
 from ...core import Tensor
-from ..averaging import reduced, scaled, weighted, weighted_mean
+from ..averaging import reduced, weighted
 from ..elementwise_losses import paired
 
 
-def l1_loss(
-    input: Tensor, target: Tensor, *, reduction: str = "mean", weight: Tensor | None = None
-) -> Tensor:
+def l1_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:
     """|input - target|"""
     input, target = paired("l1_loss", input, target)
-    each = (input - target).abs()
-    return reduced(each, reduction) if weight is None else weighted_mean(each, weight, reduction)
+    return reduced((input - target).abs(), reduction)
 
 
 def smooth_l1_loss(
@@ -24,11 +21,7 @@ def smooth_l1_loss(
 
 
 def huber_loss(
-    input: Tensor,
-    target: Tensor,
-    reduction: str = "mean",
-    delta: float = 1.0,
-    weight: Tensor | None = None,
+    input: Tensor, target: Tensor, reduction: str = "mean", delta: float = 1.0
 ) -> Tensor:
     """error²/2 up to δ, and then straight on, so that no outlier pulls harder than δ."""
     input, target = paired("the loss", input, target)
@@ -38,7 +31,7 @@ def huber_loss(
     is_small = error.abs() < delta
     small = error.masked_fill(~is_small, 0)
     each = (small * small / 2).where(is_small, delta * (error.abs() - delta / 2))
-    return reduced(scaled(each, weight), reduction)
+    return reduced(each, reduction)
 
 
 def kl_div(

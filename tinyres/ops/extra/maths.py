@@ -1,15 +1,17 @@
-"""PyTorch's further mathematics, composed of the ops."""
+"""PyTorch's further mathematics: composed of the ops, unless that would lose digits."""
 
 import math
 from collections.abc import Callable
+from math import inf, pi
 
 import numpy as np
 
 from ...core.axes import along
-from ...core.for_ops import Dims, Tensor, axes, check_choice
-from .. import arithmetic, special
+from ...core.for_ops import Dims, Tensor, axes, check_choice, op, record
+from ...kernels import portable
+from .. import arithmetic
 from ..activations import normal_cdf
-from ..indexing import scatter
+from ..indexing import put
 from ..operands import Operand, floating, operands
 
 # Arithmetic
@@ -33,13 +35,19 @@ def div(x: Tensor, other: Operand, *, rounding_mode: str | None = None) -> Tenso
     return trunc(a / b) if a.is_floating_point() else floor_divide(a - fmod(a, b), b)
 
 
+@op("step", "0")
 def floor_divide(x: Tensor, other: Operand) -> Tensor:
-    return special.floor_divide(*_divisible(x, other))
+    """⌊a/b⌋, without rounding a/b first."""
+    a, b = _divisible(x, other)
+    return record(floor_divide, portable.floor_divide(a.array, b.array), (a, _zeros), (b, _zeros))
 
 
+@op("arithmetic", "g to a, -g·⌊a/b⌋ to b", reads="x other")
 def remainder(x: Tensor, other: Operand) -> Tensor:
-    """It has the sign of `other`, as Python's % has."""
-    return special.remainder(*_divisible(x, other))
+    """a - ⌊a/b⌋·b, exactly. It has the sign of b, as Python's % has."""
+    a, b = _divisible(x, other)
+    rules = (a, arithmetic.unchanged), (b, lambda grad: -grad * floor_divide(a, b))
+    return record(remainder, portable.remainder(a.array, b.array), *rules)
 
 
 def _divisible(x: Tensor, other: Operand) -> tuple[Tensor, Tensor]:
@@ -83,56 +91,78 @@ def addcdiv(x: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) ->
 # Functions of one number
 
 
-def log2(x: Tensor) -> Tensor:
-    """In float64, so that a power of two gives its exponent exactly."""
-    return (x.double().log() / math.log(2)).to(floating(x).dtype)
+def _smooth(
+    name: str, rule: str, slope: Callable[..., Tensor], low: float = -inf, high: float = inf
+) -> Callable[[Tensor], Tensor]:
+    """The op for NumPy's function of that name, which hands a CuPy array on to CuPy."""
+
+    @op("arithmetic", rule, reads="x", range=(low, high), name=name)
+    def function(x: Tensor) -> Tensor:
+        x = floating(x)
+        return record(function, getattr(np, name)(x.array), (x, lambda grad: grad * slope(x)))
+
+    return function
 
 
-def log10(x: Tensor) -> Tensor:
-    return (x.double().log() / math.log(10)).to(floating(x).dtype)
+log1p = _smooth("log1p", "g/(1 + x)", lambda x: 1 / (1 + x))  # ln(1 + x), exact for a small x
+expm1 = _smooth("expm1", "g·eˣ", lambda x: x.exp(), low=-1)  # eˣ - 1, likewise
+log2 = _smooth("log2", "g/(x·ln 2)", lambda x: 1 / (x * math.log(2)))
+log10 = _smooth("log10", "g/(x·ln 10)", lambda x: 1 / (x * math.log(10)))
+sinh = _smooth("sinh", "g·cosh x", lambda x: x.cosh())
+cosh = _smooth("cosh", "g·sinh x", lambda x: x.sinh(), low=1)
+tan = _smooth("tan", "g/cos²x", lambda x: 1 / x.cos() ** 2)
+atan = _smooth("atan", "g/(1 + x²)", lambda x: 1 / (1 + x * x), -pi / 2, pi / 2)
+asin = _smooth("asin", "g/√(1 - x²)", lambda x: rsqrt(1 - x * x), -pi / 2, pi / 2)
+acos = _smooth("acos", "-g/√(1 - x²)", lambda x: -rsqrt(1 - x * x), 0, pi)
 
 
-def tan(x: Tensor) -> Tensor:
-    return x.sin() / x.cos()
+@op("arithmetic", "g·x/r² to y, -g·y/r² to x", reads="y other", range=(-pi, pi))
+def atan2(y: Tensor, other: Operand) -> Tensor:
+    """The angle of the point (x, y). At the origin its slopes are taken as 0."""
+    y, x = map(floating, operands(y, other))
 
+    def per_radius_squared(grad: Tensor) -> Tensor:
+        squared = x * x + y * y
+        return grad / squared.masked_fill(squared == 0, 1)
 
-def sinh(x: Tensor) -> Tensor:
-    return (special.expm1(x) - special.expm1(-floating(x))) / 2
-
-
-def cosh(x: Tensor) -> Tensor:
-    return (x.exp() + (-floating(x)).exp()) / 2
-
-
-def atan(x: Tensor) -> Tensor:
-    return special.atan2(floating(x), 1)
-
-
-def asin(x: Tensor) -> Tensor:
-    return special.atan2(x, ((1.0 - x) * (1.0 + x)).sqrt())
-
-
-def acos(x: Tensor) -> Tensor:
-    return special.atan2(((1.0 - x) * (1.0 + x)).sqrt(), x)
+    return record(
+        atan2,
+        y.xp.arctan2(y.array, x.array),
+        (y, lambda grad: x * per_radius_squared(grad)),
+        (x, lambda grad: -y * per_radius_squared(grad)),
+    )
 
 
 def erf(x: Tensor) -> Tensor:
     """2·Φ(√2·x) - 1, in float64. Near 0, where that cancels all digits, its tangent."""
     z = x.double().clamp(-30, 30)
     y = 2 * normal_cdf(math.sqrt(2) * z) - 1
-    return y.where(z.abs() > 1e-5, 2 / math.sqrt(math.pi) * z).to(floating(x).dtype)
+    return y.where(z.abs() > 1e-5, 2 / math.sqrt(pi) * z).to(floating(x).dtype)
 
 
-def ceil(x: Tensor) -> Tensor:
-    return -special.floor(-x)
+def _staircase(name: str, to_whole: np.ufunc) -> Callable[[Tensor], Tensor]:
+    """It stays in the graph with a slope of 0, so that round(x) - x has the slope -1."""
+
+    @op("step", "0", name=name)
+    def function(x: Tensor) -> Tensor:
+        if not x.is_floating_point():
+            return x.clone()
+        return record(function, to_whole(x.array), (x, _zeros))
+
+    return function
 
 
-def trunc(x: Tensor) -> Tensor:
-    return ceil(x).where(x < 0, special.floor(x))
+def _zeros(grad: Tensor) -> Tensor:
+    return grad._of(grad.xp.zeros_like(grad.array))
+
+
+floor, ceil = _staircase("floor", np.floor), _staircase("ceil", np.ceil)
+trunc, _nearest = _staircase("trunc", np.trunc), _staircase("round", np.rint)
 
 
 def round(x: Tensor, *, decimals: int = 0) -> Tensor:
-    return special.round(x * 10.0**decimals) / 10.0**decimals if decimals else special.round(x)
+    """Halves go to the even neighbour."""
+    return _nearest(x * 10.0**decimals) / 10.0**decimals if decimals else _nearest(x)
 
 
 def clamp_min(x: Tensor, min: Operand) -> Tensor:
@@ -149,8 +179,8 @@ def nan_to_num(
     if not x.is_floating_point():
         return x.clone()
     largest = float(np.finfo(x.dtype).max)
-    y = x.masked_fill(x == math.inf, largest if posinf is None else posinf)
-    y = y.masked_fill(x == -math.inf, -largest if neginf is None else neginf)
+    y = x.masked_fill(x == inf, largest if posinf is None else posinf)
+    y = y.masked_fill(x == -inf, -largest if neginf is None else neginf)
     return y.masked_fill(x.isnan(), nan or 0)
 
 
@@ -200,36 +230,30 @@ def logsumexp(x: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
 
 
 def cumsum(x: Tensor, dim: int) -> Tensor:
-    return _scan(x, dim, arithmetic.add, neutral=0)
+    return _scan(x, dim, arithmetic.add)
 
 
 def cumprod(x: Tensor, dim: int) -> Tensor:
-    return _scan(x, dim, arithmetic.mul, neutral=1)
+    return _scan(x, dim, arithmetic.mul)
 
 
 def prod(x: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
     if dim is None or x.ndim == 0:
         return prod(x.flatten(), 0)
-    axis = axes.one_axis(dim, x.ndim)
-    products = cumprod(_delayed(x, axis, 1, x.shape[axis] + 1, neutral=1), axis)
-    return products[along(axis, slice(-1, None) if keepdim else -1)].clone()
+    if x.size(dim) == 0:  # the product of nothing
+        return x.sum(dim, keepdim) + 1
+    last = along(axes.one_axis(dim, x.ndim), slice(-1, None) if keepdim else -1)
+    return cumprod(x, dim)[last].clone()
 
 
-def _scan(x: Tensor, dim: int, combine: Callable[..., Tensor], neutral: int) -> Tensor:
+def _scan(x: Tensor, dim: int, combine: Callable[..., Tensor]) -> Tensor:
     """Running totals in log₂ n steps: each step doubles the stretch that an element covers."""
     axis, reach = axes.one_axis(dim, x.ndim), 1
     x = x.clone() if x.is_floating_point() else x.long().clone()
     while x.ndim and reach < x.shape[axis]:
-        x, reach = combine(x, _delayed(x, axis, reach, x.shape[axis], neutral)), 2 * reach
+        earlier, later = along(axis, slice(-reach)), along(axis, slice(reach, None))
+        x, reach = put(x, later, combine(x[earlier], x[later])), 2 * reach
     return x
-
-
-def _delayed(x: Tensor, axis: int, by: int, length: int, neutral: int) -> Tensor:
-    """x moved along an axis of that length, behind `by` neutral elements."""
-    shape = (*x.shape[:axis], length, *x.shape[axis + 1 :])
-    head, tail = along(axis, slice(by)), along(axis, slice(by, None))
-    start = x.new_full((), neutral)
-    return scatter(shape, [(tail, x[along(axis, slice(length - by))]), (head, start)])
 
 
 # Products

@@ -5,7 +5,7 @@ import operator
 from ...core.axes import more_keywords
 from ...core.for_ops import dtypes
 from ...core.memory import layout
-from .. import activations, arithmetic, choices, elementwise, shapes, special
+from .. import activations, arithmetic, choices, elementwise, shapes
 from ..conversions import converter
 from ..writes import in_place, reshaping_in_place
 from . import indexing as picks
@@ -35,10 +35,10 @@ class PyTorchMethods:
     __rmod__, __pos__ = arithmetic.reflected(maths.remainder), arithmetic.unchanged
     fmod, square, reciprocal, rsqrt = maths.fmod, maths.square, maths.reciprocal, maths.rsqrt
     lerp, addcmul, addcdiv = maths.lerp, maths.addcmul, maths.addcdiv
-    log1p, expm1, log2, log10 = special.log1p, special.expm1, maths.log2, maths.log10
+    log1p, expm1, log2, log10 = maths.log1p, maths.expm1, maths.log2, maths.log10
     tan, sinh, cosh, erf = maths.tan, maths.sinh, maths.cosh, maths.erf
-    asin, acos, atan, atan2 = maths.asin, maths.acos, maths.atan, special.atan2
-    floor, ceil, round, trunc = special.floor, maths.ceil, maths.round, maths.trunc
+    asin, acos, atan, atan2 = maths.asin, maths.acos, maths.atan, maths.atan2
+    floor, ceil, round, trunc = maths.floor, maths.ceil, maths.round, maths.trunc
     clip, clamp_min, clamp_max = choices.clamp, maths.clamp_min, maths.clamp_max
     nan_to_num, isinf, isclose = maths.nan_to_num, maths.isinf, maths.isclose
     allclose, equal = maths.allclose, maths.equal
