@@ -71,12 +71,11 @@ def run(args: argparse.Namespace) -> Record:
     study, variants = Study(args), {}
     x, classes = study.data.x_train[: recipe.batch_size], study.data.classes
     for name, net in nets.items():
-        if (net.arch, net.norm, recipe.batch_size) == ("mlp", "batch", 1):
-            raise ValueError("BatchNorm needs batches of 2 or more: use --norm layer or none")
         more = {"dropout": settings["dropout"]} if net.arch == "transformer" else {}
-        make = partial(net.build, x, classes, **more)
-        variants[name if len(nets) > 1 else net.arch] = {"make": make}
         study.floats = max(study.floats, net.room(x.shape))
+        make = partial(net.build, x, classes, **more)
+        make()(x)  # one that cannot run is refused before another has trained
+        variants[name if len(nets) > 1 else net.arch] = {"make": make}
 
     def watch(training: Training, run: Record) -> None:
         if training.history:
@@ -85,8 +84,7 @@ def run(args: argparse.Namespace) -> Record:
             note(f"epoch {len(training.history)}: loss {loss}, test accuracy {right:.1%}")
         saved.keep(training, run)
 
-    with saved:
-        study.train(lambda *_, make: make(), variants, recipe, "", watch if saved.is_one else None)
+    study.train(lambda *_, make: make(), variants, recipe, "", watch if saved.is_one else None)
     return study.result | {"settings": settings, "checkpoint": saved.path and str(saved.path)}
 
 

@@ -116,8 +116,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> Record:
     study = Study(args)
     study.make_room("transformer", args.depth, args.width)
-    if args.width % HEADS:
-        raise ValueError(f"--width must be a multiple of {HEADS}, the number of attention heads")
     if study.data.shape[1] < 2:
         raise ValueError(f"a token is a row of the image, and {study.data.name} has only one row")
     experiment(study, args.depth, args.width)

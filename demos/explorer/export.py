@@ -7,7 +7,6 @@ import subprocess
 import sys
 import tarfile
 import zipfile
-from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -47,8 +46,6 @@ def export(name: str) -> Path:
 def fetch_runtime() -> dict[str, bytes]:
     if not (npm := shutil.which("npm")):
         raise ValueError("--export needs npm, to fetch Pyodide: it comes with Node.js")
-    if not find_spec("pip"):
-        raise ValueError("--export needs pip, to fetch NumPy: run `python -m ensurepip`")
     pip = [sys.executable, "-m", "pip", "download"]
     with TemporaryDirectory() as scratch:
         for command in [npm, "pack", "--fetch-retries=0", PYODIDE], [*pip, *PLATFORM, NUMPY]:

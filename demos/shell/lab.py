@@ -67,6 +67,8 @@ def run(args: Namespace, mlp: Callable[..., nn.Module], lesson: Mapping[str, Set
     x, y = sample_batch(data.x_train, data.y_train, args.batch or own_model.BATCH)
     floats = max((net.room(x.shape) for net in nets.values()), default=0)
     build = partial(Network.build, x=x, classes=data.classes, mlp=mlp)
+    for net in nets.values() if args.steps else ():
+        build(net)  # one that cannot be built is refused before another has trained
     sources: dict[str, Source] = {name: partial(build, net) for name, net in nets.items()}
     sources |= {file: file for file in args.files}
     if args.model:
@@ -124,10 +126,7 @@ def _resnet18(path: str | None, x: Tensor, y: Tensor) -> tuple[dict[str, Source]
 
     def trained() -> nn.Module:
         model = network.build(x, classes)
-        try:
-            model.load_state_dict(weights)
-        except ValueError as error:
-            raise ValueError(f"{path}: {error}") from error
+        model.load_state_dict(weights)
         return model
 
     return fresh if path is None else {"trained": trained} | fresh, x

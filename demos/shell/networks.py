@@ -77,12 +77,11 @@ _CALLED_FOR: dict[Any, Settings] = {  # by an initializer
     "zero-gamma": {"order": "post-activation", "norm": "batch"},  # a branch must end in a norm
     "deepnorm": {"order": "post-norm", "norm": "layer"},
 }
-_UNFIT = {("zero-gamma", "transformer"), *(("sparse", a) for a in ("conv", "resnet", "convnet"))}
 
 
 @dataclass(frozen=True)
 class Network:
-    """Get one from `describe`, which fills in what is left out and refuses what cannot be built."""
+    """Get one from `describe`, which fills in what is left out and refuses settings that clash."""
 
     arch: str
     depth: int = 0  # weight layers, or a Transformer's layers
@@ -222,7 +221,10 @@ def describe(usual: Settings | None = None, /, **given: Any) -> Network:
 
     implied: dict[str, Any] = {}
     recipe, block = given.get("init"), given.get("block")
-    if (recipe in FOR_BRANCHES and arch == "convnet") or (recipe, arch) in _UNFIT:
+    if (recipe in FOR_BRANCHES and arch == "convnet") or (recipe, arch) == (
+        "zero-gamma",
+        "transformer",
+    ):
         raise ValueError(f"--init {recipe} does not fit the layers of a {arch}")
     if recipe in ("fixup", "rezero", "deepnorm") and given.get("branch_scale", 1) != 1:
         raise ValueError(f"--init {recipe} sets the branch scale itself: drop --branch-scale")
@@ -239,24 +241,14 @@ def describe(usual: Settings | None = None, /, **given: Any) -> Network:
 
     settings = {**ARCHS[arch], **(usual or {}), **implied, **given}
     settings["order"] = settings.get("order") or usual_order(settings.get("block"))
-    network = Network(arch, **settings)
-    _check_shape(network)
-    return network
+    if arch == "transformer" and not settings["order"].endswith("norm"):
+        raise ValueError(f"a transformer is pre-norm or post-norm, not {settings['order']}")
+    return Network(arch, **settings)
 
 
 def usual_order(block: str | None) -> str:
     """With skips, nothing should stand on their path."""
     return "pre-activation" if block == "residual" else "post-activation"
-
-
-def _check_shape(network: Network) -> None:
-    arch, depth = network.arch, network.depth
-    if arch == "resnet" and (depth < 8 or depth % 6 != 2):
-        raise ValueError(f"a resnet has 6n + 2 layers, such as 8, 20, 56 or 110, not {depth}")
-    if network.init == "zero-gamma" and (network.norm == "none" or network.order != ORDERS[0]):
-        raise ValueError("--init zero-gamma needs post-activation blocks with a norm")
-    if arch == "transformer" and (not network.order.endswith("norm") or network.width % HEADS):
-        raise ValueError(f"a transformer is pre-norm or post-norm, and {HEADS} divides its width")
 
 
 def _weights(model: nn.Module) -> list[Tensor]:

@@ -2,13 +2,11 @@
 
 import argparse
 import hashlib
-import shlex
 from pathlib import Path
 
 import tinyres
 from tinyres import checkpoint
 
-from . import terminal
 from .networks import ARCHS
 from .options import flag
 from .training import Data, Record, Training, has_diverged
@@ -66,13 +64,6 @@ class SavedRun:
                 extra |= {"fingerprint": self.fingerprint, "history": training.history}
                 checkpoint.save(self.path, *state, extra)
                 run["saved_epochs"] = len(training.history)
-
-    def __enter__(self) -> None: ...
-
-    def __exit__(self, kind: type | None, *_: object) -> None:
-        if kind is KeyboardInterrupt and self.path and self.path.exists():
-            command = f"tinyres train --checkpoint {shlex.quote(str(self.path))} --resume"
-            terminal.note(f"Every finished epoch is saved. To go on: {command}")
 
 
 def _read(path: Path) -> Record:

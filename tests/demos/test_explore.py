@@ -347,12 +347,16 @@ def test_an_export_overwrites_nothing_of_others(target, command, tmp_path, no_do
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
 
 
-@pytest.mark.parametrize("missing", ["npm", "pip"])
-def test_an_export_names_the_missing_program(missing, command, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("missing", "said"), [("npm", "needs npm"), ("pip", "named pip")])
+def test_an_export_names_the_missing_program(missing, said, command, tmp_path, monkeypatch):
     monkeypatch.setattr(export.shutil, "which", lambda name: name != missing and name)
-    monkeypatch.setattr(export, "find_spec", lambda name: name != missing)
+
+    def run(line, **_):
+        return subprocess.CompletedProcess(line, int("pip" in line), "", "No module named pip")
+
+    monkeypatch.setattr(export.subprocess, "run", run)
     status, _, err = command("explore", "--export", tmp_path / "site")
-    assert status == 2 and f"needs {missing}" in err and not list(tmp_path.iterdir())
+    assert status == 2 and said in err and not list(tmp_path.iterdir())
 
 
 @pytest.mark.long

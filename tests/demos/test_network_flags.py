@@ -8,6 +8,7 @@ import pytest
 import tinyres
 from tinyres.demos.shell import network_flags
 from tinyres.demos.shell.networks import describe
+from tinyres.demos.shell.training import Training
 
 TINY = ("--width", 8, "--batch", 8)
 
@@ -106,6 +107,9 @@ def test_train_takes_them(demo_json):
     ("line", "cause"),
     [
         ("--arch resnet --depth 20 30", "6n + 2"),
+        ("--arch resnet --depth 8 9 --steps 1 --workers 1", "6n + 2"),
+        ("--arch transformer --order pre-activation", "pre-norm or post-norm"),
+        ("--arch conv --init sparse", "sparse_ expects"),
         ("--arch transformer --norm batch", "takes no --norm"),
         ("--arch transformer --init zero-gamma", "does not fit"),
         ("--init zero-gamma --norm none", "with a norm"),
@@ -123,5 +127,6 @@ def test_train_takes_them(demo_json):
 )
 def test_refusals(line, cause, command, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(Training, "step", lambda _: pytest.fail("it began to train"))
     status, out, err = command(*line.split())
     assert (status, out, err.count("\n")) == (2, "", 1) and cause in err

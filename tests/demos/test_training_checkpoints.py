@@ -1,7 +1,6 @@
 """`tinyres train`: its models, and stopping and resuming."""
 
 import os
-import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -11,6 +10,7 @@ import pytest
 
 import tinyres
 from tinyres import checkpoint
+from tinyres.demos.shell.training import Training
 from tinyres.nn import functional as F
 
 TRANSFORMER = "--arch transformer --depth 1 --width 8 --dropout 0.2 --schedule cosine --seed 3"
@@ -90,10 +90,9 @@ def test_it_learns_the_digits(demo_json):
 def test_resuming_after_ctrl_c_is_exact(flags, batch, done, command, demo_json, monkeypatch):
     whole = demo_json(*start(flags, "whole.st"))
     before_batch(monkeypatch, batch, interrupt)
-    status, _, err = command(*start(flags))
-    assert status == 130 and saved_epochs() == done
-    advice = next(line for line in err.splitlines() if "--resume" in line)
-    resumed = demo_json(*shlex.split(advice.partition("tinyres ")[2]))
+    assert command(*start(flags))[0] == 130 and saved_epochs() == done
+    assert "add --resume" in command(*start(flags))[2]
+    resumed = demo_json(*RESUME)
     assert resumed["networks"] == whole["networks"]
     assert contents("run.st") == contents("whole.st")
 
@@ -182,11 +181,14 @@ def test_a_checkpoint_is_left_alone_when_the_flags_conflict(flags, message, comm
         ("--resume --checkpoint data.npz", "not a safetensors file"),
         ("--checkpoint missing/run.st", "cannot write"),
         ("--arch convnet --depth 3", "takes no --depth"),
-        ("--arch transformer --width 6", "divides its width"),
+        ("--arch transformer --width 6", "4 heads"),
+        ("--arch resnet --depth 8 9", "6n + 2"),
+        ("--arch mlp --norm layer batch --batch-size 1", "use a larger batch"),
         ("--momentum 0.5", "--optimizer sgd"),
         ("--arch mlp --width 10000000", "GiB"),
     ],
 )
-def test_refusals(flags, message, command):
+def test_refusals(flags, message, command, monkeypatch):
+    monkeypatch.setattr(Training, "step", lambda _: pytest.fail("it began to train"))
     status, _, err = command("train", *flags.split())
     assert status == 2 and message in err and len(err.splitlines()) == 1

@@ -107,7 +107,7 @@ def test_flat_features_work_or_are_refused_in_one_line(line, tmp_path, command):
         ("depth --depth 6 7", "2, 4, 6 and so on"),
         ("depth --width 1000000", "GiB"),
         ("init --width 1000000", "GiB"),
-        ("transformer --width 6", "multiple of 4"),
+        ("transformer --width 6", "4 heads"),
         ("ablation shortcut --depth 9", "4, 6, 8 and so on"),
         ("ablation", "TOPIC"),
         ("ablation input --optimizer adam", "drop --optimizer"),
