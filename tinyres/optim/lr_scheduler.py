@@ -4,8 +4,7 @@
 from .schedules import CosineAnnealingLR, LambdaLR, LinearLR, LRScheduler, MultiStepLR, StepLR
 
 # PyTorch's rarer schedules
-from .extra.cycles import CosineAnnealingWarmRestarts, CyclicLR, OneCycleLR
 from .extra.schedules import ChainedScheduler, ConstantLR, ExponentialLR, SequentialLR
-from .extra.schedules import ReduceLROnPlateau
+from .extra.schedules import CosineAnnealingWarmRestarts, CyclicLR, OneCycleLR, ReduceLROnPlateau
 
 __all__ = [name for name in dir() if name[0].isupper()]

@@ -26,7 +26,6 @@ class LRScheduler:
     """To resume, load a state_dict, or pass the step that was reached as `last_epoch`."""
 
     _rate: Callable[[int, float, float], float]  # at step t, from the current and the base rate
-    _resumes_without_a_step = False  # as in PyTorch, some take the saved rate as it is
 
     def __init__(self, optimizer: Optimizer, last_epoch: int = -1) -> None:
         self.optimizer = optimizer
@@ -35,10 +34,7 @@ class LRScheduler:
         self.base_lrs = self._initial_rates()
         self.last_epoch: Any = last_epoch  # the steps so far, whether they are epochs or batches
         self._step_count, self._last_lr = 0, self._current_rates()
-        if last_epoch != -1 and self._resumes_without_a_step:
-            self.last_epoch, self._step_count = last_epoch + 1, 1
-        else:
-            self.step()
+        self.step()  # in which `_step_count` is 1, also when a run is resumed
 
     # A file of an earlier release may lack these two.
     _step_count: Any = cached_property(lambda self: self.last_epoch + 1)
@@ -53,7 +49,6 @@ class LRScheduler:
     def _set_rates(self, rates: Iterable[float]) -> None:
         for group, rate in zip(self.optimizer.param_groups, rates, strict=False):
             group["lr"] = float(rate)
-        self._last_lr = self._current_rates()
 
     def get_lr(self) -> list[float]:
         """Each group's rate at step `last_epoch`. A schedule of your own defines this."""
@@ -63,6 +58,10 @@ class LRScheduler:
     def step(self) -> None:
         self._step_count += 1
         self.last_epoch += 1
+        self._update_rates()
+        self._last_lr = self._current_rates()
+
+    def _update_rates(self) -> None:
         # A group that was added later joins in here, or keeps its rate if `get_lr` leaves it out.
         self.base_lrs = [*self.base_lrs, *self._initial_rates()[len(self.base_lrs) :]]
         self._set_rates(self.get_lr())
@@ -129,7 +128,6 @@ class LinearLR(Declared):
     end_factor: float = 1.0
     total_iters: int = 5
     last_epoch: int = -1
-    _resumes_without_a_step = True
 
     def __post_init__(self) -> None:
         if not (0 < self.start_factor <= 1 and 0 <= self.end_factor <= 1 and self.total_iters >= 1):
@@ -141,8 +139,10 @@ class LinearLR(Declared):
         return self.start_factor + (self.end_factor - self.start_factor) * progress
 
     def _rate(self, t: int, current: float, base: float) -> float:
-        before = self._factor(t - 1) if t else 1
-        return current if t > self.total_iters else current * self._factor(t) / before
+        if t == 0:
+            return current * self._factor(0)
+        is_set = self._step_count == 1 or t > self.total_iters  # just resumed, or at its end
+        return current if is_set else current * self._factor(t) / self._factor(t - 1)
 
 
 @dataclass(eq=False, repr=False)
@@ -177,10 +177,9 @@ class CosineAnnealingLR(Declared):
     T_max: int
     eta_min: float = 0.0
     last_epoch: int = -1
-    _resumes_without_a_step = True
 
     def _rate(self, t: int, current: float, base: float) -> float:
-        if t == 0 and self._step_count == 1:
+        if self._step_count == 1:
             return current
         before, now = ((1 + math.cos(math.pi * step / self.T_max)) / 2 for step in (t - 1, t))
         if before == 0:  # past the bottom, where there is nothing left to multiply
