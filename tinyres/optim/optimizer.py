@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from ..core import Array, Tensor, backend, check_range, constant, creation, memory
-from ..core.modes import enable_grad, watchable
+from ..core import Array, Tensor, as_tensor, backend, check_range, constant, enable_grad, memory
+from ..core.modes import watchable
 from ..kernels.updates import State, update_all
 from ..nn.module import clear_grads
 
 Group = dict[str, Any]  # "params", and the settings that apply to them
+# PyTorch's further keywords. The last two only choose an implementation, and change no result.
 OPTIONS = {"maximize": False, "foreach": None, "fused": None}
-OPTIONS |= {"capturable": False, "differentiable": False}
 _NEVER_NEGATIVE = "lr", "momentum", "weight_decay", "eps", "lr_decay", "initial_accumulator_value"
 
 
@@ -31,7 +31,9 @@ class Optimizer:
         listed = list(params)
         if not listed:
             raise ValueError("the optimizer got no parameters")
-        self.defaults = defaults | _switched_on(options)
+        if unknown := [name for name in options if name not in OPTIONS]:
+            raise TypeError(f"this optimizer has no option {unknown[0]!r}")
+        self.defaults = defaults | ({"maximize": True} if options.get("maximize") else {})
         self.param_groups: list[Group] = []
         self.state: dict[Tensor, State] = defaultdict(dict)
         for group in listed if isinstance(listed[0], dict) else [{"params": listed}]:
@@ -109,7 +111,7 @@ class Optimizer:
                 elif hasattr(value, "shape"):
                     if value.shape != p.shape:
                         raise ValueError(f"{name} {index} has shape {value.shape}, not {p.shape}")
-                    value = creation.as_tensor(value).to(p).clone()
+                    value = as_tensor(value).to(p).clone()
                 state[p][name] = value
         self.state = state
         pairs = zip(self.param_groups, groups, strict=True)
@@ -123,19 +125,9 @@ def parameters_of(optimizer: Optimizer) -> list[Tensor]:
 
 def remembered(state: State, name: str, weight: Array, start: float = 0) -> Array:
     """An array of the weight's shape that lasts from step to step."""
-    if name not in state:
+    if state.get(name) is None:
         state[name] = constant(backend.module_of(weight).full_like(weight, start))
     return state[name].array
-
-
-def _switched_on(options: dict[str, Any]) -> Group:
-    """PyTorch's further keywords. Those that only choose an implementation change no result."""
-    for name, value in options.items():
-        if name not in OPTIONS:
-            raise TypeError(f"this optimizer has no option {name!r}")
-        if name == "differentiable" and value:
-            raise ValueError("an optimizer's step is not recorded: write it in Tensor ops")
-    return {"maximize": True} if options.get("maximize") else {}
 
 
 def _plain(setting: Any) -> Any:

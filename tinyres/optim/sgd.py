@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
-from ..core import Array, constant
-from .optimizer import Group, Optimizer, State
+from ..core import Array
+from .optimizer import Group, Optimizer, State, remembered
 
 
 class SGD(Optimizer):
@@ -43,12 +43,9 @@ class SGD(Optimizer):
         if group["weight_decay"]:
             grad = grad + group["weight_decay"] * weight
         if momentum:
-            if state.get("momentum_buffer") is not None:
-                velocity = state["momentum_buffer"].array
-                velocity *= momentum
-                velocity += (1 - dampening) * grad if dampening else grad
-            else:
-                state["momentum_buffer"] = constant(grad.copy())
-                velocity = state["momentum_buffer"].array
+            is_first = state.get("momentum_buffer") is None  # the first gradient is not dampened
+            velocity = remembered(state, "momentum_buffer", weight)
+            velocity *= momentum
+            velocity += (1 - dampening) * grad if dampening and not is_first else grad
             grad = grad + momentum * velocity if group["nesterov"] else velocity
         weight -= group["lr"] * grad
