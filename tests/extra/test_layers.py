@@ -199,7 +199,7 @@ def test_a_subclass_of_a_tabled_layer_keeps_its_settings():
     [
         ("nn.CELU(beta=2)", "CELU: .*'beta'"),
         ("nn.L1Loss(False)", "L1Loss: too many positional"),
-        ("nn.Dropout2d(2)", "between 0 and 1"),
+        ("nn.Dropout2d(2)(x)", "between 0 and 1"),
         ("nn.ConvTranspose2d(1, 1, 3, padding_mode='reflect')", "crop"),
         ("nn.ConvTranspose1d(3, 1, 3, 2)(x, output_size=[20])", r"must be \[9\]"),
         ("nn.InstanceNorm2d(3)(x[0])", "channels, height, width"),

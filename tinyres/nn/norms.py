@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ..core import Tensor, axes, check_split
-from ..core.creation import ones, tensor, zeros
+from ..core import Tensor, as_tensor, axes, check_axes, check_split, ones, zeros
 from ..ops.normalize import batch_norm, group_norm, layer_norm
 from .initializers import ones_, zeros_
 from .layers import new_parameter
@@ -51,7 +50,7 @@ class RunningNorm(Norm):
         for name, start in (
             ("running_mean", zeros(num_features, **placement)),
             ("running_var", ones(num_features, **placement)),
-            ("num_batches_tracked", tensor(0, device=placement.get("device"))),
+            ("num_batches_tracked", as_tensor(0, device=placement.get("device"))),
         ):
             self.register_buffer(name, start if track_running_stats else None)
         self.reset_parameters()
@@ -72,14 +71,10 @@ class BatchNorm(RunningNorm):
     With momentum=None those are plain averages over all batches so far.
     """
 
-    _input_ndims: tuple[int, ...]
+    _input_axes: str
 
     def forward(self, input: Tensor) -> Tensor:
-        if input.ndim not in self._input_ndims:
-            raise ValueError(
-                f"{type(self).__name__} got shape {input.shape}: BatchNorm1d takes (N, C) or "
-                "(N, C, L), and BatchNorm2d takes (N, C, H, W)"
-            )
+        check_axes(type(self).__name__, input, self._input_axes)
         count = self.num_batches_tracked
         use_batch = self.training or (self.running_mean is None and self.running_var is None)
         momentum = 1 / (int(count or 0) + 1) if self.momentum is None else self.momentum
@@ -94,13 +89,13 @@ class BatchNorm(RunningNorm):
 class BatchNorm1d(BatchNorm):
     """BatchNorm for (N, C) or (N, C, L)."""
 
-    _input_ndims = (2, 3)
+    _input_axes = "batch, channels, [length]"
 
 
 class BatchNorm2d(BatchNorm):
     """BatchNorm for images, (N, C, H, W)."""
 
-    _input_ndims = (4,)
+    _input_axes = "batch, channels, height, width"
 
 
 class LayerNorm(Norm):

@@ -41,12 +41,9 @@ class _WeightNorm:
         others = [axis for axis in range(v.ndim) if axis != self.dim % v.ndim]
         return v.norm(2, others, keepdim=True) if others else v.abs()
 
-    def weight(self, module: Module) -> Tensor:
-        g, v = getattr(module, f"{self.name}_g"), getattr(module, f"{self.name}_v")
-        return v * (g / self.length(v))
-
     def __call__(self, module: Module, args: Any) -> None:
-        setattr(module, self.name, self.weight(module))
+        g, v = getattr(module, f"{self.name}_g"), getattr(module, f"{self.name}_v")
+        setattr(module, self.name, v * (g / self.length(v)))
 
 
 def weight_norm(module: Layer, name: str = "weight", dim: int | None = 0) -> Layer:
@@ -63,7 +60,8 @@ def remove_weight_norm(module: Layer, name: str = "weight") -> Layer:
     """Go back to one plain weight, with the value that it has now."""
     for handle, hook in module._pre_hooks.items():
         if isinstance(hook, _WeightNorm) and hook.name == name:
-            setattr(module, name, Parameter(hook.weight(module).detach()))
+            hook(module, ())
+            setattr(module, name, Parameter(getattr(module, name).detach()))
             delattr(module, f"{name}_g")
             delattr(module, f"{name}_v")
             handle.remove()
