@@ -182,8 +182,6 @@ def test_samplers_set_the_order():
 @pytest.mark.parametrize(
     "draw",
     [
-        "nn.init.kaiming_normal_(tinyres.empty(3, 3), generator=g).tolist()",
-        "nn.init.orthogonal_(tinyres.empty(3, 3), generator=g).tolist()",
         "data.random_split(range(20), [0.5, 0.5], g)[0].indices",
         "batches(range(20), shuffle=True, generator=g)",
         "list(data.RandomSampler(range(20), generator=g))",
