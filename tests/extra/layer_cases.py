@@ -107,7 +107,7 @@ LAYERS = [
             ("MaxPool", "3, 2, 1, 2, True, True"),
             ("Dropout", "0.0"),
             ("InstanceNorm", "4"),
-            ("InstanceNorm", "4, 0.1, 0.3, True, True"),
+            ("InstanceNorm", "4, 0.1, 0.3, affine=True, track_running_stats=True"),
             ("BatchNorm", "4, bias=False"),
             ("Conv", "4, 6, 3, 2, 1, 1, 2, padding_mode='reflect'"),
             ("Conv", "4, 2, 2, padding='same', dilation=3, padding_mode='circular'"),
@@ -115,7 +115,6 @@ LAYERS = [
         )
     ),
     ("InstanceNorm2d(2, affine=True)", "m(x)", (2, 3, 3)),
-    ("ConvTranspose2d(4, 2, 3, 2)", "m(x, output_size=(16, 13))", IMAGES),
     ("GroupNorm(2, 4, bias=False)", "m(x)", IMAGES),
     ("RMSNorm(9)", "m(x)", LINES),
     ("PReLU(4, 0.1)", "m(x)", LINES),
@@ -130,7 +129,6 @@ LAYERS = [
     ("UpsamplingBilinear2d(9)", "m(x)", IMAGES),
     ("UpsamplingNearest2d(scale_factor=3)", "m(x)", IMAGES),
     ("Embedding(3, 4, 0, 1.0, scale_grad_by_freq=True)", "m(labels(3, 2, 5)) * x", (4,)),
-    ("Embedding.from_pretrained(T.ones(3, 4), False, padding_idx=1)", "m(labels(3, 5)) * x", (4,)),
     *(
         (layer, "m(x, y)", LOGITS, LOGITS)
         for layer in (
@@ -152,7 +150,7 @@ LAYERS = [
     ("LSTM(9, 3, 2, batch_first=True, bidirectional=True)", "m(x)", LINES),
     ("LSTM(3, 4, 2, proj_size=2)", "m(x, (y, z))", LOGITS, (2, 2), (2, 4)),
     ("GRU(2, 3, 2, bidirectional=True)", f"m({PACKED}, y)", (6, 3, 2), (4, 3, 3)),
-    ("LSTM(2, 3)", f"rnn.pad_packed_sequence(m({PACKED})[0], True, 7.0, 6)", (6, 3, 2)),
+    ("LSTM(2, 3)", f"rnn.pad_packed_sequence(m({PACKED})[0], True, 7.0)", (6, 3, 2)),
     ("RNN(3, 2)", "m(rnn.pack_sequence([x, y])), rnn.pad_sequence([y, x], True)", LOGITS, (2, 3)),
     ("MultiheadAttention(4, 2, kdim=3, vdim=5)", "m(x, y, z)", (3, 2, 4), (5, 2, 3), (5, 2, 5)),
     ("MultiheadAttention(4, 2, 0.0, True, True, True)", "m(x, x, x, attn_mask=y)", (3, 4), (3, 3)),

@@ -102,7 +102,7 @@ WEIGHTED = [
     ("GRU", (5, 100, 2)),
     ("LSTM", (5, 100)),
     ("LSTMCell", (5, 100)),
-    ("InstanceNorm2d", (3, 1e-5, 0.1, True, True)),
+    ("InstanceNorm2d", (3,)),
     ("RMSNorm", (3,)),
     ("PReLU", (3,)),
     ("MultiheadAttention", (100, 2, 0.0, True, True, False, 30, 50)),
@@ -110,10 +110,16 @@ WEIGHTED = [
 ]
 
 
+def weighted(T, name, *args, **options):
+    if name == "InstanceNorm2d":  # by default it holds nothing
+        options |= {"affine": True, "track_running_stats": True}
+    return getattr(T.nn, name)(*args, **options)
+
+
 @pytest.mark.parametrize(("name", "args"), WEIGHTED)
 def test_layers_start_with_pytorch_s_spread(name, args, torch):
     torch.manual_seed(0)
-    ours, theirs = (getattr(T.nn, name)(*args).state_dict() for T in (tinyres, torch))
+    ours, theirs = (weighted(T, name, *args).state_dict() for T in (tinyres, torch))
     for key, value in ours.items():
         rms = [np.sqrt(np.mean(x.numpy() ** 2)) for x in (value, theirs[key])]
         tolerance = 4 / np.sqrt(value.numel()) if value.numel() > 3 else 0
@@ -125,10 +131,20 @@ def test_layers_start_with_pytorch_s_spread(name, args, torch):
     [*WEIGHTED, ("Linear", (2, 3)), ("Embedding", (2, 3)), ("GroupNorm", (1, 2))],
 )
 def test_a_layer_is_built_in_a_dtype_and_refuses_other_keywords(name, args):
-    layer = getattr(nn, name)(*args, device="cpu", dtype=tinyres.float64)
+    layer = weighted(tinyres, name, *args, device="cpu", dtype=tinyres.float64)
     assert {x.dtype.name for x in layer.state_dict().values()} - {"int64"} == {"float64"}
     with pytest.raises(TypeError, match="requires_grad"):
-        getattr(nn, name)(*args, requires_grad=False)
+        weighted(tinyres, name, *args, requires_grad=False)
+
+
+def test_a_transformer_hands_its_causal_hints_to_the_decoder():
+    model, x = nn.Transformer(4, 2, 1, 1, 4, 0.0), tinyres.randn(3, 2, 4)
+    mask = model.generate_square_subsequent_mask(3)
+    assert model(x, x, tgt_mask=mask, tgt_is_causal=True).equal(model(x, x, None, mask))
+    with pytest.raises(ValueError, match="pass the causal mask"):
+        model(x, x, memory_is_causal=True)
+    with pytest.raises(TypeError, match="target_mask"):
+        model(x, x, target_mask=mask)
 
 
 def test_a_long_sequence_costs_about_its_length_in_backward(monkeypatch):
@@ -201,7 +217,12 @@ def test_a_subclass_of_a_tabled_layer_keeps_its_settings():
         ("nn.L1Loss(False)", "L1Loss: too many positional"),
         ("nn.Dropout2d(2)(x)", "between 0 and 1"),
         ("nn.ConvTranspose2d(1, 1, 3, padding_mode='reflect')", "crop"),
-        ("nn.ConvTranspose1d(3, 1, 3, 2)(x, output_size=[20])", r"must be \[9\]"),
+        ("nn.ConvTranspose1d(3, 1, 3, 2)(x, output_size=[10])", "unexpected .*output_size"),
+        ("nn.InstanceNorm1d(3, 1e-5, 0.1, True)", "affine"),
+        ("nn.Transformer(4, 2, custom_encoder=nn.Identity())", "custom_encoder"),
+        ("nn.Transformer(4, 2, 1, 1, 4, 0.0, 'relu', None)", "positional"),
+        ("nn.init.normal_(x, generator=None)", "generator"),
+        ("rnn.pad_packed_sequence(rnn.pack_sequence([x]), total_length=3)", "total_length"),
         ("nn.InstanceNorm2d(3)(x[0])", "channels, height, width"),
         ("nn.RNN(4, 2, nonlinearity='gelu')", "tanh, relu"),
         ("nn.RNNCell(4, 2, True, 'relu', nonlinearity='tanh')", "nonlinearity"),

@@ -73,10 +73,7 @@ EDITS = [
     "m.insert(1, new)",
     "m.insert(0, new)",
     "m.insert(3, new)",
-    "m.pop(0)",
-    "del m[1:]",
     "m[-1] = new",
-    "m = m + m",
     "m += m[:1]",
 ]
 
@@ -94,6 +91,14 @@ def test_a_list_is_edited_as_pytorch_s_is(kind, edit):
             [type(m).__name__, *m.state_dict(), *(m[i].out_features for i in range(len(m)))]
         )
     assert found[0] == found[1]
+
+
+@pytest.mark.parametrize("edit", ["m.pop(0)", "del m[0]", "m + m"])
+def test_other_edits_of_a_list_are_refused(edit):
+    model = nn.Sequential(nn.ReLU())
+    with pytest.raises((AttributeError, TypeError)):
+        exec(edit, {"m": model})
+    assert len(model) == 1
 
 
 def test_an_index_and_the_length_look_at_no_other_layer():

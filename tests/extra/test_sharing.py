@@ -67,7 +67,6 @@ CALLS = """
     nn.Hardtanh(inplace=True)(x); nn.Hardswish(True)(x); nn.Hardsigmoid(True)(x)
     nn.Sequential()(x); nn.DataParallel(nn.Identity())(x); nn.Parameter(x); copy.copy(x)
     nn.ParameterList([x])[0]; nn.ParameterDict({"a": x})["a"]
-    nn.Embedding.from_pretrained(m).weight; nn.Embedding.from_pretrained(m)(i[0])
     nn.utils.parameters_to_vector([v]); rnn.pad_sequence([x]); rnn.pack_sequence([x]).data
     rnn.pack_padded_sequence(s, [4] * 4).data; nn.utils.weight_norm(holding(m)).weight_v
     rnn.pad_packed_sequence(rnn.PackedSequence(m, T.tensor([2, 2])))

@@ -165,6 +165,7 @@ def test_another_optimizer_s_state_is_refused_whole(make, message):
         (lambda p: optim.SGD([p], nesterov=True), ValueError, "momentum"),
         (lambda p: optim.Adam([p], betas=(0.9, 1)), ValueError, "betas"),
         (lambda p: optim.Adam([p], momentum=0.9), TypeError, "momentum"),
+        (lambda p: optim.AdamW([p], 0.1, (0.9, 0.99), 1e-8, 0.1), TypeError, "weight_decay"),
         (lambda p: optim.SGD([p], differentiable=True), TypeError, "no option .differentiable"),
     ],
 )

@@ -101,7 +101,7 @@ class _Block(Sequential):
         self,
         images: bool,
         width: int,
-        out_width: int,
+        out_width: int | None,
         stride: int,
         *,
         residual: bool = True,
@@ -117,6 +117,7 @@ class _Block(Sequential):
         check_choice("order", order, ORDERS)
         check_choice("shortcut", shortcut, SHORTCUTS)
         check_sizes(layers=layers, stride=stride)
+        out_width = width if out_width is None else out_width
         make = LayerMaker(images, activation, norm, init)
         branch = _branch(make, order, width, out_width, stride, layers)
 
@@ -158,7 +159,6 @@ class LinearBlock(_Block):
     """
 
     def __init__(self, in_features: int, out_features: int | None = None, **options: Any) -> None:
-        out_features = in_features if out_features is None else out_features
         super().__init__(False, in_features, out_features, 1, **options)
 
 
@@ -168,5 +168,4 @@ class ConvBlock(_Block):
     def __init__(
         self, in_channels: int, out_channels: int | None = None, stride: int = 1, **options: Any
     ) -> None:
-        out_channels = in_channels if out_channels is None else out_channels
         super().__init__(True, in_channels, out_channels, stride, **options)

@@ -43,29 +43,9 @@ class Numbered(Module):
     def insert(self, index: int, module: Module) -> Self:
         self.append(module)
         *before, _ = self
-        return self._renumber([*before[:index], module, *before[index:]])
-
-    def pop(self, key: int | slice) -> Any:
-        found = self[key]
-        del self[key]
-        return found
-
-    def __delitem__(self, index: int | slice) -> None:
-        modules = list(self)
-        del modules[index]
-        self._renumber(modules)
-
-    def _renumber(self, modules: list[Module]) -> Self:
-        for name in list(self._names_in_order):
+        for name in list(self._names_in_order):  # all are numbered anew
             delattr(self, name)
-        return self.extend(modules)
-
-    def _empty_like(self) -> Any:
-        """A ModuleList, Sequential or the like. A user's subclass may need arguments."""
-        return next(kind for kind in type(self).__mro__ if Numbered in kind.__bases__)()
-
-    def __add__(self, other: Iterable[Module]) -> Any:
-        return self._empty_like().extend([*self, *other])
+        return self.extend([*before[:index], module, *before[index:]])
 
     def __iter__(self) -> Iterator[Any]:
         return iter([getattr(self, name) for name in self._names_in_order])
@@ -75,7 +55,9 @@ class Numbered(Module):
 
     def __getitem__(self, index: int | slice) -> Any:
         if isinstance(index, slice):
-            return self._empty_like().extend(list(self)[index])
+            # A plain ModuleList or ParameterList, because a user's subclass may need arguments.
+            plain = next(kind for kind in type(self).__mro__ if Numbered in kind.__bases__)
+            return plain(list(self)[index])
         return getattr(self, self._names_in_order[index])
 
     def __setitem__(self, index: int, module: Module) -> None:

@@ -1,10 +1,9 @@
 """Layers with weight matrices. Each holds the weights and leaves the maths to its op in ops/."""
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any
 
-from ..core import Shape, Tensor, check_axes, check_choice, check_range, check_sizes, check_split
-from ..core.creation import empty
+from ..core import Shape, Tensor, check_choice, check_range, check_sizes, check_split, empty
 from ..kernels.windows import Ints, per_axis
 from ..ops.conv import same_padding
 from . import functional as F
@@ -125,16 +124,6 @@ class Embedding(Module):
         self.scale_grad_by_freq, self.sparse = scale_grad_by_freq, sparse
         self.weight = new_parameter(num_embeddings, embedding_dim, **placement)
         self.reset_parameters()
-
-    @classmethod
-    def from_pretrained(
-        cls, embeddings: Tensor, freeze: bool = True, *args: Any, **options: Any
-    ) -> Self:
-        """A layer with these rows. The further arguments are the layer's, from padding_idx on."""
-        check_axes("from_pretrained", embeddings, "tokens, features")
-        layer = cls(len(embeddings), embeddings.shape[1], *args, **options)
-        layer.weight = Parameter(embeddings, requires_grad=not freeze)
-        return layer
 
     def reset_parameters(self) -> None:
         normal_(self.weight)  # a lookup has fan_in 1

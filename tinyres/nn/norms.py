@@ -98,8 +98,8 @@ class BatchNorm2d(BatchNorm):
     _input_axes = "batch, channels, height, width"
 
 
-class LayerNorm(Norm):
-    """Standardizes each sample over its last axes. It is the same in training and evaluation."""
+class LastAxesNorm(Norm):
+    """A norm of each sample over its last axes, whose sizes are `normalized_shape`."""
 
     def __init__(
         self,
@@ -113,6 +113,10 @@ class LayerNorm(Norm):
         super().__init__(shape, eps, elementwise_affine, bias, placement)
         self.normalized_shape, self.elementwise_affine = shape, elementwise_affine
         self.reset_parameters()
+
+
+class LayerNorm(LastAxesNorm):
+    """Standardizes each sample over its last axes. It is the same in training and evaluation."""
 
     def forward(self, input: Tensor) -> Tensor:
         return layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)

@@ -60,19 +60,12 @@ class Adam(Optimizer):
 class AdamW(Adam):
     """Adam, with weight decay applied to the weights: w ← (1 - lr·weight_decay)·w.
 
-    Added to the gradient instead, the decay would be divided by √v along with it.
+    Added to the gradient instead, the decay would be divided by √v along with it. The arguments
+    are Adam's, but weight_decay is 0.01 unless it is given, by name.
     """
 
     _decays_weights_directly = True
 
-    def __init__(
-        self,
-        params: Iterable[Any],
-        lr: float = 1e-3,
-        betas: tuple[float, float] = (0.9, 0.999),
-        eps: float = 1e-8,
-        weight_decay: float = 1e-2,
-        amsgrad: bool = False,
-        **options: Any,
-    ) -> None:
-        super().__init__(params, lr, betas, eps, weight_decay, amsgrad, **options)
+    def __init__(self, *args: Any, **options: Any) -> None:
+        options.setdefault("weight_decay", 1e-2)
+        super().__init__(*args, **options)

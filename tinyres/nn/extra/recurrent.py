@@ -11,7 +11,7 @@ from ...ops.combine import cat, stack
 from .. import functional as F
 from ..initializers import uniform_
 from ..layers import new_parameter
-from ..module import Module, Parameter
+from ..module import Module
 from ..utils.rnn import PackedSequence
 from .cells import State, WholeLSTM, gru_step, lstm_step, over_time, relu_step, scan, tanh_step
 
@@ -149,11 +149,6 @@ class RNNBase(_Recurrent):
 
     def _suffixes(self, layer: int) -> list[str]:
         return [f"_l{layer}", f"_l{layer}_reverse"] if self.bidirectional else [f"_l{layer}"]
-
-    @property
-    def all_weights(self) -> list[list[Parameter]]:
-        suffixes = [suffix for layer in range(self.num_layers) for suffix in self._suffixes(layer)]
-        return [[p for name, p in self.named_parameters() if name.endswith(s)] for s in suffixes]
 
     def flatten_parameters(self) -> None:
         """In PyTorch this arranges memory for cuDNN. Here there is nothing to arrange."""

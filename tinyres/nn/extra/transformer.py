@@ -2,7 +2,6 @@
 
 import copy
 import math
-from collections.abc import Callable
 from typing import Any
 
 from ...core import Tensor, full
@@ -66,7 +65,7 @@ class TransformerDecoder(Module):
 class Transformer(Module):
     """An encoder, and a decoder that reads its output. Matrices start as Glorot's.
 
-    Further arguments, from norm_first on, are its layers'.
+    Further options, such as batch_first, are its layers', and are given by name.
     """
 
     def __init__(
@@ -78,26 +77,15 @@ class Transformer(Module):
         dim_feedforward: int = 2048,
         dropout: float = 0.1,
         activation: str | Function = "relu",
-        custom_encoder: Module | None = None,
-        custom_decoder: Module | None = None,
-        layer_norm_eps: float = 1e-5,
-        batch_first: bool = False,
-        *args: Any,
         **options: Any,
     ) -> None:
         super().__init__()
-
-        def build(stack: Callable[..., Module], kind: Callable[..., Any], count: int) -> Module:
-            settings = dim_feedforward, dropout, activation, layer_norm_eps, batch_first
-            layer = kind(d_model, nhead, *settings, *args, **options)
-            return stack(layer, count, norm=copy.deepcopy(layer.norm1))
-
-        if custom_encoder is None:
-            custom_encoder = build(TransformerEncoder, TransformerEncoderLayer, num_encoder_layers)
-        if custom_decoder is None:
-            custom_decoder = build(TransformerDecoder, TransformerDecoderLayer, num_decoder_layers)
-        self.encoder, self.decoder = custom_encoder, custom_decoder
-        self.d_model, self.nhead, self.batch_first = d_model, nhead, batch_first
+        settings = d_model, nhead, dim_feedforward, dropout, activation
+        layer: TransformerLayer = TransformerEncoderLayer(*settings, **options)
+        self.encoder = TransformerEncoder(layer, num_encoder_layers, copy.deepcopy(layer.norm1))
+        layer = TransformerDecoderLayer(*settings, **options)
+        self.decoder = TransformerDecoder(layer, num_decoder_layers, copy.deepcopy(layer.norm1))
+        self.d_model, self.nhead, self.batch_first = d_model, nhead, layer.self_attn.batch_first
         self._reset_parameters()
 
     def _reset_parameters(self) -> None:
@@ -116,15 +104,13 @@ class Transformer(Module):
         tgt_key_padding_mask: Tensor | None = None,
         memory_key_padding_mask: Tensor | None = None,
         src_is_causal: bool | None = None,
-        tgt_is_causal: bool | None = None,
-        memory_is_causal: bool = False,
+        **hints: bool,  # the decoder's tgt_is_causal and memory_is_causal
     ) -> Tensor:
         memory = self.encoder(
             src, mask=src_mask, src_key_padding_mask=src_key_padding_mask, is_causal=src_is_causal
         )
         masks = {"tgt_mask": tgt_mask, "tgt_key_padding_mask": tgt_key_padding_mask}
         masks |= {"memory_mask": memory_mask, "memory_key_padding_mask": memory_key_padding_mask}
-        hints = {"tgt_is_causal": tgt_is_causal, "memory_is_causal": memory_is_causal}
         return self.decoder(tgt, memory, **masks, **hints)
 
     @staticmethod

@@ -1,16 +1,14 @@
 """More convolutions and norms, and PReLU."""
 
-from collections.abc import Sequence
 from typing import Any
 
-from ...core import Shape, Tensor, axes, check_axes, check_sizes
+from ...core import Shape, Tensor, check_axes, check_sizes
 from ...kernels.windows import Ints, per_axis
-from ...ops.extra.conv import painted_size
 from .. import functional as F
 from ..initializers import constant_
 from ..layers import Conv, new_parameter
 from ..module import Module
-from ..norms import Norm, RunningNorm
+from ..norms import LastAxesNorm, RunningNorm
 
 
 class Conv1d(Conv):
@@ -49,15 +47,8 @@ class _ConvTranspose(Conv):
     def _weight_shape(self) -> Shape:
         return self.in_channels, self.out_channels // self.groups, *self.kernel_size
 
-    def forward(self, input: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
-        extra: Sequence[int] = self.output_padding
-        if output_size is not None:
-            window = self.kernel_size, self.stride, self.padding, self.dilation
-            smallest = painted_size(input.shape[-self._ndim :], *window)
-            extra = [a - b for a, b in zip(output_size[-self._ndim :], smallest, strict=True)]
-            if not all(0 <= n < step for n, step in zip(extra, self.stride, strict=True)):
-                raise ValueError(f"output_size must be {smallest}, or less than a stride more")
-        settings = self.stride, self.padding, extra, self.groups, self.dilation
+    def forward(self, input: Tensor) -> Tensor:
+        settings = self.stride, self.padding, self.output_padding, self.groups, self.dilation
         return self._convolve(input, self.weight, self.bias, *settings)
 
 
@@ -70,20 +61,16 @@ class ConvTranspose2d(_ConvTranspose):
 
 
 class InstanceNorm(RunningNorm):
-    """Standardizes each channel of each sample by itself."""
+    """Standardizes each channel of each sample by itself.
+
+    The arguments are BatchNorm's, but affine and track_running_stats are False unless they are
+    given, by name.
+    """
 
     _ndim: int
 
-    def __init__(
-        self,
-        num_features: int,
-        eps: float = 1e-5,
-        momentum: float | None = 0.1,
-        affine: bool = False,
-        track_running_stats: bool = False,
-        **options: Any,
-    ) -> None:
-        super().__init__(num_features, eps, momentum, affine, track_running_stats, **options)
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **{"affine": False, "track_running_stats": False} | options)
 
     def forward(self, input: Tensor) -> Tensor:
         pixels = "length" if self._ndim == 1 else "height, width"
@@ -103,20 +90,17 @@ class InstanceNorm2d(InstanceNorm):
     _ndim = 2
 
 
-class RMSNorm(Norm):
+class RMSNorm(LastAxesNorm):
     """Scales each sample to an RMS of 1 over its last axes. It has no shift."""
 
     def __init__(
         self,
-        normalized_shape: int | Sequence[int],
+        normalized_shape: Ints,
         eps: Any = None,
         elementwise_affine: bool = True,
         **placement: Any,
     ) -> None:
-        shape = axes.unpack((normalized_shape,))
-        super().__init__(shape, eps, elementwise_affine, False, placement)
-        self.normalized_shape, self.elementwise_affine = shape, elementwise_affine
-        self.reset_parameters()
+        super().__init__(normalized_shape, eps, elementwise_affine, False, **placement)
 
     def forward(self, x: Tensor) -> Tensor:
         return F.rms_norm(x, self.normalized_shape, self.weight, self.eps)

@@ -58,17 +58,10 @@ def pack_sequence(sequences: Sequence[Tensor], enforce_sorted: bool = True) -> P
 
 
 def pad_packed_sequence(
-    sequence: PackedSequence,
-    batch_first: bool = False,
-    padding_value: float = 0.0,
-    total_length: int | None = None,
+    sequence: PackedSequence, batch_first: bool = False, padding_value: float = 0.0
 ) -> tuple[Tensor, Tensor]:
     """The padded batch again, in its first order, and its lengths."""
     data, sizes = sequence.data, sequence.batch_sizes.tolist()
-    if total_length is not None:
-        if total_length < len(sizes):
-            raise ValueError(f"total_length is {total_length}, and one sequence has {len(sizes)}")
-        sizes += [0] * (total_length - len(sizes))
     running = np.arange(sizes[0]) < np.array(sizes)[:, None]  # (T, N)
     rows = np.where(running, running.cumsum().reshape(running.shape) - 1, len(data))
     if sequence.unsorted_indices is not None:
