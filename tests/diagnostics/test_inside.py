@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import tinyres
+from tests.support.paths import paths_and_error
 from tinyres import autograd, diagnostics, models, nn
 from tinyres.nn import functional as F
 
@@ -11,10 +12,10 @@ def test_trace_shows_each_share_and_leaves_the_graph_usable():
     square = x * x
     y = square + x
     steps = diagnostics.trace(y, {"x": x, "square": square})
-    assert [(s.name, s.value, s.gradient, s.arrivals) for s in steps] == [
-        ("add1", 12, 1, 1),
-        ("square", 9, 1, 1),
-        ("x", 3, 7, 3),
+    assert [(s.name, s.value, s.gradient) for s in steps] == [
+        ("add1", 12, 1),
+        ("square", 9, 1),
+        ("x", 3, 7),
     ]
     assert steps[1].shares == [("x", 3), ("x", 3)] and x.grad is None
     y.backward()
@@ -45,14 +46,14 @@ def doubling_block():
 
 def test_paths_are_the_binomial_terms():
     model = nn.Sequential(*(doubling_block() for _ in range(3)))
-    paths = diagnostics.gradient_paths(model, tinyres.ones(1, 1), None, lambda out, _: out.sum())
+    paths, error = paths_and_error(model, tinyres.ones(1, 1), None, lambda out, _: out.sum())
     assert paths.rms_by_length == [1, 6, 12, 8]  # (1 + 2)³
     assert (paths.skip_rms, paths.branch_rms, paths.whole_rms) == (
         [9, 3, 1],
         [18, 6, 2],
         [27, 9, 3],
     )
-    assert paths.largest_error == 0
+    assert error == 0
 
 
 @pytest.mark.parametrize(
@@ -64,8 +65,8 @@ def test_paths_are_the_binomial_terms():
 )
 def test_the_parts_add_up_in_real_models(build, sums):
     x, y = tinyres.randn(4, 1, 8, 8).double(), tinyres.randint(3, (4,))
-    paths = diagnostics.gradient_paths(build().double(), x, y)
-    assert len(paths.rms_by_length) == sums + 1 and paths.largest_error < 1e-12
+    paths, error = paths_and_error(build().double(), x, y)
+    assert len(paths.rms_by_length) == sums + 1 and error < 1e-12
 
 
 def test_a_plain_network_has_no_paths_to_split():

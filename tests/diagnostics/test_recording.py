@@ -1,6 +1,7 @@
 import pytest
 
 import tinyres
+from tests.support.paths import paths_and_error
 from tinyres import diagnostics, models, nn
 from tinyres.diagnostics.recording import Recording
 from tinyres.diagnostics.running import observe_ops, untouched
@@ -76,8 +77,8 @@ def test_one_notion_of_the_skip_and_the_trunk(name):
     layers = [step.layer for step in run.trunk if step.weight is not None]
     assert (layers, len(run.blocks), len(run.sums)) == (["first", *on_trunk, "last"], blocks, sums)
     if blocks:
-        paths = diagnostics.gradient_paths(model, x, None, lambda out, _: (out * out).sum())
-        assert len(paths.skip_rms) == blocks and paths.largest_error < 1e-5
+        paths, error = paths_and_error(model, x, None, lambda out, _: (out * out).sum())
+        assert len(paths.skip_rms) == blocks and error < 1e-5
 
 
 def test_layers_side_by_side_both_hand_on_their_sum():
@@ -136,8 +137,8 @@ def test_the_work_of_gradient_paths_is_linear_in_the_depth():
     def ops(blocks):
         model, seen = models.MLP(4, 3, 2 * blocks + 2, 4, residual=True, scale=0.1), []
         with observe_ops(lambda op, *_: seen.append(op)):
-            paths = diagnostics.gradient_paths(model, tinyres.ones(2, 4), [0, 1], longest=3)
-        assert len(paths.rms_by_length) == 4 and paths.largest_error < 1e-5
+            paths, error = paths_and_error(model, tinyres.ones(2, 4), [0, 1], longest=3)
+        assert len(paths.rms_by_length) == 4 and error < 1e-5
         return len(seen)
 
     assert ops(30) - ops(20) == ops(20) - ops(10)

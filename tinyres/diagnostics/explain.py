@@ -1,9 +1,7 @@
 """The backward pass of any Tensor, written out: as a list of steps, or as a diagram's source."""
 
 import html
-import itertools
 import re
-from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
@@ -26,7 +24,6 @@ class TraceStep:
     rule: str  # g is the gradient at the op's output y
     value: np.ndarray | None  # None if nobody holds the tensor any more
     gradient: np.ndarray
-    arrivals: int  # how many shares were added to make that gradient
     shares: list[tuple[str, np.ndarray]]  # what it sends to each input that needs a gradient
 
 
@@ -45,13 +42,12 @@ def trace(output: Tensor, names: Names = None, gradient: Tensor | None = None) -
     """The steps of output.backward(gradient), in order. No `.grad` changes and nothing is freed.
 
     >>> x = Tensor(3.0, requires_grad=True)
-    >>> [(step.name, step.gradient.item(), step.arrivals) for step in trace(x * x, {"x": x})]
-    [('mul1', 1.0, 1), ('x', 6.0, 2)]
+    >>> [(step.name, step.gradient.item()) for step in trace(x * x, {"x": x})]
+    [('mul1', 1.0), ('x', 6.0)]
     """
     label = _labels(output, names)
     grads = backpropagate([output._seed(gradient)], label, retain_graph=True)
     named = {x._node: x for x in (output, *(names or {}).values())}
-    arrivals = Counter(parent for node in label for parent in node.parents)
     steps = Trace()
     for node, name in label.items():
         if node not in grads:  # a user's Function may send nothing to an input
@@ -62,8 +58,7 @@ def trace(output: Tensor, names: Names = None, gradient: Tensor | None = None) -
         tensor = named.get(node, node.tensor())
         value = None if tensor is None else host(tensor).copy()
         rule = node.op.rule or f"the rule beside record('{node.op}', …)"
-        count = max(arrivals[node], 1)
-        steps.append(TraceStep(name, str(node.op), rule, value, host(grads[node]), count, shares))
+        steps.append(TraceStep(name, str(node.op), rule, value, host(grads[node]), shares))
     return steps
 
 
@@ -96,10 +91,8 @@ def _diagram(output: Tensor, names: Names, box: Callable[[str], str], arrow: str
 
 def _labels(output: Tensor, names: Names) -> dict[Node, str]:
     """A name for every node, newest first: the caller's, or else its op and a number."""
-    names = names or {}
-    given = {tensor._node: name for name, tensor in names.items()}
-    nodes, numbers = newest_first([output._tracked_node()]), itertools.count(1)
-    for node in reversed(nodes):
-        if node not in given:
-            given[node] = next(name for n in numbers if (name := f"{node.op}{n}") not in names)
+    given = {tensor._node: name for name, tensor in (names or {}).items()}
+    nodes = newest_first([output._tracked_node()])
+    others = (node for node in reversed(nodes) if node not in given)
+    given |= {node: f"{node.op}{number}" for number, node in enumerate(others, 1)}
     return {node: given[node] for node in nodes}

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .. import nn
-from ..core import Tensor, check_sizes, no_grad
+from ..core import Tensor, check_sizes, no_grad, ones_like
 from ..ops.losses import cross_entropy
 from .display import Shown, Table, some
 from .measure import measuring
@@ -28,7 +28,6 @@ class GradientPaths(Shown):
     branch_rms: list[float]  # and through its branch
     whole_rms: list[float]
     rms_by_length: list[float]  # at the first block's input, from paths through 0, 1, 2, … branches
-    largest_error: float  # RMS of (sum of the parts - whole) ÷ RMS of the whole
 
     def table(self) -> Table:
         sizes = zip(self.skip_rms, self.branch_rms, self.whole_rms, strict=True)
@@ -54,22 +53,18 @@ def gradient_paths(
         if not blocks or end is None:
             raise ValueError("the model has no residual sum, so there is only one path")
 
-        whole_at, skips, branches, errors = run.gradient_or_zeros, [], [], []
+        skips, branches = [], []
         for block in blocks:
             inside = steps[block.fork.index : block.index + 1]
-            parts = _carry(whole_at(block.output), inside, {block}, longest=1)
+            parts = _carry(run.gradient_or_zeros(block.output), inside, {block}, longest=1)
             skips.append(_size(parts, 0))
             branches.append(_size(parts, 1))
-            if run.meeting[block.fork] is block:  # nothing else reads the fork
-                errors.append(_error(parts, whole_at(block.fork.output)))
+        wholes = [run.gradient_rms(block.fork.output) for block in blocks]
 
-        first = min((block.fork for block in blocks), key=lambda fork: fork.index)
-        to_loss = steps[first.index : end.index + 1]
-        parts = _carry(whole_at(end.output), to_loss, set(steps), longest)
-        errors.append(_error(parts, whole_at(first.output)))
+        first = min(block.fork.index for block in blocks)
+        parts = _carry(ones_like(run.loss), steps[first : end.index + 1], set(steps), longest)
         by_length = [_size(parts, n) for n in range(max(parts, default=0) + 1)]
-        wholes = [rms(whole_at(block.fork.output)) for block in blocks]
-        return GradientPaths(skips, branches, wholes, by_length, max(errors))
+        return GradientPaths(skips, branches, wholes, by_length)
 
 
 @no_grad()
@@ -93,7 +88,3 @@ def _carry(grad: Tensor, steps: list[Step], counted: set[Step], longest: int) ->
 
 def _size(parts: Parts, length: int) -> float:
     return rms(parts[length]) if length in parts else 0.0
-
-
-def _error(parts: Parts, whole: Tensor) -> float:
-    return rms(whole - sum(parts.values())) / (rms(whole) or 1)
