@@ -1,26 +1,18 @@
 """What stands for a tensor in the theory, and the backward walk: autograd, on statistics."""
 
-import itertools
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...core import Op
+from ...core.graph import Node, newest_first
 from ..theory import linear
-from ..theory.moments import Backward, Gradient, Moments, NoTheory, Result, assume, moments_of
+from ..theory.moments import Gradient, Moments, NoTheory, Result, assume, moments_of
 from .layout import POSITION, Layout
 
 MOST_POSITIONS = 34 * 34  # 32×32 with a rim. A matrix over them takes 11 MB
-
-_numbers = itertools.count()
-
-
-class Link(NamedTuple):
-    """A Signal's way back. It is kept when the Signal, with its large matrices, is long gone."""
-
-    number: int  # a later one has a higher number
-    sources: list[tuple["Link", Backward]]
 
 
 class Signal:
@@ -32,7 +24,8 @@ class Signal:
     """
 
     def __init__(self, rule: Callable[..., Result], *inputs: "Signal") -> None:
-        self.link, self._rule, self._inputs = Link(next(_numbers), []), rule, inputs
+        self._rule, self._inputs = rule, inputs
+        self.node = Node(Op("signal"))  # its way back, which outlives it and its large matrices
         self.base: Any = None
         self.curve: Any = None
         self.mixing: Any = None
@@ -50,7 +43,7 @@ class Signal:
     def moments(self) -> Moments:
         result, backwards = self._rule(*(x.moments for x in self._inputs))
         assume(not result.q or 1e-305 < result.q < 1e305, "the signal is beyond even float64")
-        self.link.sources.extend(zip([x.link for x in self._inputs], backwards, strict=True))
+        self.node.parents, self.node.rules = [x.node for x in self._inputs], backwards
         self._inputs = ()  # so that their matrices can go
         return result
 
@@ -102,15 +95,15 @@ def known(values: np.ndarray, layout: Layout, kinds: np.ndarray) -> RandomTensor
 
 
 def walk_back(output: Signal, gradient: Gradient) -> None:
-    """The latest link goes first, so each has had all of its shares by its turn."""
-    top = output.then(linear.identity).link  # which makes sure that it is worked out
-    waiting = {top.number: (top, gradient)}
-    while waiting:
-        link, gradient = waiting.pop(max(waiting))
-        for source, backward in link.sources:
-            share, before = backward(gradient), waiting.get(source.number)
-            waiting[source.number] = source, linear.merge(before[1], share) if before else share
-        link.sources.clear()
+    """As in `backpropagate`: the newest node goes first, so each has had all shares by its turn."""
+    top = output.then(linear.identity).node  # which makes sure that it is worked out
+    grads = {top: gradient}
+    for node in newest_first([top]):
+        gradient = grads.pop(node)
+        for parent, backward in node.edges():
+            share = backward(gradient)
+            grads[parent] = linear.merge(grads[parent], share) if parent in grads else share
+        node.free()
 
 
 def distinct(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

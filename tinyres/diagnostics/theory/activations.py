@@ -33,10 +33,8 @@ _POWERS = np.column_stack([_RHO[:, None] ** np.arange(ALL_TERMS), _REST])
 
 def _hermite(z: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """values @ this gives their coefficients. The polynomials are scaled so that E Hₖ² = 1."""
-    H = [np.ones_like(z), z]
-    for k in range(1, ALL_TERMS - 1):
-        H.append((z * H[k] - math.sqrt(k) * H[k - 1]) / math.sqrt(k + 1))
-    return (np.array(H) * weights).T
+    lengths = np.sqrt([float(math.factorial(k)) for k in range(ALL_TERMS)])
+    return np.polynomial.hermite_e.hermevander(z, ALL_TERMS - 1) / lengths * weights[:, None]
 
 
 _HERMITE = _hermite(GRID, WEIGHTS)

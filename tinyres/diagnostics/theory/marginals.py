@@ -13,6 +13,7 @@ are the very units that an earlier ReLU lets through.
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -38,18 +39,15 @@ def at(curve: np.ndarray, z: np.ndarray) -> np.ndarray:
     return curve.take(((z - GRID[0]) / (GRID[1] - GRID[0])).round().astype(int), mode="clip")
 
 
-def standardized(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    spread = math.sqrt((values - values @ weights) ** 2 @ weights)
-    return (values - values @ weights) / spread if spread else np.zeros_like(values)
-
-
 def shape_of(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray | None, np.ndarray]:
     """The shape of a distribution in which each value has that weight, and each value's z."""
     order = np.argsort(values, kind="stable")
     below = np.empty(len(values))
     below[order] = np.cumsum(weights[order]) - weights[order] / 2
-    shape = standardized(np.interp(_BELOW, below[order], values[order]), WEIGHTS)
-    return shape if shape.any() else None, np.interp(below, _BELOW, GRID)
+    shape = np.interp(_BELOW, below[order], values[order])
+    shape -= shape @ WEIGHTS
+    spread = math.sqrt(shape**2 @ WEIGHTS)
+    return shape / spread if spread else None, np.interp(below, _BELOW, GRID)
 
 
 def normalized(focus: np.ndarray) -> np.ndarray | None:
@@ -77,15 +75,13 @@ def combine(op: np.ufunc, a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray | No
     results = op.outer(a[_COARSE], b[_COARSE])
     shape, z = shape_of(results.ravel(), np.outer(weights, weights).ravel())
 
-    def refocus(z: np.ndarray) -> Refocus:
-        def back(focus: np.ndarray | None) -> np.ndarray | None:
-            if focus is None:
-                return None
-            return normalized(np.interp(GRID, GRID[_COARSE], np.interp(z, GRID, focus) @ weights))
+    def refocus(z: np.ndarray, focus: np.ndarray | None) -> np.ndarray | None:
+        if focus is None:
+            return None
+        return normalized(np.interp(GRID, GRID[_COARSE], np.interp(z, GRID, focus) @ weights))
 
-        return back
-
-    return shape, [refocus(z.reshape(results.shape)), refocus(z.reshape(results.shape).T)]
+    z = z.reshape(results.shape)
+    return shape, [partial(refocus, z), partial(refocus, z.T)]
 
 
 def focus_of(z: np.ndarray, gets: np.ndarray) -> np.ndarray | None:

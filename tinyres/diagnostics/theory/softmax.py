@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ...kernels.activations import softmax
 from .activations import correlations
 from .moments import Gradient, Moments, Result, gradient_of, root
 
@@ -78,12 +79,7 @@ def _spread_of_softmax(logits: Moments, classes: int) -> list[np.ndarray]:
     """Σp·p′ - 1/classes between two positions: within one sample, and across two."""
     first, second = np.random.default_rng(0).standard_normal((2, 10_000 // classes + 2, classes))
     spread, steps = math.sqrt(np.mean(logits.std**2)), np.array([0, 0.5, 0.8, 0.95, 1])
-    p = _softmax(spread * first)
-    others = (_softmax(spread * (rho * first + math.sqrt(1 - rho**2) * second)) for rho in steps)
-    overlaps = [(p * other).sum(-1).mean() - 1 / classes for other in others]
+    mixes = np.array([rho * first + math.sqrt(1 - rho**2) * second for rho in steps])
+    p = softmax(spread * mixes, over=(2,))[0]  # the last is that of `first` itself
+    overlaps = (p[-1] * p).sum(2).mean(1) - 1 / classes
     return [np.interp(rho, steps, overlaps) for rho in correlations(logits._replace(shape=None))]
-
-
-def _softmax(scores: np.ndarray) -> np.ndarray:
-    p = np.exp(scores - scores.max(-1, keepdims=True))
-    return p / p.sum(-1, keepdims=True)
