@@ -16,7 +16,6 @@ from .running import (
     batch_size,
     call_model,
     first_tensor,
-    map_tensors,
     on_device,
     sample_batch,
     tensors_in,

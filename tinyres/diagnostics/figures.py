@@ -1,11 +1,10 @@
 """The pictures of a Flow and of a Monitor. Only this file imports matplotlib."""
 
 import io
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import matplotlib.figure
-from matplotlib import colormaps
 
 from .chart import Chart, Curve
 from .display import some
@@ -40,7 +39,7 @@ def through_depth(networks: Mapping[str, Sequence[Layer]], figure: Any = None) -
         Chart(title, "layer", "", found, theory, log=FLOAT32 * (quantity != "cosine"))(axes)
     has_theory = any(rows[0].predicted_activation_rms for rows in networks.values())
     key = "Sizes are root mean squares." + " Solid: measured. Dashed: theory." * has_theory
-    _legend(figure, networks, "lower center", ncols=2, title=key)
+    _legend(figure, "lower center", ncols=2, title=key)
     return figure
 
 
@@ -51,19 +50,16 @@ def _curve(rows: Sequence[Layer], quantity: str) -> Curve:
 def through_time(steps: list[int], history: Mapping[str, Any], titles: Mapping[str, str]) -> Figure:
     """A curve for each weight in each panel, dark at the input and light at the output."""
     figure = Figure(figsize=(12, 3.8), layout="constrained")
-    colours = [colormaps["viridis"](n / len(history)) for n in range(len(history))]
+    colours = [matplotlib.colormaps["viridis"](n / len(history)) for n in range(len(history))]
     for axes, (key, title) in zip(figure.subplots(1, 3), titles.items(), strict=True):
         curves = {name: [dict(zip(steps, own[key], strict=True))] for name, own in history.items()}
         Chart(title, "step", "", curves, log=FLOAT32, colours=colours)(axes)
-    _legend(figure, history, "right center", most=10)
+    _legend(figure, "right center", most=10)
     return figure
 
 
-def _legend(figure: Any, names: Iterable[str], place: str, most: int = 100, **style: Any) -> None:
+def _legend(figure: Any, place: str, most: int = 100, **style: Any) -> None:
     solid = [line for line in figure.axes[0].lines if not line.is_dashed()]
-    shown = dict(some([*zip(names, solid, strict=True)], most))
     style |= {"loc": f"outside {place}", "frameon": False, "fontsize": "medium"}
-    legend = figure.legend(shown.values(), ["name"] * len(shown), **style)
-    # Set afterwards, or matplotlib would drop a name like _fc and read a$b$ as a formula.
-    for label, name in zip(legend.get_texts(), shown, strict=True):
-        label.set(text=name, parse_math=False)
+    with matplotlib.rc_context({"text.parse_math": False}):  # a name like a$b$ is no formula
+        figure.legend(handles=some(solid, most), **style)

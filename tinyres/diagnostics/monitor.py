@@ -115,9 +115,8 @@ class Monitor(Shown):
         self._step += 1
         if self._step in self._due:
             self.steps.append(self._step)
-            with np.errstate(all="ignore"):  # a run that diverges is worth recording
-                for name, weight in self._weights.items():
-                    self._measure(self.history[name], weight, self._before[name].to(weight))
+            for name, weight in self._weights.items():
+                _measure(self.history[name], weight, self._before[name].to(weight))
             self._probe()
         if self._step + 1 in self._due:
             self._before = self._copies()
@@ -130,13 +129,6 @@ class Monitor(Shown):
 
     def _copies(self) -> dict[str, Tensor]:
         return {name: weight.detach().clone() for name, weight in self._weights.items()}
-
-    @staticmethod
-    def _measure(series: dict[str, list[float]], weight: Tensor, before: Tensor) -> None:
-        size, change = rms(before), rms(constant(weight.array - before.array))
-        series["weight_std"].append(rms(constant(weight.array - weight.array.mean())))
-        series["gradient_rms"].append(math.nan if weight.grad is None else rms(weight.grad))
-        series["update_ratio"].append(change / size if size else math.nan)
 
     def table(self) -> Table:
         if not self.steps:
@@ -158,3 +150,11 @@ class Monitor(Shown):
         if path is not None:
             figure.savefig(path, dpi=110)
         return figure
+
+
+@np.errstate(all="ignore")  # a run that diverges is worth recording
+def _measure(series: dict[str, list[float]], weight: Tensor, before: Tensor) -> None:
+    size, change = rms(before), rms(constant(weight.array - before.array))
+    series["weight_std"].append(rms(constant(weight.array - weight.array.mean())))
+    series["gradient_rms"].append(math.nan if weight.grad is None else rms(weight.grad))
+    series["update_ratio"].append(change / size if size else math.nan)

@@ -41,7 +41,6 @@ class Recording:
         self._signals: dict[Tensor, Step] = {}
         self._keepers: dict[Any, list[Any]] = {}  # by block of memory: see `_add`
         self._gradient_sizes: dict[Tensor, float] = {}
-        self._of_input: set[Step] = set()
         self._parameter_names: dict[Tensor, str] = {p: name for name, p in self.parameters.items()}
         self._names = {each: name or type(each).__name__ for name, each in model.named_modules()}
         self._module: Any = None  # the innermost of them that is running
@@ -106,8 +105,7 @@ class Recording:
         x = constant(x.array.copy())  # a copy, in case the model writes to its input
         if x.is_floating_point():
             x = x.requires_grad_().clone()
-        self._add(Step(Op("input"), x))
-        self._of_input.add(self.steps[-1])
+        self._add(Step(Op("input"), x, reads_input=True))
         return x
 
     def _call(self, function: Any, /, *args: Any, **options: Any) -> Any:
@@ -139,12 +137,6 @@ class Recording:
             return
 
         connect(step)
-        if step.parents:
-            deepest = max(step.parents, key=lambda parent: parent.depth)
-            step.layer, step.depth = deepest.layer, deepest.depth
-        if not self._of_input.isdisjoint(step.parents):
-            self._of_input.add(step)
-            step.depth += step.weight is not None
         if step.parameter is not None:  # a layer has its module's name, if that has no other matrix
             own = self._module.parameters(recurse=False) if self._module is not None else ()
             is_alone = {p for p in own if p.ndim > 1} == {self.parameters[step.parameter]}

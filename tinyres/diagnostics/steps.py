@@ -49,6 +49,7 @@ class Step:
     parameter: str | None = None  # the name of the parameter that it comes from
 
     # The wiring: see `connect`.
+    reads_input: bool = False  # or else it comes from weights alone, as a table of positions
     depth: int = 0  # the weight layers on its longest path from the input
     source: Any = None  # the Step before it on the main path. In a block, that is the skip
     branch: Any = None  # in a block: the Step that ends the side which the skip goes around
@@ -107,6 +108,10 @@ def rms(x: Tensor) -> float:
 def connect(step: Step) -> None:
     """Fill in the wiring of a step whose parents have theirs."""
     sides = list(dict.fromkeys(step.parents))
+    deepest = max(sides, key=lambda side: side.depth, default=step)
+    step.reads_input = any(side.reads_input for side in sides)
+    step.layer = deepest.layer
+    step.depth = deepest.depth + (step.reads_input and step.weight is not None)
     for side in sides:
         side.reader_refs.append(ref(step))
     carriers = [side for side in sides if side.output.is_floating_point()] or sides
