@@ -13,9 +13,9 @@ import numpy as np
 from ..steps import Step
 from ..theory import softmax
 from ..theory.moments import assume
-from .curves import Curve, rerun
 from .layout import POSITION, UNIT, Layout
 from .moves import in_layout
+from .reruns import Curve, rerun
 from .signals import RandomTensor
 
 

@@ -12,9 +12,9 @@ from ..steps import Step
 from ..theory import linear, norms
 from ..theory.activations import activation
 from ..theory.moments import NoTheory, assume
-from .curves import Curve, affine_form, rerun
 from .layout import POSITION, Layout, axis_of
 from .moves import combined, in_layout, paired
+from .reruns import Curve, affine_form, rerun
 from .signals import RandomTensor, Signal, known
 
 

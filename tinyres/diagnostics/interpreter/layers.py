@@ -13,9 +13,9 @@ from ..steps import Step, host
 from ..theory.finite_size import FiniteSize
 from ..theory.linear import Layer, weight_layer
 from ..theory.moments import Map, Moments, NoTheory, Result, assume
-from .curves import rerun
 from .layout import POSITION, SAMPLE, UNIT, Layout, axis_of, layout_of
 from .moves import in_layout
+from .reruns import rerun
 from .signals import RandomTensor, blend, check_positions, distinct, fixed, known
 from .weights import variance_of
 

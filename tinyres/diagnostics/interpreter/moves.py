@@ -14,8 +14,8 @@ import numpy as np
 from ..steps import Step
 from ..theory import linear
 from ..theory.moments import Result, assume, moments_of
-from .curves import rerun
 from .layout import POSITION, SAMPLE, Layout, layout_of
+from .reruns import rerun
 from .signals import RandomTensor, Signal, check_positions, distinct, fixed, known
 
 

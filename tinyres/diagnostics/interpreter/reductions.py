@@ -10,10 +10,10 @@ import numpy as np
 from ..steps import Step
 from ..theory import norms, pooling
 from ..theory.moments import assume
-from .curves import rerun
 from .elementwise import Statistic, centred, over_span
 from .layout import POSITION, SAMPLE, UNIT, Layout, axis_of
 from .moves import in_layout
+from .reruns import rerun
 from .signals import RandomTensor, Signal, check_positions
 
 FEWEST_UNITS = 8  # for their mean to count as steady
