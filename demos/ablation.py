@@ -28,12 +28,6 @@ from tinyres.demos.kit import Recipe, Record, Study, Training
 from tinyres.demos.kit import beats, initialized, kaiming, losses, on_every_seed, percent
 from tinyres.demos.kit import cli, options
 
-ORDERS = {  # a block's branch, and what follows its sum. W is Linear, N a norm and f a ReLU.
-    "pre-activation": ("NfWNfW", ""),
-    "post-activation": ("WNfWN", "f"),
-    "pre-norm": ("NWfW", ""),
-    "post-norm": ("WfW", "N"),
-}
 BATCH, LAYER, PLAIN = {"norm": nn.BatchNorm1d}, {"norm": nn.LayerNorm}, {"skip": None}
 
 
@@ -54,10 +48,16 @@ def mlp(
     def linear(fan_in: int = width, fan_out: int = width) -> nn.Module:
         return initialized(nn.Linear(fan_in, fan_out), init)
 
-    make: Record = {"W": linear, "N": partial(norm, width), "f": nn.ReLU}
+    normalize = partial(norm, width)
+    blocks: Record = {  # the layers of a block's branch, and those that follow its sum
+        "pre-activation": ([normalize, nn.ReLU, linear, normalize, nn.ReLU, linear], []),
+        "post-activation": ([linear, normalize, nn.ReLU, linear, normalize], [nn.ReLU]),
+        "pre-norm": ([normalize, linear, nn.ReLU, linear], []),
+        "post-norm": ([linear, nn.ReLU, linear], [normalize]),
+    }
     model = nn.Sequential(nn.Flatten(), linear(math.prod(image)))
     for _ in range(depth // 2 - 1):
-        branch, after = (nn.Sequential(*(make[k]() for k in part)) for part in ORDERS[order])
+        branch, after = (nn.Sequential(*(layer() for layer in part)) for part in blocks[order])
         model.extend([nn.Residual(branch, skip(width), scale) if skip else branch, *after])
     return finish(model.extend([norm(width), nn.ReLU(), linear(width, classes)]))
 
@@ -141,7 +141,8 @@ def shortcut(study: Study) -> None:
 
 
 def order(study: Study) -> None:
-    variants = {name: {"order": name} | (LAYER if "norm" in name else BATCH) for name in ORDERS}
+    names = "pre-activation", "post-activation", "pre-norm", "post-norm"
+    variants = {name: {"order": name} | (LAYER if "norm" in name else BATCH) for name in names}
     net = train(study, "The order within a block", variants)
     study.state(
         beats(net["pre-norm"], net["post-norm"]),

@@ -11,7 +11,7 @@ import time
 
 import tinyres
 from tinyres import nn, optim
-from tinyres.demos.kit import Chart, Claims, Outcome, Parts, Record, Table
+from tinyres.demos.kit import Chart, Claims, Network, Outcome, Parts, Record, Table
 from tinyres.demos.kit import claim, cli, on_every_seed, options, progress
 
 # Rounding moves a result by about 1e-6. But it can also flip a ReLU whose input is almost 0.
@@ -100,13 +100,12 @@ def explain(result: Record) -> Parts:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_count(parser, "--width", 16, "channels in the network")
-    options.add_list(parser, "--batches", [1, 4, 16, 64, 256], "batch sizes", options.integer())
+    options.add(parser, "--batches", [1, 4, 16, 64, 256], "batch sizes", options.integer())
 
 
 def run(args: argparse.Namespace) -> Record:
     sizes, gpu, missing = sorted(set(args.batches)), None, None
-    floats = args.width * (4e4 * sizes[-1] + 400 * args.width)
-    options.check_memory(floats, "lower --batches or --width")
+    Network("conv", depth=7, width=args.width).room((sizes[-1], 3, 32, 32))
     try:
         tinyres.zeros(1, device="cuda")
     except RuntimeError as error:

@@ -98,15 +98,13 @@ def explain(result: Record) -> Parts:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    options.add_list(parser, "--depth", [6, 16, 40], "layers", options.integer(4, 100, 2))
+    options.add(parser, "--depth", [6, 16, 40], "layers", options.integer(4, 100, 2))
     options.add_count(parser, "--width", 32, "units in a layer", 16)
     options.add_data(parser)
 
 
 def run(args: argparse.Namespace) -> Record:
-    depths, rows = sorted(set(args.depth)), []
-    if len(depths) < 2:
-        raise ValueError("--depth takes two or more different even numbers, such as 6 40")
+    depths, rows = options.depths(args), []
     x, y, classes = first_batch(args, 128)
     data = Data(args.data, x.double(), y, x, y)  # float32 would lose what a tiny step gains
     # Finding λ takes 60 sets of weights in float64, and a graph of the backward pass.

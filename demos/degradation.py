@@ -65,15 +65,13 @@ def experiment(study: Study, depths: list[int], width: int) -> None:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     about = "two or more numbers of layers, each 6n + 2"
-    options.add_list(parser, "--depth", [20, 56], about, options.integer(8, step=6))
+    options.add(parser, "--depth", [20, 56], about, options.integer(8, step=6))
     options.add_count(parser, "--width", 8, "channels in the first stage")
     Study.add_arguments(parser, epochs=10, recipe="SGD 0.02")
 
 
 def run(args: argparse.Namespace) -> Record:
-    depths = sorted(set(args.depth))
-    if len(depths) < 2:
-        raise ValueError("--depth takes two or more different depths, such as 20 56")
+    depths = options.depths(args)
     study = Study(args)
     study.make_room("resnet", depths[-1], args.width)
     experiment(study, depths, args.width)

@@ -130,17 +130,15 @@ def explain(result: Record) -> Parts:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    options.add_list(parser, "--depth", [6, 16, 40, 100], "layers", options.integer(2, step=2))
-    options.add_list(parser, "--lr", [0.02, 0.004, 0.0008], "rates to race", options.non_negative)
+    options.add(parser, "--depth", [6, 16, 40, 100], "layers", options.integer(2, step=2))
+    options.add(parser, "--lr", [0.02, 0.004, 0.0008], "rates to race", options.non_negative)
     options.add_count(parser, "--width", 32, "units in a layer")
     options.add_count(parser, "--steps", 500, "after which a network has failed")
     options.add_data(parser)
 
 
 def run(args: argparse.Namespace) -> Record:
-    data, depths = load(args.data, args.device), sorted(set(args.depth))
-    if len(depths) < 2:
-        raise ValueError("--depth takes two or more different depths, such as 6 16 40")
+    data, depths = load(args.data, args.device), options.depths(args)
     floats = Network("mlp", depths[-1], args.width).room((64, *data.shape), times=len(args.lr))
     steps: Record = {name: {} for name in RECIPES}
     failure = {"steps": None, "lr": None}

@@ -124,10 +124,10 @@ def count_units(training: Training, run: Record) -> None:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parts, inits = ["deep", "convnet", "symmetry"], [n for n in INITIALIZERS if n != "equal"]
-    options.add_list(parser, "--parts", parts, "the experiments to run", parts)
-    options.add_list(parser, "--init", inits, "the initializers to compare", INITIALIZERS)
+    options.add(parser, "--parts", parts, "the experiments to run", parts)
+    options.add(parser, "--init", inits, "the initializers to compare", INITIALIZERS)
     about = "the deep network gets each, and the others the first"
-    options.add_list(parser, "--activation", list(ACTIVATIONS), about, ACTIVATIONS)
+    options.add(parser, "--activation", list(ACTIVATIONS), about, ACTIVATIONS)
     options.add_count(parser, "--depth", 30, "layers of the deep network", 2)
     options.add_count(parser, "--width", 64, "units in each of them")
     Study.add_arguments(parser, epochs=20, recipe="Adam 0.001, and SGD 0.003 for the deep network")

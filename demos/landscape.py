@@ -18,19 +18,8 @@ import numpy as np
 
 import tinyres
 from tinyres import Tensor, diagnostics, nn
-from tinyres.demos.kit import (
-    Claims,
-    Data,
-    Figure,
-    Network,
-    Outcome,
-    Parts,
-    Recipe,
-    Record,
-    Sheet,
-    Table,
-    Training,
-)
+from tinyres.demos.kit import Claims, Data, Figure, Network, Outcome, Parts, Recipe, Record
+from tinyres.demos.kit import Sheet, Table, Training
 from tinyres.demos.kit import claim, cli, kaiming, load, on_every_seed, options, progress
 
 GOAL = 0.3  # the loss to which both networks train
@@ -135,7 +124,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_count(parser, "--depth", 24, "layers, an even number", 4, 10_000, 2)
     options.add_count(parser, "--width", 64, "units in a layer")
     options.add_count(parser, "--epochs", 40, f"at the most, to reach a loss of {GOAL}")
-    parser.add_argument("--lr", type=options.non_negative, default=0.02, help="default 0.02")
+    options.add(parser, "--lr", 0.02, "the learning rate", options.non_negative)
     options.add_data(parser)
 
 

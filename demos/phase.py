@@ -132,8 +132,7 @@ def draw_map(result: Record, axes: Any) -> None:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_count(parser, "--depth", 40, "layers", 2, 200)
     options.add_count(parser, "--width", 256, "units in a layer")
-    add = parser.add_argument
-    add("--activation", choices=networks.ACTIVATIONS, default="tanh", help="default tanh")
+    options.add(parser, "--activation", "tanh", "in every layer", networks.ACTIVATIONS)
     options.add_data(parser)
 
 

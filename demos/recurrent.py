@@ -117,9 +117,8 @@ def explain(result: Record) -> Parts:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_count(parser, "--steps", 64, "time steps over which an image is read", 2, 10_000)
     options.add_count(parser, "--width", 64, "numbers in the state h")
-    options.add_list(parser, "--gain", [0.5, 2], "to compare with 1", options.non_negative)
-    add = parser.add_argument
-    add("--activation", choices=networks.ACTIVATIONS, default="tanh", help="default tanh")
+    options.add(parser, "--gain", [0.5, 2], "to compare with 1", options.non_negative)
+    options.add(parser, "--activation", "tanh", "f, at every step", networks.ACTIVATIONS)
     Study.add_arguments(parser, epochs=20, recipe="Adam 0.001")
 
 

@@ -10,13 +10,12 @@ The first sentence of each text is the finding, and the rest is the reason for t
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from statistics import median
+from typing import NamedTuple
 
 from .terminal import spread
 from .training import Record
-from collections.abc import Iterator
-from typing import NamedTuple
 
 # The factor and the gap that make a lead. The held-out loss is a denoiser's: none gets near zero
 # error, so a tenth less is a real gain.

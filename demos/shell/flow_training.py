@@ -8,12 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from tinyres.diagnostics import Monitor, training_state
+from tinyres.diagnostics import Chart, Monitor, some, training_state
 
-from . import own_model, terminal
+from . import own_model
 from .report import Heading, Parts, Table
 from .training import Data, Recipe, Record, Training, optimizer_for
-from tinyres.diagnostics import Chart
 
 MEASURED = ("activation_rms", "gradient_rms", "weight_gradient_rms", "cosine")
 
@@ -70,9 +69,8 @@ def explain(runs: Mapping[str, Record | None]) -> Parts:
         yield Heading(f"{name}: " * (len(trained) > 1) + run["conclusion"])
         main = [index for index, inside in enumerate(run["in_branch"]) if not inside]
         main = main if len(main) > 1 else list(range(len(run["in_branch"])))
-        shown = [main[index] for index in terminal.spread_over(len(main), 3)][::-1]
         rows = [["loss on fixed samples", *run["loss"]]]
-        for index in shown:
+        for index in reversed(some(main, 3)):
             rows += [[f"gradient at layer {index + 1}", *(at[index] for at in run["gradient_rms"])]]
         rows += [[f"cosine at layer {main[-1] + 1}", *(at[main[-1]] for at in run["cosine"])]]
         rows += [["largest update ÷ weight", *map(max, run["update_ratio"])]]

@@ -3,7 +3,7 @@
 import math
 from functools import partial
 
-from tinyres.diagnostics import Flow, plot_flows
+from tinyres.diagnostics import Flow, plot_flows, some
 
 from . import flow_training, histograms, network_flags, terminal
 from .lab import Found
@@ -75,8 +75,7 @@ def _side_by_side(flows: dict[str, Flow]) -> Parts:
         names = list(flows)[start : start + columns]
         own = [trunks[name] for name in names]
         shared = [n for n in max(own, key=max) if all(n in each or n > max(each) for each in own)]
-        numbers = {shared[index] for index in terminal.spread_over(len(shared), 5)}
-        numbers |= {end(each) for each in own for end in (min, max)}
+        numbers = set(some(shared, 5)) | {end(each) for each in own for end in (min, max)}
         lines = [[str(n), *(cell(name, n) for name in names)] for n in sorted(numbers)[::-1]]
         title = "The size of the gradient on its way back (the bars are on a log scale)"
         yield Table(title, ["layer", *names], lines)

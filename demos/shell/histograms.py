@@ -9,7 +9,7 @@ import numpy as np
 from tinyres import diagnostics, nn
 
 from .report import Parts, Table
-from .terminal import number, spread_over
+from .terminal import number
 
 KINDS = ("activation", "gradient")
 EDGES = np.linspace(-1, 1, 52)  # of 51 bins, so that 0 has its own. The terminal joins threes.
@@ -39,7 +39,7 @@ def of(model: nn.Module, x: Any, y: Any, loss: Any) -> list[dict[str, Any]]:
 def explain(name: str, flow: diagnostics.Flow, binned: list[dict[str, Any]] | None) -> Parts:
     if not binned:
         return
-    numbers = [flow.trunk[index].layer for index in spread_over(len(flow.trunk), 8)]
+    numbers = [row.layer for row in diagnostics.some(flow.trunk, 8)]
     rows = {kind: {n: binned[n - 1][f"{kind}_histogram"] for n in numbers} for kind in KINDS}
     lines = [[n, *_cells(rows["activation"][n]), *_cells(rows["gradient"][n])] for n in numbers]
     headers = ["layer", "activations", "ends at ±", "gradients", "ends at ±"]

@@ -77,6 +77,7 @@ _CALLED_FOR: dict[Any, Settings] = {  # by an initializer
     "zero-gamma": {"order": "post-activation", "norm": "batch"},  # a branch must end in a norm
     "deepnorm": {"order": "post-norm", "norm": "layer"},
 }
+_UNFIT = {("zero-gamma", "transformer"), *((name, "convnet") for name in FOR_BRANCHES)}
 
 
 @dataclass(frozen=True)
@@ -221,10 +222,7 @@ def describe(usual: Settings | None = None, /, **given: Any) -> Network:
 
     implied: dict[str, Any] = {}
     recipe, block = given.get("init"), given.get("block")
-    if (recipe in FOR_BRANCHES and arch == "convnet") or (recipe, arch) == (
-        "zero-gamma",
-        "transformer",
-    ):
+    if (recipe, arch) in _UNFIT:
         raise ValueError(f"--init {recipe} does not fit the layers of a {arch}")
     if recipe in ("fixup", "rezero", "deepnorm") and given.get("branch_scale", 1) != 1:
         raise ValueError(f"--init {recipe} sets the branch scale itself: drop --branch-scale")

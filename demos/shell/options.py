@@ -64,28 +64,33 @@ def plot_path(text: str) -> Path:
     return path
 
 
+def add(parser: argparse.ArgumentParser, flag: str, default: Any, about: str, kind: Any) -> None:
+    """A flag takes several values if its default is a list. `kind` is a type, or the names."""
+    how = {"type": kind, "metavar": "N"} if callable(kind) else {"choices": kind}
+    nargs, usual = ("+", default) if isinstance(default, list) else (None, [default])
+    help = f"{about} (default {' '.join(map(str, usual))})"
+    parser.add_argument(flag, nargs=nargs, default=default, help=help, **how)
+
+
 def add_count(
     parser: argparse.ArgumentParser, flag: str, default: int, about: str, *limits: int
 ) -> None:
-    help = f"{about} (default {default})"
-    parser.add_argument(flag, type=integer(*limits), default=default, metavar="N", help=help)
+    add(parser, flag, default, about, integer(*limits))
 
 
-def add_list(
-    parser: argparse.ArgumentParser, flag: str, default: list, about: str, kind: Any
-) -> None:
-    """A flag that takes several values. `kind` is an argparse type, or the names on offer."""
-    how = {"type": kind, "metavar": "N"} if callable(kind) else {"choices": kind}
-    help = f"{about} (default {' '.join(map(str, default))})"
-    parser.add_argument(flag, nargs="+", default=default, help=help, **how)
-
-
-def add_seeds(parser: argparse.ArgumentParser, default: int = 1) -> None:
-    add_count(parser, "--seeds", default, "repeat with this many seeds, from --seed up", 1, 1000)
+def add_seeds(parser: argparse.ArgumentParser) -> None:
+    add_count(parser, "--seeds", 1, "repeat with this many seeds, from --seed up", 1, 1000)
 
 
 def seeds(args: argparse.Namespace) -> range:
     return range(args.seed, args.seed + args.seeds)
+
+
+def depths(args: argparse.Namespace) -> list[int]:
+    """Those that a demo is to compare, the shallowest first."""
+    if len(set(args.depth)) < 2:
+        raise ValueError("--depth takes two or more different depths, to compare them")
+    return sorted(set(args.depth))
 
 
 def add_data(parser: argparse.ArgumentParser) -> None:

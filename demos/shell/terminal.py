@@ -9,7 +9,6 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from statistics import median
 from typing import Any, TypeVar
 
-import numpy as np
 from rich import box
 from rich.columns import Columns
 from rich.console import Console
@@ -75,11 +74,6 @@ def log_bar(value: float, low: float, high: float, width: int) -> str:
     share = math.log(min(value, high) / low) / math.log(high / low) if high > low else 1
     full, eighths = divmod(max(1, round(8 * width * share)), 8)
     return ("█" * full + " ▏▎▍▌▋▊▉"[eighths]).ljust(width)[:width]
-
-
-def spread_over(count: int, most: int) -> list[int]:
-    """At most that many evenly spaced indices below `count`, the first and the last among them."""
-    return np.linspace(0, count - 1, min(count, most)).round().astype(int).tolist()
 
 
 def progress(items: Collection[Item], label: str) -> Iterable[Item]:

@@ -142,7 +142,7 @@ def test_flags_replace_the_rate_or_the_optimizer_of_a_file(demo_json, tmp_path):
     (tmp_path / "own.py").write_text(OWN)
 
     def used(*flags):
-        nets = demo_json("flow", *flags, f"{tmp_path / 'own.py'}:build", "--steps", 1)["networks"]
+        nets = demo_json("flow", f"{tmp_path / 'own.py'}:build", *flags, "--steps", 1)["networks"]
         return [(net["training"]["optimizer"], net["training"]["lr"]) for net in nets]
 
     assert used("--lr", 1, 2) == [("SGD", 1), ("SGD", 2)]

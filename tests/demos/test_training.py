@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 import tinyres
 from tinyres import nn
-from tinyres.demos.shell import report, study_report
+from tinyres.demos.shell import report, study
 from tinyres.demos.shell.claims import beats, claim, finals, on_every_seed
 from tinyres.demos.shell.training import Data, Recipe, Training, batches, evaluate, has_diverged
 from tinyres.diagnostics import Chart
@@ -189,12 +189,12 @@ def test_the_finding_and_its_reason_belong_to_the_outcome():
 def test_the_table_does_not_hide_seeds_that_diverged():
     some = network(0.2, math.nan, 0.4)
     assert finals(some) == [0.2, 0.4, math.inf]
-    assert study_report.loss_table("", [some]).rows[0][2] == "0.400 (0.200 to diverged)"
+    assert study.loss_table("", [some]).rows[0][2] == "0.400 (0.200 to diverged)"
 
 
 def test_a_plot_marks_where_a_run_diverged_and_starts_at_zero():
     nets = [course(2.30, 2.28) | {"name": "a"}, course(2.3, 2.3, math.nan)]
-    demo = SimpleNamespace(explain=lambda _: [study_report.loss_chart("", nets)])
+    demo = SimpleNamespace(explain=lambda _: [study.loss_chart("", nets)])
     report.plot(demo, {}, figure := Figure())
     (axes,) = figure.axes
     labels = [text.get_text() for text in axes.get_legend().get_texts()]

@@ -2,6 +2,7 @@
 # ruff: noqa: F401  # these imports are the public names
 
 from .chart import Chart
+from .display import some
 from .doctor import Finding, Report, diagnose
 from .examination import measure_flow, over_seeds
 from .explain import to_dot, to_mermaid, trace
