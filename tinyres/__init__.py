@@ -85,4 +85,4 @@ else:
     def __getattr__(name: str) -> object:
         if name in _LATER:
             return _import_module(f".{name}", __name__)
-        return missing.refuse_with_advice(__name__)(name)
+        return missing.refuse(__name__, name)

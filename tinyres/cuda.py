@@ -1,7 +1,5 @@
 """Questions for the GPU."""
 
-from typing import TYPE_CHECKING
-
 from .core import backend, random
 from .missing import refuse_with_advice
 
@@ -50,5 +48,4 @@ def memory_allocated() -> int:
     return backend.module_for("cuda").get_default_memory_pool().used_bytes()
 
 
-if not TYPE_CHECKING:
-    __getattr__ = refuse_with_advice(__name__)
+refuse_with_advice(globals())

@@ -1,11 +1,11 @@
 """What to use in place of the PyTorch names that tinyres leaves out.
 
-Python calls a module's `__getattr__` for a name that it cannot find. Ours are set under
-`if not TYPE_CHECKING`, so that a type checker still reports the name as missing.
+Python calls a module's `__getattr__` for a name that it cannot find. Ours are set by a call, so
+that a type checker sees none, and still reports the name as missing.
 """
 
-from collections.abc import Callable
-from typing import NoReturn
+from functools import partial
+from typing import Any, NoReturn
 
 # Names, separated by spaces, and their advice. It holds in whichever module they are asked for.
 ADVICE = {
@@ -33,12 +33,12 @@ def advice_for(place: str, name: str) -> str | None:
     return _BY_NAME.get(name) or _BY_NAME.get(place.rpartition(".")[2])
 
 
-def refuse_with_advice(module: str) -> Callable[[str], NoReturn]:
-    """A `__getattr__` for that module."""
+def refuse(module: str, name: str) -> NoReturn:
+    if advice := advice_for(module, name):
+        raise AttributeError(f"{module} has no {name}: {advice}")
+    raise AttributeError(f"module {module!r} has no attribute {name!r}")
 
-    def refuse(name: str) -> NoReturn:
-        if advice := advice_for(module, name):
-            raise AttributeError(f"{module} has no {name}: {advice}")
-        raise AttributeError(f"module {module!r} has no attribute {name!r}")
 
-    return refuse
+def refuse_with_advice(namespace: dict[str, Any]) -> None:
+    """A module calls it with its globals()."""
+    namespace["__getattr__"] = partial(refuse, namespace["__name__"])

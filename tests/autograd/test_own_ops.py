@@ -17,7 +17,8 @@ def leaf(*values):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        ("record('f', x * 2, (x, lambda g: g))", r"'f' is a Tensor.*x\.array"),
+        ("record('f', x * 2, (x, lambda g: g))", r"'f' must be an array, not Tensor.*x\.array"),
+        ("record('f', x.array)", "and inputs"),
         ("record('f', 2.0, (x, lambda g: g))", "must be an array, not float"),
         ("record(x.array, (x, lambda g: g))", "name first"),
         ("record('f', x.array, x, lambda g: g)", "must be a pair"),

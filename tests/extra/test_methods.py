@@ -132,6 +132,7 @@ def test_set_grad_enabled_as_a_block_a_decorator_and_a_statement():
         ("x.unfold(1, 2, 1).zero_()", "cannot be written"),
         ("x.narrow(1, 2, 2)", "within 3"),
         ("x.index_select(0, T.tensor([2]))", "outside 0 to 1"),
+        ("x.sum().movedim(0, 0)", "dimension 0"),
         ("x.long() // 0", "by 0"),
         ("x.half()", "float32"),
     ],

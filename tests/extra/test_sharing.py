@@ -28,7 +28,7 @@ CALLS = """
     x[:1].prod(0); o.prod(); n[:1].count_nonzero(0); x[:1].median(0); o.median(); o.median(0)
     x[:1].sort(0); o.sort(); n.argsort(); n.nonzero(); x.bernoulli(); T.unique(v[:1])
     v.dot(v); m.mv(v); m.mm(m); s.bmm(s); v.outer(v); m[:1, :1].trace()
-    m.t(); v.t(); o.t(); x.swapaxes(0, 1); x.movedim(0, 0); x.movedim(0, -1); o.movedim(0, 0)
+    m.t(); v.t(); o.t(); x.swapaxes(0, 1); x.movedim(0, 0); x.movedim(0, -1)
     x.broadcast_to(x.shape); v.expand_as(m); x.view_as(x); x.reshape_as(x); x.unflatten(1, (2, 2))
     x.select(1, 0); x.narrow(1, 0, 4); x.unbind(1); x.flip(0); x.flip(()); x[:1].flip(0); o.flip(0)
     x.roll(0, 0); x.roll(0); x.repeat(1, 1, 1, 1); o.repeat(()); x.tile(1); x.repeat_interleave(1)

@@ -1,7 +1,5 @@
 """Gradients as return values, checks for them, and `record`, which defines an op of your own."""
 
-from typing import TYPE_CHECKING
-
 from ..missing import refuse_with_advice
 from . import functional
 from .checks import gradcheck, gradgradcheck
@@ -11,5 +9,4 @@ from .gradients import grad
 
 __all__ = ["Function", "backward", "functional", "grad", "gradcheck", "gradgradcheck", "record"]
 
-if not TYPE_CHECKING:
-    __getattr__ = refuse_with_advice(__name__)
+refuse_with_advice(globals())

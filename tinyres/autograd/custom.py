@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core import Array, Op, Rule, Tensor, backend, constant, graph
+from ..core import Array, Op, Rule, Tensor, backend, graph
 
 
 def record(
@@ -25,17 +25,13 @@ def record(
     >>> cube(Tensor([2.0], requires_grad=True))
     tensor([8.], op='cube')
     """
-    if not isinstance(op, str):
-        raise TypeError("record takes the op's name first: record('cube', value, (x, rule))")
-    if isinstance(value, Tensor):
+    if not isinstance(op, str) or not inputs:
+        raise TypeError("record takes a name first, and inputs: record('cube', value, (x, rule))")
+    if not (backend.is_array(value) or isinstance(value, np.generic)):
         raise TypeError(
-            f"the value of '{op}' is a Tensor, and record takes a raw array: compute it from "
+            f"the value of '{op}' must be an array, not {type(value).__name__}: compute it from "
             "x.array. An op that is composed of Tensor ops needs no record at all"
         )
-    if not (backend.is_array(value) or isinstance(value, np.generic)):
-        raise TypeError(f"the value of '{op}' must be an array, not {type(value).__name__}")
-    if not inputs:
-        return constant(value)
     pairs = [_checked(op, number, pair, needs_output) for number, pair in enumerate(inputs)]
     facts = Op(op)
     facts.reads = ("output",) * needs_output
@@ -46,14 +42,12 @@ def record(
 
 
 def _checked(op: str, number: int, pair: Any, needs_output: bool) -> tuple[Tensor, Rule | None]:
-    if not (isinstance(pair, tuple | list) and len(pair) == 2):
-        raise TypeError(f"each input of '{op}' must be a pair, such as (x, lambda grad: 2 * grad)")
-    x, rule = pair
-    if not isinstance(x, Tensor):
+    if not (isinstance(pair, tuple | list) and len(pair) == 2 and isinstance(pair[0], Tensor)):
         raise TypeError(
-            f"input {number} of '{op}' must be the Tensor itself, not {type(x).__name__}: "
-            "write (x, rule), not (x.array, rule)"
+            f"input {number} of '{op}' must be a pair, such as (x, lambda grad: 2 * grad), "
+            "where x is the Tensor itself and not x.array"
         )
+    x, rule = pair
     if rule is None:
         return x, None
     shape, name = x.shape, f"the rule for input {number} of '{op}'"

@@ -1,8 +1,6 @@
 """Layers, blocks and initializers, under PyTorch's names."""
 
 # ruff: noqa: F401, I001 (its imports are the public names, grouped by kind)
-from typing import TYPE_CHECKING
-
 from ..missing import refuse_with_advice
 from . import functional, init, utils
 from .attention import MultiheadAttention
@@ -39,5 +37,4 @@ from .extra.weighted import InstanceNorm1d, InstanceNorm2d, PReLU, RMSNorm
 __all__ = [name for name, value in list(globals().items()) if isinstance(value, type)]
 __all__ += ["functional", "init", "utils"]
 
-if not TYPE_CHECKING:
-    __getattr__ = refuse_with_advice(__name__)
+refuse_with_advice(globals())

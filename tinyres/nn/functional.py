@@ -18,14 +18,13 @@ from ..ops.pool import adaptive_avg_pool2d, avg_pool2d, max_pool2d
 # PyTorch's rarer functions
 from ..ops.extra.activations import celu, glu, hardsigmoid, hardswish, hardtanh, logsigmoid, mish
 from ..ops.extra.activations import dropout1d, dropout2d, prelu, relu6, selu, softsign
-from ..ops.extra.conv import conv_transpose2d, fold, unfold
 from ..ops.extra.losses import huber_loss, kl_div, l1_loss, smooth_l1_loss
 from ..ops.extra.norms import instance_norm, local_response_norm, rms_norm
 from ..ops.extra.norms import cosine_similarity, normalize, pairwise_distance
-from ..ops.extra.pooling import adaptive_max_pool2d, max_unpool2d
 from ..ops.extra.resize import interpolate, pixel_shuffle, pixel_unshuffle
 from ..ops.extra.rows import adaptive_avg_pool1d, adaptive_max_pool1d, avg_pool1d, max_pool1d
 from ..ops.extra.rows import conv1d, conv_transpose1d
+from ..ops.extra.windows import adaptive_max_pool2d, conv_transpose2d, fold, max_unpool2d, unfold
 
 
 def softmax(input: Tensor, dim: int | None = None, *, dtype: Any = None) -> Tensor:

@@ -58,18 +58,17 @@ def isfinite(x: Tensor) -> Tensor:
     return record(isfinite, x.xp.isfinite(x.array), (x, None))
 
 
-@op("reduction")
-def argmax(x: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
-    axis = dim if many_axes(dim, x.ndim) else None  # a 0-d array has none
-    value = x.array.argmax(axis, keepdims=keepdim)
-    return record(argmax, value, (x, None), dim=dim, keepdim=keepdim)
+def _place_of_extreme(name: str) -> Callable[..., Tensor]:
+    @op("reduction", name=name)
+    def method(x: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
+        axis = dim if many_axes(dim, x.ndim) else None  # a 0-d array has none
+        value = getattr(x.array, name)(axis, keepdims=keepdim)
+        return record(method, value, (x, None), dim=dim, keepdim=keepdim)
+
+    return method
 
 
-@op("reduction")
-def argmin(x: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
-    axis = dim if many_axes(dim, x.ndim) else None
-    value = x.array.argmin(axis, keepdims=keepdim)
-    return record(argmin, value, (x, None), dim=dim, keepdim=keepdim)
+argmax, argmin = _place_of_extreme("argmax"), _place_of_extreme("argmin")
 
 
 @op("reduction")

@@ -79,12 +79,15 @@ def put(x: Tensor, key: Key, values: Tensor) -> Tensor:
 
 def gather(x: Tensor, dim: int, index: Tensor) -> Tensor:
     """For dim = 1: result[i, j] = x[i, index[i, j]]."""
-    axis = axes.one_axis(dim, x.ndim)
-    axes.check_indices("gather index", index, axes.count(x.shape, dim))
-    others = [n > x.shape[i] for i, n in enumerate(index.shape[: x.ndim]) if i != axis]
-    if index.ndim != x.ndim or any(others):
-        raise ValueError(f"gather's index has shape {index.shape}, the tensor {x.shape}")
+    check_along("gather", x, dim, index)
     return take_along(x, dim, index)
+
+
+def check_along(op: str, x: Tensor, dim: int, index: Tensor) -> None:
+    axis = axes.one_axis(dim, x.ndim)
+    axes.check_indices(f"{op} index", index, axes.count(x.shape, dim))
+    if index.ndim != x.ndim or any(n > x.shape[i] for i, n in enumerate(index.shape) if i != axis):
+        raise ValueError(f"{op}'s index has shape {index.shape}, the tensor {x.shape}")
 
 
 def take_along(x: Tensor, dim: int, indices: Tensor) -> Tensor:

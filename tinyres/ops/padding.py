@@ -7,7 +7,7 @@ import numpy as np
 from ..core import Tensor, check_choice
 from ..core.axes import along
 from .combine import cat
-from .indexing import scatter
+from .indexing import put, scatter
 
 _NUMPY_MODES = {"reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 
@@ -29,6 +29,9 @@ def pad(
     amounts = [(0, 0)] * (input.ndim - len(pad) // 2)
     amounts += zip(pad[-2::-2], pad[::-2], strict=True)
     check_choice("mode", mode, ("constant", *_NUMPY_MODES))
+    if min(pad, default=0) < 0:
+        input = _cropped(input, amounts)
+        amounts = [(max(before, 0), max(after, 0)) for before, after in amounts]
     if mode == "constant":
         return _with_constant(input, amounts, value)
     if value:
@@ -38,32 +41,26 @@ def pad(
     return input
 
 
-def _with_constant(x: Tensor, amounts: list[tuple[int, int]], value: float | None) -> Tensor:
-    shape, source, target = [], [], []
+def _cropped(x: Tensor, amounts: list[tuple[int, int]]) -> Tensor:
+    key = []
     for size, (before, after) in zip(x.shape, amounts, strict=True):
         if size + min(before, 0) + min(after, 0) < 0:
             raise ValueError(f"pad {(before, after)} crops more than the shape {x.shape} holds")
-        shape.append(before + size + after)
-        source.append(slice(max(-before, 0), size - max(-after, 0)))
-        target.append(slice(max(before, 0), shape[-1] - max(after, 0)))
-    inner = x[tuple(source)] if any(min(pair) < 0 for pair in amounts) else x
-    padded = scatter(tuple(shape), [(tuple(target), inner)])
-    if not value:
-        return padded
-    inside = x._of(x.xp.ones(inner.shape, bool))
-    return padded.masked_fill(~scatter(tuple(shape), [(tuple(target), inside)]), value)
+        key.append(slice(max(-before, 0), size - max(-after, 0)))
+    return x[tuple(key)]
+
+
+def _with_constant(x: Tensor, amounts: list[tuple[int, int]], value: float | None) -> Tensor:
+    sizes = list(zip(x.shape, amounts, strict=True))
+    shape = tuple(before + size + after for size, (before, after) in sizes)
+    inside = tuple(slice(before, before + size) for size, (before, _) in sizes)
+    return put(x.new_full(shape, value), inside, x) if value else scatter(shape, [(inside, x)])
 
 
 def _with_copies(x: Tensor, axis: int, before: int, after: int, mode: str) -> Tensor:
     size = x.shape[axis]
-    start, end = max(-before, 0), size - max(-after, 0)
-    widest = {"reflect": size - 1, "circular": end - start}.get(mode, np.inf)
-    if max(before, after) > widest or before + size + after < 1:
+    if max(before, after) > {"reflect": size - 1, "circular": size}.get(mode, np.inf) or size == 0:
         raise ValueError(f"cannot {mode}-pad {size} values by {before} and {after}")
-    if mode == "circular":  # it wraps around what the cropping leaves
-        x, size, start, end = x[along(axis, slice(start, end))], end - start, 0, end - start
-    before, after = max(before, 0), max(after, 0)
     sources = np.pad(np.arange(size), (before, after), _NUMPY_MODES[mode])  # type: ignore[call-overload]
     borders = [x[along(axis, part)] for part in (sources[:before], sources[before + size :])]
-    padded = cat([borders[0], x, borders[1]], axis)
-    return padded[along(axis, slice(start, before + end + after))] if end - start < size else padded
+    return cat([borders[0], x, borders[1]], axis)

@@ -43,14 +43,11 @@ def scatter_add(x: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
 
 def _scattered(x: Tensor, dim: int, index: Tensor, src: Operand) -> tuple[Key, Tensor]:
     """Where the values go, and the part of `src` that goes there."""
-    check_indices("scatter index", index, x.size(dim))
-    axis = one_axis(dim, x.ndim)
-    if index.ndim != x.ndim or any(n > x.shape[i] for i, n in enumerate(index.shape) if i != axis):
-        raise ValueError(f"scatter's index has shape {index.shape}, the tensor {x.shape}")
+    indexing.check_along("scatter", x, dim, index)
     src = as_operand(x, src)
     if src.ndim and (src := src[tuple(map(slice, index.shape))]).shape != index.shape:
         raise ValueError(f"scatter's source must be as large as its index, {index.shape}")
-    return indexing.key_along(axis, index), src
+    return indexing.key_along(one_axis(dim, x.ndim), index), src
 
 
 def take_along_dim(x: Tensor, indices: Tensor, dim: int | None = None) -> Tensor:

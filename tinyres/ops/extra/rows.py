@@ -8,8 +8,7 @@ from ...core import check_axes
 from ...kernels.windows import per_axis
 from ..conv import conv2d
 from ..pool import adaptive_avg_pool2d, avg_pool2d, max_pool2d
-from .conv import conv_transpose2d
-from .pooling import adaptive_max_pool2d
+from .windows import adaptive_max_pool2d, conv_transpose2d
 
 # For each setting that has a value per axis: the one that leaves the single row alone.
 _IDLE = {"kernel_size": 1, "stride": 1, "dilation": 1, "output_size": 1}

@@ -43,11 +43,8 @@ def unflatten(x: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
 
 
 def movedim(x: Tensor, source: Ints, destination: Ints) -> Tensor:
-    moved, places = ([one_axis(dim, x.ndim) for dim in _several(d)] for d in (source, destination))
-    order = [axis for axis in range(x.ndim) if axis not in moved]
-    for place, axis in sorted(zip(places, moved, strict=True)):
-        order.insert(place, axis)
-    return x.permute(order if x.ndim else ())
+    """NumPy works out the order, on an empty array whose sizes are the numbers of its axes."""
+    return x.permute(np.moveaxis(np.empty(range(x.ndim)), source, destination).shape)
 
 
 def select(x: Tensor, dim: int, index: int) -> Tensor:
