@@ -21,7 +21,7 @@ WRITES = """
     t += w; t -= u.mean(); t *= w; t /= w; t **= 2; t //= 0.37; t %= 0.37; t += t.sin(); t[1:] *= 3
     t &= t.roll(1); t |= t.roll(1); t ^= t.roll(1); t[0] = w; t[0] = t[-1] * 3; t[t > 0.1] += w
     t.add_(w); t.sub_(w, alpha=2); t.mul_(u.mean()); t.div_(w); t.pow_(2); t.neg_(); t.abs_()
-    t.zero_(); t.fill_(0.3); t.copy_(u.mean()); t.masked_fill_(t > 0.1, 1); t.fill_diagonal_(2)
+    t.zero_(); t.fill_(0.3); t.copy_(u.mean()); t.masked_fill_(t > 0.1, 1)
     t.clamp_(-0.3, 0.7); t.clip_(max=0.7); t.clamp_min_(-0.3); t.floor_(); t.round_()
     t.relu_(); t.tanh_(); t.sigmoid_(); t.tanh_().exp_(); t.abs_().add_(1).log_().add_(1).sqrt_()
     t.lerp_(t.cos(), 0.3); t.addcmul_(w, w); t.addcdiv_(w, w + 1); t.tril_(); t.triu_()

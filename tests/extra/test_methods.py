@@ -45,7 +45,7 @@ WITHOUT_GRADIENTS = """
     T.FloatTensor(1, 2, 3).zero_(), T.LongTensor([1, 2]), T.Tensor(), T.Tensor((2, 3))
     x.type(T.LongTensor), n.type(T.Tensor), n.type(x.dtype), n.type_as(x), n.int(), n.byte()
     isinstance(n, T.LongTensor), isinstance(x, T.FloatTensor), x.is_cuda, x.grad_fn
-    x.shape.numel(), n.element_size(), x.T.stride(), x.stride(0)
+    x.shape.numel(), x.dim()
     x.T.is_contiguous(), x.is_contiguous(), (x.T * 2).is_contiguous(), x[:, :1].is_contiguous()
     n // 2, n % 2, n.fmod(2), n.div(-2, rounding_mode="trunc"), n.cumsum(0), n.prod()
     (n > 0).cumsum(0), n.sum(dtype=T.float64), n.softmax(0, dtype=T.float64), n ^ 5
@@ -124,7 +124,15 @@ def test_set_grad_enabled_as_a_block_a_decorator_and_a_statement():
         ("T.einsum('ij,jk', x)", "names 2 operands"),
         ("T.einsum('i', x)", "each axis"),
         ("T.einsum('ij,jk', x, x)", "sizes 3 and 2"),
-        ("T.einsum('ii', x)", "differ"),
+        ("T.einsum('ii', x)", "letter twice"),
+        ("x.sum().sort()", "sort expects"),
+        ("x.sum().median(0)", "sort expects"),
+        ("x.sum().unfold(0, 1, 1)", "unfold expects"),
+        ("x.take_along_dim(x.long())", "dim"),
+        ("x.repeat_interleave(2, output_size=12)", "output_size"),
+        ("T.diff(x, append=x)", "append"),
+        ("T.autograd.gradgradcheck(T.exp, x, x)", "positional"),
+        ("type('F', (T.autograd.Function,), {'setup_context': print}).apply(x)", "into forward"),
         ("T.einsum('ij->k', x)", "an operand's"),
         ("T.einsum('i1', x)", "cannot read"),
         ("x.repeat(2)", "each axis"),

@@ -25,8 +25,8 @@ NO_GRADIENT = """
     enable_grad fork_rng get_rng_state is_grad_enabled load manual_seed no_grad save set_rng_state
     bernoulli bernoulli_ exponential_ normal random_ empty_like new new_empty new_full new_ones
     new_tensor bincount count_nonzero isclose isinf nonzero unique logical_and logical_not
-    logical_or logical_xor detach_ grad_fn element_size is_contiguous is_cuda
-    stride finfo get_default_dtype byte half bfloat16
+    logical_or logical_xor detach_ grad_fn is_contiguous is_cuda
+    finfo get_default_dtype byte half bfloat16
 """
 SPELLINGS_OF_TO = "cpu cuda double float type"
 

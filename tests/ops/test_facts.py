@@ -11,6 +11,7 @@ from tests.extra import layer_cases, method_cases
 from tests.support import op_checks
 from tests.support.op_cases import CASES, sample
 from tinyres.core import facts
+from tinyres.core.memory.layout import repeats_elements
 from tinyres.core.modes import mode
 
 
@@ -81,7 +82,7 @@ def gradients(op, copies, settings, overwritten=None):
     upstream = tinyres.tensor(op_checks.noise(0, [y.shape])[0]).to(y)
     if overwritten is not None:
         target = [*inputs, y][overwritten].detach()
-        if not target.array.flags.writeable:
+        if not target.array.flags.writeable or repeats_elements(target):  # no write is allowed
             return []
         target.copy_(target * -0.5 + 0.3 if target.is_floating_point() else target != target)
     tracked = [x for x in inputs if x.requires_grad]

@@ -50,18 +50,14 @@ def gradcheck(
 
 
 @enable_grad()
-def gradgradcheck(
-    func: Callable[..., Any], inputs: Any, grad_outputs: Any = None, **options: Any
-) -> bool:
+def gradgradcheck(func: Callable[..., Any], inputs: Any, **options: Any) -> bool:
     """Check second derivatives: run `gradcheck` on the backward pass itself."""
     inputs = as_tuple(inputs)
     tracked = [x for _, x in _checked_inputs(inputs)]
-    if grad_outputs is None:
-        with random.fork_rng():
-            random.manual_seed(0)
-            outputs = _outputs(func(*inputs))
-            grad_outputs = [randn_like(y, requires_grad=y.requires_grad) for y in outputs]
-    upstream = as_tuple(grad_outputs)
+    with random.fork_rng():
+        random.manual_seed(0)
+        outputs = _outputs(func(*inputs))
+        upstream = tuple(randn_like(y, requires_grad=y.requires_grad) for y in outputs)
 
     def backward(*_: Any) -> tuple[Tensor, ...]:
         return pull_back(_outputs(func(*inputs)), tracked, upstream, create_graph=True)

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from ..core.for_ops import Dims, Tensor, axes, op, record
+from ..core.for_ops import Dims, Tensor, axes, check_axes, op, record
 from .indexing import take_along
 from .operands import is_tensor
 
@@ -50,8 +50,7 @@ def min(x: Tensor, dim: Any = None, keepdim: bool = False) -> Any:
 
 def topk(x: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Extremes:
     """The k largest values, or smallest, and their indices. They always come sorted."""
-    if x.ndim == 0:
-        return Extremes(*(part.squeeze() for part in topk(x[None], k, dim)))
+    check_axes("topk or sort", x, "…, values")
     if not 0 <= k <= x.size(dim):
         raise ValueError(f"cannot take the top {k} of {x.size(dim)} values")
     return _pick(x, _top(x, k, axes.one_axis(dim, x.ndim), largest), dim, keepdim=True)

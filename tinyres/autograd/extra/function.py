@@ -30,18 +30,15 @@ class Function:
 
     forward: Callable[..., Any]
     backward: Callable[..., Any]
-    setup_context: Callable[..., None] | None = None
 
     @classmethod
     def apply(cls, *args: Any) -> Any:
+        if hasattr(cls, "setup_context"):
+            raise TypeError(f"move {cls.__name__}.setup_context's code into forward(ctx, …)")
         ctx = _Context(args)
         writes = {x: x._version.writes for x in args if isinstance(x, Tensor) and x.requires_grad}
         with modes.no_grad():
-            if cls.setup_context is None:
-                result = cls.forward(ctx, *args)
-            else:
-                result = cls.forward(*args)
-                cls.setup_context(ctx, args, result)
+            result = cls.forward(ctx, *args)
         if any(x._version.writes != count for x, count in writes.items()):
             raise RuntimeError(f"{cls.__name__}.forward wrote to its input: write to a .clone()")
         outputs = result if isinstance(result, tuple) else (result,)

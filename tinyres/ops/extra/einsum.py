@@ -21,7 +21,7 @@ def einsum(equation: str, *operands: Any) -> Tensor:
     """
     tensors: list[Tensor] = list(unpack(operands))  # type: ignore[arg-type]
     names, wanted = _parse(equation, tensors)
-    (x, letters), *others = map(_diagonals, tensors, names)
+    (x, letters), *others = zip(tensors, names, strict=True)
     for done, (y, its_letters) in enumerate(others, 2):
         needed = wanted + "".join(names[done:])
         x, letters = _multiply(x, letters, y, its_letters, needed)
@@ -42,6 +42,8 @@ def _parse(equation: str, tensors: list[Tensor]) -> tuple[list[str], str]:
         names.append(term.replace("...", "".join(reversed(_DOTS[:spare]))))
         if len(names[-1]) != x.ndim:
             raise ValueError(f"{term!r} does not name each axis of shape {x.shape}")
+        if len(set(names[-1])) != x.ndim:
+            raise ValueError(f"{term!r} has a letter twice: take .diagonal() first")
     used = "".join(names)
     if not arrow:
         wanted = "..." + "".join(sorted(c for c in used if c.isascii() and used.count(c) == 1))
@@ -49,17 +51,6 @@ def _parse(equation: str, tensors: list[Tensor]) -> tuple[list[str], str]:
     if len(set(wanted)) != len(wanted) or not set(wanted) <= set(used):
         raise ValueError(f"each letter of the result of {equation!r} must be an operand's, once")
     return names, wanted
-
-
-def _diagonals(x: Tensor, letters: str) -> tuple[Tensor, str]:
-    """A letter that an operand has twice picks its diagonal."""
-    for letter in dict.fromkeys(letters):
-        while (first := letters.index(letter)) != (last := letters.rindex(letter)):
-            if x.shape[first] != x.shape[last]:
-                raise ValueError(f"the axes named {letter} differ in shape {x.shape}")
-            x = x.diagonal(0, first, last)
-            letters = letters[:first] + letters[first + 1 : last] + letters[last + 1 :] + letter
-    return x, letters
 
 
 def _summed(x: Tensor, letters: str, needed: str) -> tuple[Tensor, str]:

@@ -94,11 +94,8 @@ def cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = "") -> Ten
     return (x1[..., :, None, :] - x2[..., None, :, :]).norm(p, -1)
 
 
-def diff(
-    input: Tensor, n: int = 1, dim: int = -1, prepend: Any = None, append: Any = None
-) -> Tensor:
-    x = cat([part for part in (prepend, input, append) if part is not None], dim)
-    axis = axes.one_axis(dim, x.ndim)
+def diff(input: Tensor, n: int = 1, dim: int = -1) -> Tensor:
+    x, axis = input.clone(), axes.one_axis(dim, input.ndim)
     for _ in range(n):
         x = x[axes.along(axis, slice(1, None))] - x[axes.along(axis, slice(-1))]
     return x

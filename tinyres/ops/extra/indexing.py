@@ -50,9 +50,7 @@ def _scattered(x: Tensor, dim: int, index: Tensor, src: Operand) -> tuple[Key, T
     return indexing.key_along(one_axis(dim, x.ndim), index), src
 
 
-def take_along_dim(x: Tensor, indices: Tensor, dim: int | None = None) -> Tensor:
-    if dim is None:
-        return x.flatten().gather(0, indices.flatten())
+def take_along_dim(x: Tensor, indices: Tensor, dim: int) -> Tensor:
     axis, shape = one_axis(dim, x.ndim), tuple(map(max, x.shape, indices.shape))
     sizes = [-1 if i == axis else size for i, size in enumerate(shape)]
     return x.expand(sizes).gather(dim, indices.expand(sizes))
@@ -90,8 +88,6 @@ def median(x: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
     if dim is None:
         middle = median(x.detach().flatten(), 0).values
         return x[(x == middle) | x.isnan()].amax()
-    if x.ndim == 0:
-        return sort(x)
     last, order = axes.count(x.shape, dim) - 1, sort(x, dim)
     place = x.isnan().any(dim, keepdim=True).long() * (last - last // 2) + last // 2
     found = [part.gather(dim, place) for part in order]

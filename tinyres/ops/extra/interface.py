@@ -8,7 +8,6 @@ import numpy as np
 from ...core.dtypes import DType, data_or_shape, float32, to_array
 from ...core.for_ops import Tensor, axes, random
 from ...core.hooks import HookHandle
-from ...core.memory.layout import strides_of
 from ..operands import Operand, is_tensor
 
 
@@ -29,14 +28,6 @@ def as_type(x: Tensor, dtype: DType) -> Tensor:
 
 def type_as(x: Tensor, other: Tensor) -> Tensor:
     return x.to(other)
-
-
-def element_size(x: Tensor) -> int:
-    return x.array.itemsize
-
-
-def stride(x: Tensor, dim: int | None = None) -> Any:
-    return strides_of(x) if dim is None else strides_of(x)[dim]
 
 
 def grad_fn(x: Tensor) -> Any:

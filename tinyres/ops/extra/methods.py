@@ -18,8 +18,7 @@ class PyTorchMethods:
 
     grad_fn, is_cuda = property(interface.grad_fn), property(interface.is_cuda)
     register_hook, detach_ = interface.register_hook, interface.detach_
-    element_size = interface.element_size
-    stride, is_contiguous = interface.stride, layout.is_contiguous
+    is_contiguous = layout.is_contiguous
     cuda, type, type_as = interface.cuda, interface.as_type, interface.type_as
     int, bool, byte = converter(dtypes.int32), converter(dtypes.bool_), converter(dtypes.uint8)
     half = bfloat16 = property(interface.no_half)
@@ -76,7 +75,6 @@ class PyTorchMethods:
     index_copy_, index_fill_ = in_place(index_copy), in_place(index_fill)
     squeeze_, unsqueeze_, t_ = map(reshaping_in_place, (shapes.squeeze, shapes.unsqueeze, t))
     resize_ = reshaping_in_place(shapes.reshape)  # to as many elements
-    fill_diagonal_ = moves.fill_diagonal_
 
     __array__, __array_wrap__ = interface.as_array, interface.from_array
     __format__ = interface.formatted

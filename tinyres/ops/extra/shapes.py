@@ -93,9 +93,7 @@ def tile(x: Tensor, *positional: Any, dims: Sequence[int] = ()) -> Tensor:
     return repeat(x, (1,) * (x.ndim - len(times)) + times)
 
 
-def repeat_interleave(
-    x: Tensor, repeats: Any, dim: int | None = None, *, output_size: int | None = None
-) -> Tensor:
+def repeat_interleave(x: Tensor, repeats: Any, dim: int | None = None) -> Tensor:
     if dim is None:
         return repeat_interleave(x.flatten(), repeats, 0)
     counts = repeats.expand(x.size(dim)).tolist() if is_tensor(repeats) else int(repeats)
@@ -120,8 +118,7 @@ def strided(x: Tensor, shape: Shape, steps: np.ndarray) -> Tensor:
 
 def unfold(x: Tensor, dimension: int, size: int, step: int) -> Tensor:
     """Windows along an axis, with their contents in a new last axis."""
-    if x.ndim == 0:
-        return x.reshape(1)[:size]
+    check_axes("unfold", x, "…, length")
     axis, shape = one_axis(dimension, x.ndim), [*x.shape, size]
     if not 0 <= size <= shape[axis] or step < 1:
         raise ValueError(f"windows of {size}, {step} apart, do not fit a length of {shape[axis]}")
@@ -165,9 +162,3 @@ def diag(x: Tensor, diagonal: int = 0) -> Tensor:
 
 def trace(x: Tensor) -> Tensor:
     return diagonal(x).sum(-1)
-
-
-def fill_diagonal_(x: Tensor, fill_value: float) -> Tensor:
-    steps = x.xp.arange(min(x.shape))
-    x[(steps,) * x.ndim] = fill_value
-    return x
