@@ -174,6 +174,7 @@ def test_the_cause_comes_first_and_no_look_alike_is_named(name):
     assert all(all(dataclasses.astuple(finding)) for finding in report.findings)
     assert max(map(len, str(report).splitlines())) < 80
     assert all(expected[0] in finding.cause for finding in report.findings[1:])
+    assert len({finding.evidence for finding in report.findings}) == len(expected)
 
 
 @pytest.mark.long

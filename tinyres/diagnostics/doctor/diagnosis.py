@@ -132,7 +132,7 @@ def examine(
         return Report(findings, ["Nothing else can be examined until that is fixed."])
 
     found: dict[str, Finding] = {}
-    causes: dict[str, str] = {}  # for a code that is explained, that of its cause
+    causes: dict[str, Finding] = {}  # for a code that is explained, its cause
     with untouched(case.model), spare_weights(case.model.parameters()):
         exam = Exam(case, watched)
         for done, (code, test, explains, last_resort, trains, fresh) in enumerate(checks):
@@ -145,10 +145,9 @@ def examine(
             except OutOfWork:
                 fault, unfinished = None, unfinished or code
             if fault:
-                if code in causes:
-                    fault = *fault[:2], f"This follows from {causes[code]}.", "See above."
-                found[code] = Finding(code, *fault, exam.called(fault[0]))
-                causes = dict.fromkeys([*explains, "non-finite"], code) | causes
+                finding = Finding(code, *fault, exam.called(fault[0]))
+                found[code] = finding.following(causes[code]) if code in causes else finding
+                causes = dict.fromkeys([*explains, "non-finite"], found[code]) | causes
         if unfinished and not found:
             exam.notes.append(f"It is too large for more trials, so {unfinished} is not ruled out.")
         if not (found or (flow := exam.flow).healthy or exam.trials.has_learned) and flow.layers:

@@ -2,7 +2,7 @@
 
 import html
 import textwrap
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 Fault = tuple[str, str, str, str] | None  # what a check returns: a Finding's fields after the code
 PLACES = "input", "output", "target", "loss", "optimizer", "model"
@@ -23,6 +23,12 @@ class Finding:
     def title(self) -> str:
         article = "the " * (self.layer in PLACES)
         return f"{self.code}, in {article}{self.place or self.layer}"
+
+    def following(self, root: "Finding") -> "Finding":
+        """As a consequence of that one. What the reader has just been told is not said again."""
+        shown = "The evidence is the same." if self.evidence == root.evidence else self.evidence
+        cause = f"This follows from {root.code}."
+        return replace(self, evidence=shown, cause=cause, fix="See above.")
 
     def __str__(self) -> str:
         texts = f"{self.cause} {self.evidence}", f"Fix: {self.fix}"
