@@ -11,14 +11,14 @@ from ..running import Loss, spare_weights, untouched
 from . import finite, loss, parameters, sizes, training, wiring
 from .case import Case
 from .exam import Exam
-from .report import Fault, Finding, Progress, Report
-from .training import if_in_doubt, if_it_stalls
+from .report import Finding, Progress, Report, first_of
+from .training import Test, if_in_doubt, if_it_stalls
 from .trials import OutOfWork, Plan
 
 
 class Check(NamedTuple):
     code: str
-    test: Callable[[Exam], Fault]
+    test: Test
     explains: Collection[str] = ()  # the codes that its fault would set off, which say nothing new
     last_resort: bool = False  # it is asked only while nothing has been found
     trains: bool = False  # so is one that trains copies of the weights
@@ -141,7 +141,7 @@ def examine(
                 continue
             tell(Progress(code, done, len(checks), list(found.values())))
             try:
-                fault = None if fresh and exam.trials.has_learned else test(exam)
+                fault = None if fresh and exam.trials.has_learned else first_of(test(exam))
             except OutOfWork:
                 fault, unfinished = None, unfinished or code
             if fault:

@@ -8,7 +8,7 @@ from ..recording import Recording
 from ..steps import Step, rms
 from .case import FEW, Case
 from .finite import is_finite, trace
-from .report import Fault, count, listed
+from .report import count, listed
 from .trials import Plan, Trials
 
 MANY = 128  # samples for the recording, which keeps every value and gradient
@@ -47,7 +47,7 @@ class Exam:
         self.rows = {row.name: row for row in (self.flow.output, *self.flow.layers[::-1]) if row}
 
         results = [run.loss, *map(run.gradient, run.parameters.values())]
-        self.non_finite: Fault = None if is_finite(*results) else trace(self.batch)
+        self.non_finite = None if is_finite(*results) else trace(self.batch)
 
         layers, samples = count(len(self.rows), "layer"), count(len(self.batch), "sample")
         self.notes = [f"Examined {layers} with weights, numbered from the input, on {samples}."]

@@ -25,7 +25,7 @@ def is_finite(*values: Any) -> bool:
     return all(x.xp.isfinite(x.array).all() for x in tensors)
 
 
-def bad_start(case: Case) -> Fault:
+def bad_start(case: Case) -> Fault | None:
     """One bad number in the data or in a parameter reaches every weight after one step."""
     for name, p in case.model.named_parameters():
         if not is_finite(p):
@@ -50,12 +50,12 @@ def _reaches_the_loss(case: Case, data: Tensor) -> bool:
     return True
 
 
-def pole(fault: Fault) -> Fault:
+def pole(fault: Fault | None) -> Fault | None:
     """An op that is undefined for its input, as log is for 0, is a cause. An overflow has one."""
     return fault if fault and fault[2] != OVERFLOW else None
 
 
-def trace(case: Case) -> Fault:
+def trace(case: Case) -> Fault | None:
     """Run the case on a tape, as `watch` runs a script, and find its first inf or NaN."""
     with untouched(case.model):
         tape, weights = Tape(), [p for p in case.model.parameters() if p.requires_grad]
@@ -66,7 +66,7 @@ def trace(case: Case) -> Fault:
         return None if is_finite(loss, *grads) else first_non_finite(tape.find(loss), [case.model])
 
 
-def first_non_finite(loss: Any, models: Iterable[nn.Module]) -> Fault:
+def first_non_finite(loss: Any, models: Iterable[nn.Module]) -> Fault | None:
     """Follow the bad values back from the loss. A mask's -inf does not get there, and is sound.
 
     A value can also be finite where its slope is not, as √x is at 0. Then find the last such op.

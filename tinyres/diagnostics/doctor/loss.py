@@ -13,7 +13,7 @@ from ..running import first_tensor, spare_weights
 from ..steps import Step, rms
 from .case import FEW, Case, moved
 from .exam import Exam
-from .report import Fault
+from .report import Faults
 from .weights import applies_matrix, cure
 
 OUT_OF_RANGE = 0.05  # the share of the targets' variance that may lie beyond the output's reach
@@ -65,7 +65,7 @@ def _span(values: Array) -> str:
 # The output
 
 
-def wrong_axis(exam: Exam) -> Fault:
+def wrong_axis(exam: Exam) -> Faults:
     """Criterion: a softmax runs over one score, or not along the axis on which the loss picks."""
     for step in _tail(exam.run):
         if step.op.kind != "softmax" and step.op != "cross_entropy":
@@ -76,18 +76,17 @@ def wrong_axis(exam: Exam) -> Fault:
         if shape[over] == 1:
             cause = "A softmax over one score is always 1, so the output cannot change."
             fix = "Give one score to binary_cross_entropy_with_logits, or two to cross_entropy."
-            return step.module, f"{evidence}, which has length 1.", cause, fix
+            yield step.module, f"{evidence}, which has length 1.", cause, fix
         if grad is None or grad.shape != shape or (picked := grad.array != 0).sum(over).max() <= 1:
             continue
         for axis, length in enumerate(shape):
             if length > 1 and picked.sum(axis).max() == 1 and picked.any(axis).mean() > 0.5:
                 evidence += f", but the loss picks the label along axis {axis}."
                 cause = "The softmax runs over the wrong axis, so it does not compare the classes."
-                return step.module, evidence, cause, f"Use dim={axis}."
-    return None
+                yield step.module, evidence, cause, f"Use dim={axis}."
 
 
-def squashed_logits(exam: Exam) -> Fault:
+def squashed_logits(exam: Exam) -> Faults:
     """Criterion: what is read as logits comes straight from an activation that has a floor."""
     for step in (step for step in _tail(exam.run) if _reads_logits(step) and step.source):
         last = _maker(step.source)
@@ -96,11 +95,10 @@ def squashed_logits(exam: Exam) -> Fault:
             cause = "The loss needs raw scores, and gets squashed ones, which cannot grow freely."
             evidence = f"The {last.op} keeps them between {low:.2g} and {high:.2g}."
             fix = f"Remove the last {last.op}, because '{step.op}' does the squashing itself."
-            return last.module, evidence, cause, fix
-    return None
+            yield last.module, evidence, cause, fix
 
 
-def out_of_range(exam: Exam) -> Fault:
+def out_of_range(exam: Exam) -> Faults:
     """Criterion: even the nearest output that the last op can give is well off the targets."""
     y, last = exam.batch.y, _maker(_last_op(exam.run))
     if compared := _compared(exam.run):
@@ -108,38 +106,36 @@ def out_of_range(exam: Exam) -> Fault:
     elif last.op.range == (0, 1) and _has_a_float_for_each(exam.batch):
         targets = y.array.astype("float64")
     else:
-        return None
+        return
     (low, high), nearest = last.op.range, targets.clip(*last.op.range)
     fix = f"Remove the last {last.op}, or scale the targets into its range."
     if last.op.kind == "softmax" and low == 0 and targets.shape == last.output.shape:
         nearest = nearest / nearest.sum(last.settings["dim"], keepdims=True).clip(1, None)
         fix += " A softmax adds up to 1: for labels that can be true together, use a sigmoid."
     error = ((targets - nearest) ** 2).mean()
-    if last.module == "loss" or not error > OUT_OF_RANGE * targets.var():
-        return None
     cause = "Many targets are out of the output's reach, whatever the weights are."
     evidence = f"They {_span(targets)}, but {last.op} gives values from {low:.2g} to {high:.2g}."
-    return last.module, evidence, cause, fix
+    if last.module != "loss" and error > OUT_OF_RANGE * targets.var():
+        yield last.module, evidence, cause, fix
 
 
-def dropped_output(exam: Exam) -> Fault:
+def dropped_output(exam: Exam) -> Faults:
     """Criterion: the last op is dropout, and more than a little."""
     last = next((s for s in _last_op(exam.run).lineage() if not s.op.is_rearrangement), None)
-    if last is None or last.op != "dropout" or last.settings["p"] < 0.2:
-        return None
-    evidence = f"It sets {last.settings['p']:.0%} of the outputs to 0."
-    cause = "The network ends in dropout, and no later layer can make up for what is dropped."
-    return last.module, evidence, cause, "Move the dropout in front of the last layer."
+    if last and last.op == "dropout" and last.settings["p"] >= 0.2:
+        evidence = f"It sets {last.settings['p']:.0%} of the outputs to 0."
+        cause = "The network ends in dropout, and no later layer can make up for what is dropped."
+        yield last.module, evidence, cause, "Move the dropout in front of the last layer."
 
 
-def first_loss(exam: Exam) -> Fault:
+def first_loss(exam: Exam) -> Faults:
     """A new network knows nothing, so it should start near the loss of a guess, ln(classes).
 
     Criterion: the output is large, and with the last layer at 0 the loss is far lower.
     """
     run, tail = exam.run, _tail(exam.run)
     if (last := next(filter(applies_matrix, tail), None)) is None:
-        return None
+        return
     logits = [step.source for step in tail if _reads_logits(step) and step.source]
     size, limit = (logits[0].size, HIGHEST_START) if logits else (last.size, HIGHEST_START**4)
     weight, first = run.parameters[str(last.parameter)], run.loss.item()
@@ -148,7 +144,7 @@ def first_loss(exam: Exam) -> Fault:
         guess = replace(exam.batch).loss_at() if size > 2 else first
     reads_large_values = last.source.size > 3  # as a deep ResNet's head does, which soon adapts
     if not first > limit * (2 if reads_large_values else 1) * guess > 0:
-        return None
+        return
     cause = "The network starts out confident and wrong, so its first steps only undo that."
     evidence = f"The loss starts at {first:.3g}, where a guess would give {guess:.3g}."
     fix = f"Divide {last.parameter} by {size:.3g}, or remove a factor that enlarges the output."
@@ -156,13 +152,13 @@ def first_loss(exam: Exam) -> Fault:
         fix = f"{last.parameter} is also the output layer, so start it small: normal_(std=0.02)."
     elif reads_large_values:
         fix = str(cure(exam, "large") or "Put an nn.LayerNorm in front of the last layer.")
-    return last.layer, evidence, cause, fix
+    yield last.layer, evidence, cause, fix
 
 
 # The loss
 
 
-def wrong_sign(exam: Exam) -> Fault:
+def wrong_sign(exam: Exam) -> Faults:
     """Raising a target should pull its output up: for (z - y)², the slope 2·(z - y) falls with y.
 
     Criterion: with other targets, the slope rises where they rise, nearly everywhere. An output
@@ -171,15 +167,14 @@ def wrong_sign(exam: Exam) -> Fault:
     case, last = exam.few, _maker(_last_op(exam.run))
     is_score = last.weight is not None or last.op.kind in ("activation", "softmax")
     if not (is_score and isinstance(case.y, Tensor)) or (aim := _aim(case)) is None:
-        return None
+        return
     other = case.with_targets(case.rolled().y)
     rise = _aim(other) - aim
     is_backward = ((other.outcome().slope - case.outcome().slope) * rise)[rise != 0] > 0
-    if not (is_backward.size and is_backward.mean() > 0.9):
-        return None
-    evidence = "When a target is raised, the gradient pushes its output down."
-    cause = "The loss has the wrong sign: it is higher for a better output."
-    return "loss", evidence, cause, "Negate it, or use 1 - score."
+    if is_backward.size and is_backward.mean() > 0.9:
+        evidence = "When a target is raised, the gradient pushes its output down."
+        cause = "The loss has the wrong sign: it is higher for a better output."
+        yield "loss", evidence, cause, "Negate it, or use 1 - score."
 
 
 def _aim(case: Case) -> Array:
@@ -195,28 +190,28 @@ def _aim(case: Case) -> Array:
     return None
 
 
-def no_floor(exam: Exam) -> Fault:
+def no_floor(exam: Exam) -> Faults:
     """Criterion: push the outputs far downhill, and the loss falls with them, without end.
 
     nll_loss and kl_div are straight lines, which suits log-probabilities: those end at 0. The
-    binary loss, softplus(z) - y·z, has a lowest point only for y from 0 to 1.
+    binary loss, softplus(z) - y·z, has a lowest point only for y from 0 to 1. Any other loss may
+    have no floor on purpose, as a policy gradient has none.
     """
     case, now = exam.few, exam.few.outcome()
     if not isinstance(case.y, Tensor):
-        return None
+        return
     far = case.outcome(now.output - 1e12 * case.y.xp.sign(now.slope))
     is_straight = not moved(now.slope, far.slope).any()
     if not far.loss < -1e6 * (1 + abs(now.loss)) or (is_straight and (now.output < 0.001).all()):
-        return None
+        return
     evidence = "So the larger the outputs get, the lower the loss, without end."
     if is_straight and (now.slope <= 0).all():
         cause = "The loss expects log-probabilities, and gets something else."
         fix = "Use cross_entropy on raw scores, or end the model with log_softmax, not softmax. "
-        return "loss", evidence, cause, fix + "Pass the output first, and the targets second."
-    if not _has_a_float_for_each(case) or 0 <= case.y.min() <= case.y.max() <= 1:
-        return None  # as for a policy gradient, which has no floor on purpose
-    cause = f"The binary loss expects targets from 0 to 1, and these {_span(case.y.array)}."
-    return "loss", evidence, cause, "Bring the targets between 0 and 1, or use mse_loss."
+        yield "loss", evidence, cause, fix + "Pass the output first, and the targets second."
+    elif _has_a_float_for_each(case) and not 0 <= case.y.min() <= case.y.max() <= 1:
+        cause = f"The binary loss expects targets from 0 to 1, and these {_span(case.y.array)}."
+        yield "loss", evidence, cause, "Bring the targets between 0 and 1, or use mse_loss."
 
 
 def _has_a_float_for_each(case: Case) -> bool:
@@ -224,72 +219,69 @@ def _has_a_float_for_each(case: Case) -> bool:
     return isinstance(y, Tensor) and y.is_floating_point() and y.numel() == case.output.size
 
 
-def heavy_smoothing(exam: Exam) -> Fault:
+def heavy_smoothing(exam: Exam) -> Faults:
     """Criterion: about half or more of each label is spread evenly over all classes."""
     share = max((step.settings.get("label_smoothing", 0) for step in _tail(exam.run)), default=0)
-    if not share > HIGHEST_SMOOTHING:
-        return None
-    evidence = f"It takes {share:.0%} of each label away from the right class."
-    cause = "Label smoothing is so strong that the best output is nearly a guess."
-    return "loss", evidence, cause, "Use label_smoothing=0.1."
+    if share > HIGHEST_SMOOTHING:
+        evidence = f"It takes {share:.0%} of each label away from the right class."
+        cause = "Label smoothing is so strong that the best output is nearly a guess."
+        yield "loss", evidence, cause, "Use label_smoothing=0.1."
 
 
 # The targets
 
 
-def unscaled_targets(exam: Exam) -> Fault:
+def unscaled_targets(exam: Exam) -> Faults:
     """Criterion: the targets dwarf the output, or differ by far less than it is off."""
     if not (compared := _compared(exam.run)):
-        return None
+        return
     output, mean, spread = compared[0], float(compared[1].mean()), float(compared[1].std())
     is_huge = math.hypot(mean, spread) > LARGEST_TARGET * max(output.size, 1)
     is_tiny = 0 < spread < SMALLEST_SPREAD * min(rms(constant(output.output.array - mean)), 1)
-    if not (is_huge or is_tiny):
-        return None
     evidence = f"These have a mean of {mean:.3g} and a spread of {spread:.3g}."
     cause = "Initializers and learning rates assume targets with a mean near 0 and a spread near 1."
     fix = "Train on (y - y.mean()) / y.std(), and scale the predictions back."
-    return "target", evidence, cause, fix
+    if is_huge or is_tiny:
+        yield "target", evidence, cause, fix
 
 
-def one_class(exam: Exam) -> Fault:
+def one_class(exam: Exam) -> Faults:
     """Criterion: the labels are all equal, or the loss passes over every sample with another."""
     case, y = exam.case, exam.case.y
     if not isinstance(y, Tensor) or not case.divisible or len(case) < FEW:
-        return None
+        return
     if y.is_floating_point() and not ((y == 0) | (y == 1)).all():
-        return None
+        return
     cause = "The loss sees only one class, so the network learns to ignore its input."
     if (y == y[:1]).all():
         fix = "Look at how y is made: a cast may have left zeros, or the data may be sorted."
-        return "target", f"All {len(case)} samples have the same target.", cause, fix
+        yield "target", f"All {len(case)} samples have the same target.", cause, fix
     if y.ndim == 1 and (slope := exam.batch.outcome().slope).shape[:-1] == (len(exam.batch),):
         counted = exam.batch.y.array[slope.any(1)]
         if len(slope) > len(counted) >= FEW and (counted == counted[0]).all() and y.min() >= 0:
             evidence = f"Only the samples of class {counted[0]} get a gradient."
-            return "loss", evidence, cause, "Check the loss's ignore_index, class weights and mask."
-    return None
+            yield "loss", evidence, cause, "Check the loss's ignore_index, class weights and mask."
 
 
-def targets_ignored(exam: Exam) -> Fault:
+def targets_ignored(exam: Exam) -> Faults:
     """Criterion: shuffling the targets leaves the slope as it is.
 
     The slope shows it even while all outputs are the same, which the loss itself would not.
     """
     few, run = exam.few, exam.run
     if not isinstance(few.y, Tensor) or not few.divisible:
-        return None
+        return
     shuffled, y = few.with_targets(few.rolled().y), few.y.array
     if not 0 < abs(few.outcome().slope).max() < math.inf or (few.y == shuffled.y).all():
-        return None
+        return
     # The slope of |output - y| is the same for all targets that are far off, so go near them too.
     near = [y.reshape(few.output.shape) + y.std() / 2] if y.size == few.output.size else []
     if any(moved(few.outcome(z).slope, shuffled.outcome(z).slope).any() for z in (None, *near)):
-        return None
+        return
     cause = "The loss does not compare each output with its own target, so it cannot teach them."
     fix = "Take each sample's error first, and the mean last. If it needs no targets, pass y=None."
     largest = max((step.output for step in run.loss_steps), key=Tensor.numel, default=run.loss)
     if largest.shape.count(len(exam.batch)) > 1:
         cause = f"Two shapes broadcast to {largest.shape}, so every output meets every target."
         fix = "Give outputs and targets one shape, as with output.squeeze(1) or y.unsqueeze(1)."
-    return "loss", "Shuffling the targets does not change the gradient of any output.", cause, fix
+    yield "loss", "Shuffling the targets does not change the gradient of any output.", cause, fix

@@ -7,11 +7,11 @@ from ..recording import Recording
 from ..steps import Step
 from .case import FEW, Case, evaluating
 from .exam import Exam
-from .report import Fault, count, listed
+from .report import Faults, count, listed
 from .wiring import no_nonlinearity
 
 
-def unregistered(exam: Exam) -> Fault:
+def unregistered(exam: Exam) -> Faults:
     """Criterion: an op reads a tensor that asks for a gradient, and that nobody lists.
 
     A first state of zeros is no weight, and neither is a signal that was wrapped anew.
@@ -28,11 +28,10 @@ def unregistered(exam: Exam) -> Fault:
             cause = "Weights that are missing from model.parameters() are never trained."
             fix = "Make every layer in __init__, and keep a list of layers in nn.ModuleList. "
             fix += "Wrap a bare weight in nn.Parameter, after any .to() or arithmetic."
-            return step.module, evidence, cause, fix
-    return None
+            yield step.module, evidence, cause, fix
 
 
-def not_stepped(exam: Exam) -> Fault:
+def not_stepped(exam: Exam) -> Faults:
     """Criterion: no matrix in use is left to train, or the optimizer lacks one that is.
 
     Freezing a body under a new head is sound.
@@ -43,18 +42,17 @@ def not_stepped(exam: Exam) -> Fault:
         evidence = f"All the weights in use have requires_grad=False: {listed(matrices)}."
         cause = "Frozen weights get no gradient, so the network cannot learn."
         fix = "Call requires_grad_(True) on the layers that are to learn, at least on the last."
-        return matrices[-1].removesuffix(".weight"), evidence, cause, fix
+        yield matrices[-1].removesuffix(".weight"), evidence, cause, fix
     stepped, wanted = _stepped(case), [name for name in used if name not in case.frozen]
     missing = [name for name in wanted if parameters[name] not in stepped]
-    if case.optimizer is None or not missing:
-        return None
-    evidence = f"This one lacks {listed(missing)}."
-    cause = "An optimizer trains only the weights that it was given when it was made."
-    fix = "Make the optimizer from model.parameters(), after the model is complete."
-    return missing[0].removesuffix(".weight"), evidence, cause, fix
+    if case.optimizer and missing:
+        evidence = f"This one lacks {listed(missing)}."
+        cause = "An optimizer trains only the weights that it was given when it was made."
+        fix = "Make the optimizer from model.parameters(), after the model is complete."
+        yield missing[0].removesuffix(".weight"), evidence, cause, fix
 
 
-def cut_off(exam: Exam) -> Fault:
+def cut_off(exam: Exam) -> Faults:
     """The extreme of a vanishing gradient is none at all.
 
     Criterion: a layer runs and is not frozen, but no gradient can reach its weights. The cut is an
@@ -79,18 +77,16 @@ def cut_off(exam: Exam) -> Fault:
         elif cut:
             cause = f"A detach() or no_grad() in {exam.called(cut.module)} cuts the graph."
         place = "loss" if layer is layers[-1] and not cut else layer.layer
-        return place, f"No gradient gets to {exam.called(layer.layer)}.", cause, fix
-    return None
+        yield place, f"No gradient gets to {exam.called(layer.layer)}.", cause, fix
 
 
-def bypassed(exam: Exam) -> Fault:
+def bypassed(exam: Exam) -> Faults:
     """Unused weights come early if their layer ran in vain, or if without it nothing bends."""
-    fault = unused_weights(exam)
     is_dropped = any(step not in exam.run.meeting for step in exam.run.layers)
-    return fault if fault and (is_dropped or no_nonlinearity(exam)) else None
+    return (fault for fault in unused_weights(exam) if is_dropped or any(no_nonlinearity(exam)))
 
 
-def unused_weights(exam: Exam) -> Fault:
+def unused_weights(exam: Exam) -> Faults:
     """Criterion: a weight matrix has no part in the loss, in training or in evaluation.
 
     Training may skip blocks at random, and a batch may miss some experts of a mixture.
@@ -99,31 +95,29 @@ def unused_weights(exam: Exam) -> Fault:
     excused = set(_used(case, run))
     idle = [name for name, p in exam.trained.items() if p.ndim > 1 and name not in excused]
     if not idle or run.last not in run.meeting:  # past a cut, what leads to the loss is not known
-        return None
+        return
     with evaluating(case.model):
         used = _used(case, case.draw(FEW).record())
-    if not (names := [name for name in idle if name not in used]):
-        return None
-    evidence = f"The loss does not depend on {listed(names)}."
     cause = "A layer is never called, or its result is thrown away, so it takes no part."
     fix = "In forward, pass on what each of these layers returns. Delete any that you do not need."
-    return names[0].removesuffix(".weight"), evidence, cause, fix
+    if names := [name for name in idle if name not in used]:
+        evidence = f"The loss does not depend on {listed(names)}."
+        yield names[0].removesuffix(".weight"), evidence, cause, fix
 
 
-def unused_outputs(exam: Exam) -> Fault:
+def unused_outputs(exam: Exam) -> Faults:
     """Criterion: some columns of the output get no gradient, and may be NaN for all the loss cares.
 
     A loss that picks one column for each sample cannot reach more of them than there are samples.
     """
     output, loss, slope = exam.batch.outcome()
     if output.ndim != 2 or not slope.any() or not (unread := ~slope.any(0)).any():
-        return None
+        return
     spoiled = constant(output).masked_fill(constant(unread), math.nan).array
-    if 4 * len(unread) > len(output) or exam.batch.loss_at(spoiled) != loss:
-        return None
-    evidence = f"The loss never reads {int(unread.sum())} of {count(len(unread), 'output')}."
-    cause = "An output that the loss leaves out gets no gradient, so it is never trained."
-    return "loss", evidence, cause, "Add the term for them to the loss, or drop those outputs."
+    if 4 * len(unread) <= len(output) and exam.batch.loss_at(spoiled) == loss:
+        evidence = f"The loss never reads {int(unread.sum())} of {count(len(unread), 'output')}."
+        cause = "An output that the loss leaves out gets no gradient, so it is never trained."
+        yield "loss", evidence, cause, "Add the term for them to the loss, or drop those outputs."
 
 
 def _used(case: Case, run: Recording) -> list[str]:

@@ -2,9 +2,11 @@
 
 import html
 import textwrap
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-Fault = tuple[str, str, str, str] | None  # what a check returns: a Finding's fields after the code
+Fault = tuple[str, str, str, str]  # a Finding's fields after the code
+Faults = Iterator[Fault]  # what a check yields. Only the first is asked for, so it ends there
 PLACES = "input", "output", "target", "loss", "optimizer", "model"
 
 
@@ -60,6 +62,11 @@ class Progress:
     done: int
     total: int
     findings: list[Finding]
+
+
+def first_of(found: Faults | Fault | None) -> Fault | None:
+    """In place of yielding, a check may return its one fault, or None."""
+    return next(found, None) if isinstance(found, Iterator) else found
 
 
 def count(number: int, noun: str) -> str:

@@ -15,7 +15,7 @@ from ..recording import Recording
 from ..steps import Step, host
 from .case import norm
 from .exam import Exam
-from .report import Fault, count
+from .report import Fault, Faults, count
 from .weights import RESET, UNCURED, applies_matrix, cure, norm_scales
 
 LARGEST_INPUT = 10.0  # RMS. The first layer's curvature is its square: 100 times the usual
@@ -31,7 +31,7 @@ FORGOTTEN = 1e-3  # of the gradient at the latest steps of time
 # The inputs and the weights
 
 
-def unscaled_input(exam: Exam) -> Fault:
+def unscaled_input(exam: Exam) -> Faults:
     """Initializers and learning rates assume inputs of a size near 1.
 
     Criterion: what the first weight layer reads is far larger than that, or hardly varies, and the
@@ -42,14 +42,13 @@ def unscaled_input(exam: Exam) -> Fault:
     firsts = list({step.parameter: step for step in reversed(firsts)}.values())
     first = max(firsts, key=lambda step: step.source.size, default=None)
     if first is None or all(step.op.kind == "norm" for step in _users(first)):
-        return None
+        return
     x = first.source
     low, high = float(x.output.array.min()), float(x.output.array.max())
-    if x.size <= LARGEST_INPUT and high - low >= SMALLEST_INPUT_RANGE * max(x.size, 1):
-        return None
     cause = "Initializers and learning rates assume inputs with a mean near 0 and a spread near 1."
     fix = "Use (x - x.mean()) / x.std(). If the features have different units, do that for each."
-    return "input", f"These run from {low:.4g} to {high:.4g}.", cause, fix
+    if not (x.size <= LARGEST_INPUT and high - low >= SMALLEST_INPUT_RANGE * max(x.size, 1)):
+        yield "input", f"These run from {low:.4g} to {high:.4g}.", cause, fix
 
 
 def _users(step: Step) -> Iterator[Step]:
@@ -59,7 +58,7 @@ def _users(step: Step) -> Iterator[Step]:
         yield from _users(reader) if reader.op.is_linear and not reader.fork else [reader]
 
 
-def symmetric_weights(exam: Exam) -> Fault:
+def symmetric_weights(exam: Exam) -> Faults:
     """Units with equal weights compute the same, so their layer is as good as one unit wide.
 
     Criterion: at most a quarter of a layer's rows are distinct, and another layer reads it. An
@@ -71,15 +70,14 @@ def symmetric_weights(exam: Exam) -> Fault:
         return len(rows) > 1 and len(set(rows)) <= max(1, len(rows) / 4)
 
     read = {s.parameter: s for layer in exam.run.layers for s in layer.since_layer()}.values()
-    if not (guilty := [step for step in read if applies_matrix(step) and is_symmetric(step)]):
-        return None
-    cause = "Units that start with equal weights get equal gradients, so they stay equal."
-    evidence = f"That is so in {exam.called(*(step.layer for step in guilty))}."
-    fix = cure(exam, "large", [step.parameter for step in guilty]) or "Draw them at random."
-    return guilty[0].layer, evidence, cause, str(fix)
+    if guilty := [step for step in read if applies_matrix(step) and is_symmetric(step)]:
+        cause = "Units that start with equal weights get equal gradients, so they stay equal."
+        evidence = f"That is so in {exam.called(*(step.layer for step in guilty))}."
+        fix = cure(exam, "large", [step.parameter for step in guilty]) or "Draw them at random."
+        yield guilty[0].layer, evidence, cause, str(fix)
 
 
-def wrong_size(exam: Exam) -> Fault:
+def wrong_size(exam: Exam) -> Faults:
     """With no norm or squashing function to reset it, each layer's excess gain multiplies.
 
     Criterion: over plain layers of the trunk, the signal outgrows what the judge allows. Or the
@@ -89,7 +87,7 @@ def wrong_size(exam: Exam) -> Fault:
         name = next(iter(scales))
         cause = "The scales of the norms start far from 1, so the signal has the wrong size."
         evidence = f"Those of the first norm are {exam.trained[name].abs().mean():.2g} on average."
-        return name.removesuffix(".weight"), evidence, cause, RESET.strip()
+        yield name.removesuffix(".weight"), evidence, cause, RESET.strip()
 
     def resets(step: Step) -> bool:
         return step.op.kind == "norm" or all(map(math.isfinite, step.op.range))
@@ -101,16 +99,15 @@ def wrong_size(exam: Exam) -> Fault:
         if is_large and not all(map(resets, _users(step))):
             evidence = f"By {exam.called(step.layer)}, its size has grown to {step.size:.3g}."
             cause = "The weights are too large, so each layer enlarges the signal."
-            return _with_cure(exam, "large", (step.layer, evidence, cause, UNCURED))
-    return None
+            yield _with_cure(exam, "large", (step.layer, evidence, cause, UNCURED))
 
 
-def small_weights(exam: Exam) -> Fault:
+def small_weights(exam: Exam) -> Fault | None:
     """Criterion: the gradient vanishes, and the judge's remedy for that is other weights."""
     return vanishing(exam) if exam.flow.remedy == "initializer" else None
 
 
-def _with_cure(exam: Exam, too: str, fault: tuple[str, str, str, str]) -> Fault:
+def _with_cure(exam: Exam, too: str, fault: Fault) -> Fault:
     """If other weights cure a copy, then those that had to change are to blame."""
     found = cure(exam, too)
     return (found.places[0], fault[1], fault[2], str(found)) if found else fault
@@ -119,27 +116,26 @@ def _with_cure(exam: Exam, too: str, fault: tuple[str, str, str, str]) -> Fault:
 # The units
 
 
-def heavy_dropout(exam: Exam) -> Fault:
+def heavy_dropout(exam: Exam) -> Faults:
     """Criterion: some dropout takes so much that p was most likely meant as the share to keep."""
     for step in exam.run.steps:
         if step.op == "dropout" and (p := step.settings["p"]) > HIGHEST_DROPOUT:
             cause = "Dropout's p is the chance to drop a value, and not the chance to keep it."
             evidence = f"With p={p:g}, only {1 - p:.0%} of the signal gets through."
-            return step.module, evidence, cause, f"Use p={1 - p:.2g} in every such dropout."
-    return None
+            yield step.module, evidence, cause, f"Use p={1 - p:.2g} in every such dropout."
 
 
-def saturated_units(exam: Exam) -> Fault:
+def saturated_units(exam: Exam) -> Faults:
     """Far from 0, tanh and sigmoid are flat. Criterion: most of a layer's values lie there."""
     if (layer := exam.flow.saturated_at) is None:
-        return None
+        return
     cause = "The weights are so large that the activation is flat there, and passes no gradient."
     evidence = f"In {layer.label}, {layer.saturated_share:.0%} of the values lie on a flat part."
     fix = "Put an nn.LayerNorm in front of each activation."
-    return _with_cure(exam, "large", (layer.name, evidence, cause, fix))
+    yield _with_cure(exam, "large", (layer.name, evidence, cause, fix))
 
 
-def saturated_attention(exam: Exam) -> Fault:
+def saturated_attention(exam: Exam) -> Faults:
     """A softmax's largest entry p has the slope p·(1 - p), which is flat once it takes all.
 
     Criterion: most rows are like that, in over a third of the hidden softmaxes that have a choice.
@@ -150,47 +146,45 @@ def saturated_attention(exam: Exam) -> Fault:
             p, axis = step.output.array, step.settings["dim"]
             shares[step] = float((p.max(axis) > 1 - FLAT_SLOPE / 4).mean()) * (p.shape[axis] > 2)
     stuck = [step for step, share in shares.items() if share > SATURATED]
-    if not len(stuck) > len(shares) / 3:
-        return None
-    cause = "The scores of a softmax are so large that it passes almost no gradient."
-    evidence = f"In {shares[stuck[0]]:.0%} of its rows, one entry takes all the weight."
-    fix = "In every attention, divide the scores q·k by √(width of a head). Start the weights "
-    return stuck[0].layer, evidence, cause, fix + "of q and k with nn.init.xavier_normal_."
+    if len(stuck) > len(shares) / 3:
+        cause = "The scores of a softmax are so large that it passes almost no gradient."
+        evidence = f"In {shares[stuck[0]]:.0%} of its rows, one entry takes all the weight."
+        fix = "In every attention, divide the scores q·k by √(width of a head). Start the weights "
+        yield stuck[0].layer, evidence, cause, fix + "of q and k with nn.init.xavier_normal_."
 
 
-def dead_units(exam: Exam) -> Fault:
+def dead_units(exam: Exam) -> Faults:
     """Criterion: nearly all of a layer's units have a slope of 0 for every sample.
 
     The output layer counts too, but no layer does that the signal has faded out before.
     """
     layer = exam.flow.dead_at or exam.flow.output
-    if layer is None or not layer.dead_share > DEAD or layer.activation_status == "underflow":
-        return None
     cause = "A unit that is off for every input gets no gradient, so nothing turns it on again."
-    evidence = f"In {layer.label}, that is so for {layer.dead_share:.0%} of the units."
     fix = "Start the biases at 0, or use nn.LeakyReLU. If they died in training, lower the rate."
-    return _with_cure(exam, "large", (layer.name, evidence, cause, fix))
+    if layer and layer.dead_share > DEAD and layer.activation_status != "underflow":
+        evidence = f"In {layer.label}, that is so for {layer.dead_share:.0%} of the units."
+        yield _with_cure(exam, "large", (layer.name, evidence, cause, fix))
 
 
-def collapsed(exam: Exam) -> Fault:
+def collapsed(exam: Exam) -> Faults:
     """Random weights keep the angle between two examples, and each activation narrows it.
 
     Attention does the same to the tokens of one example.
     """
     flow, layer = exam.flow, exam.flow.collapsed_at
     if layer is None or len(flow.trunk) < SHALLOW:
-        return None
+        return
     cosine, what = max((layer.cosine or 0, "inputs"), (layer.token_cosine or 0, "tokens"))
     cause = f"Learning is slow, because each layer makes different {what} look more alike."
     evidence = f"From {layer.label} on, they give almost the same output (cosine {cosine:.2f})."
     fix = "Add skip connections with small branches, x + f(x) / blocks**0.5, or use fewer layers."
-    return layer.name, evidence, cause, fix
+    yield layer.name, evidence, cause, fix
 
 
 # The skips
 
 
-def strong_branches(exam: Exam) -> Fault:
+def strong_branches(exam: Exam) -> Faults:
     """E(x + F)² = E x² + E F². If F grows with x, every block multiplies the trunk.
 
     Criterion: the trunk outgrows √blocks by a margin, or the typical branch drowns its skip. A
@@ -199,22 +193,21 @@ def strong_branches(exam: Exam) -> Fault:
     run = exam.run
     sums = [step for step in run.sums if step.source.size > 0 and step.size < math.inf]
     if len(sums) < 2:
-        return None
+        return
     ends_in_norm = any(s.op.kind == "norm" for s in run.trunk[run.trunk.index(run.sums[-1]) :])
     start, end = (sums[0] if ends_in_norm else sums[0].source).size, max(step.size for step in sums)
     ratio = median(map(_strength, sums))
     at_sums = math.prod(step.size / step.source.size for step in sums)  # not by dropout, say
     outgrows = min(end / max(start, 1), at_sums) > STRONG_MARGIN * math.sqrt(len(sums))
-    if not (outgrows or (ratio > DROWNING and len(sums) > 2)):
-        return None
-    cause = "The residual branches are too strong, so every block enlarges the signal."
-    evidence = f"Over {len(sums)} blocks, its size grows from {start:.3g} to {end:.3g}."
-    scale = len(run.sums) ** -0.5 / max(ratio, 1)
-    fault = sums[0].layer, evidence, cause, f"Scale every branch down: x + {scale:.1g} * f(x)."
-    return _with_cure(exam, "large", fault) if exam.recurrences else fault
+    if outgrows or (ratio > DROWNING and len(sums) > 2):
+        cause = "The residual branches are too strong, so every block enlarges the signal."
+        evidence = f"Over {len(sums)} blocks, its size grows from {start:.3g} to {end:.3g}."
+        scale = len(run.sums) ** -0.5 / max(ratio, 1)
+        fault = sums[0].layer, evidence, cause, f"Scale every branch down: x + {scale:.1g} * f(x)."
+        yield _with_cure(exam, "large", fault) if exam.recurrences else fault
 
 
-def weak_branches(exam: Exam) -> Fault:
+def weak_branches(exam: Exam) -> Faults:
     """A silent branch is sound if training can wake it, as in ReZero, zero-gamma and Fixup.
 
     Criterion: the branches are faint beside the trunk, and so is the gradient of every parameter
@@ -235,12 +228,11 @@ def weak_branches(exam: Exam) -> Fault:
 
     sums = [step for step in run.sums if step.source.size > 0]
     strength = math.hypot(*map(_strength, sums))
-    if not (sums and strength < WEAKEST and math.hypot(*map(reach, sums)) < WEAKEST):
-        return None
     cause = "The residual branches are so weak that they get almost no gradient, and cannot grow."
-    evidence = f"Together they add {strength:.2g} of the signal's size."
-    fix = f"Set the scale of every branch to {len(sums) ** -0.5:.2g}, or learn it. Let at most "
-    return sums[0].layer, evidence, cause, fix + "the last factor of a branch start at 0."
+    if sums and strength < WEAKEST and math.hypot(*map(reach, sums)) < WEAKEST:
+        evidence = f"Together they add {strength:.2g} of the signal's size."
+        fix = f"Set the scale of every branch to {len(sums) ** -0.5:.2g}, or learn it. Let at most "
+        yield sums[0].layer, evidence, cause, fix + "the last factor of a branch start at 0."
 
 
 def _strength(block: Step) -> float:
@@ -248,7 +240,7 @@ def _strength(block: Step) -> float:
     return block.branch.size / max(block.source.size, block.fork.size)
 
 
-def blocked_skips(exam: Exam) -> Fault:
+def blocked_skips(exam: Exam) -> Faults:
     """Skips help because the gradient passes them unchanged. Whatever stands on them multiplies.
 
     Criterion: too small a share of the gradient gets through all the skips with no help from any
@@ -260,14 +252,13 @@ def blocked_skips(exam: Exam) -> Fault:
     for step in _on_the_skips(run):
         passed[step.op] *= _share_passed(run, step)
         firsts.setdefault(step.op, step)
-    if not (share := math.prod(passed.values())) < 1 / max(HOLDS_WITHIN, 10 * run.depth):
-        return None
-    worst = firsts[min(passed, key=passed.__getitem__)]
-    obstacle = "A norm" if worst.op.kind == "norm" else f"The {worst.op} operation"
-    cause = f"{obstacle} stands on the skip connections, and blocks the gradient."
-    evidence = f"Along {count(len(run.sums), 'skip')}, it shrinks to {share:.2g} of its size."
     fix = "Write every block as x + f(x), with all norms, activations, dropout and scales inside f."
-    return worst.module, evidence, cause, fix
+    if (share := math.prod(passed.values())) < 1 / max(HOLDS_WITHIN, 10 * run.depth):
+        worst = firsts[min(passed, key=passed.__getitem__)]
+        obstacle = "A norm" if worst.op.kind == "norm" else f"The {worst.op} operation"
+        cause = f"{obstacle} stands on the skip connections, and blocks the gradient."
+        evidence = f"Along {count(len(run.sums), 'skip')}, it shrinks to {share:.2g} of its size."
+        yield worst.module, evidence, cause, fix
 
 
 def _on_the_skips(run: Recording) -> Iterator[Step]:
@@ -307,12 +298,12 @@ def _share_passed(run: Recording, step: Step) -> float:
 # The gradient
 
 
-def vanishing(exam: Exam) -> Fault:
+def vanishing(exam: Exam) -> Fault | None:
     """The step is proportional to the gradient, so layers with a faint one stand still."""
     return _worst_stretch(exam, "shrinks") if exam.flow.verdict == "vanishes" else None
 
 
-def exploding(exam: Exam) -> Fault:
+def exploding(exam: Exam) -> Fault | None:
     """No one learning rate suits layers whose gradients differ by decades.
 
     In a loop, it counts if from a layer's last run to its first it outgrows their number.
@@ -331,12 +322,12 @@ def exploding(exam: Exam) -> Fault:
     return _with_cure(exam, "large", (names[0], evidence, cause, fix))
 
 
-def drifting_up(exam: Exam) -> Fault:
+def drifting_up(exam: Exam) -> Fault | None:
     """Criterion: the judge finds the gradient unsound, even if it does not explode."""
     return _worst_stretch(exam, "grows")
 
 
-def drifting_down(exam: Exam) -> Fault:
+def drifting_down(exam: Exam) -> Fault | None:
     """Or next to none of the gradient gets back to a recurrent layer's first steps.
 
     That is harmless if the last steps tell enough, or if the gates soon open.
@@ -351,7 +342,7 @@ def drifting_down(exam: Exam) -> Fault:
     return _worst_stretch(exam, "shrinks")
 
 
-def _worst_stretch(exam: Exam, trend: str) -> Fault:
+def _worst_stretch(exam: Exam, trend: str) -> Fault | None:
     flow, worst = exam.flow, exam.flow.worst
     if flow.gradient_is_sound or flow.trend != trend or not worst or exam.non_finite:
         return None

@@ -66,7 +66,7 @@ class Trial(NamedTuple):
     gain: float = -inf  # how far it came from the loss of a guess, 0, to the lowest one, 1
     moved: float = inf  # ‖the change of the weights‖/‖the weights‖
     is_falling: bool = False  # in its second half
-    non_finite: Fault = None  # the op that ended it, if one did
+    non_finite: Fault | None = None  # the op that ended it, if one did
 
     @property
     def left(self) -> float:

@@ -9,7 +9,7 @@ from ...core import Array, Tensor, arange, constant
 from ..steps import Step, rms
 from .case import FEW, Case, evaluating, moved
 from .exam import Exam
-from .report import Fault, count
+from .report import Fault, Faults, count, first_of
 
 ABRUPT = 1e-4  # an op that lets less than this share of a change through has lost it
 MATCH = 0.98  # the share of the targets that has to be found in an input, for it to hold them
@@ -31,42 +31,41 @@ def _changes(case: Case, other: Case, measure: Any = moved) -> dict[Step, Any]:
 # An output depends on its input
 
 
-def constant_input(exam: Exam) -> Fault:
+def constant_input(exam: Exam) -> Faults:
     """Criterion: all samples are the same."""
     case, x = exam.case, exam.case.inputs[0].array
-    if len(case) < 2 or not all(bool((x == x[:1]).all()) for x in case.inputs if x.ndim):
-        return None
-    evidence = f"All {len(case)} samples are equal, from {x.min():.3g} to {x.max():.3g}."
     cause = "Nothing tells the inputs apart, so no network can do better than one guess for all."
     fix = "Look at how x is made. Scaling integers, as in x // 255, leaves zeros: use floats."
-    return "input", evidence, cause, fix
+    if len(case) > 1 and all(bool((x == x[:1]).all()) for x in case.inputs if x.ndim):
+        evidence = f"All {len(case)} samples are equal, from {x.min():.3g} to {x.max():.3g}."
+        yield "input", evidence, cause, fix
 
 
-def input_lost(exam: Exam) -> Fault:
+def input_lost(exam: Exam) -> Faults:
     """Criterion: with other inputs the output is the same, and one op ends the difference.
 
     If it fades layer by layer, or ends at an activation or a parameter, that is a matter of size.
     """
     few, other = exam.few, exam.few.rolled()
     if not few.divisible or len(few) < 2 or few.output.dtype.kind != "f":
-        return None
+        return
     if not _distance(few.output, other.output) < ABRUPT:
-        return None
+        return
     changes = _changes(few, other, _distance)
     if not (alive := [step for step in changes if changes[step] > 10 * ABRUPT]):
-        return None
+        return
     readers = [step for step in alive[-1].readers if step in changes]
     step = max(readers, key=changes.__getitem__, default=alive[-1])
     has_parameter = len([x for x in step.inputs if x.requires_grad]) > len(step.parents)
     if has_parameter or step.op.kind == "activation" or changes[step] > ABRUPT * changes[alive[-1]]:
-        return None
+        return
     evidence = f"The output is the same for every input. The difference is lost at {_op(step)}."
     cause = "The network keeps only a part that has not seen the input, such as padding."
     fix = "Check the index, mask or rounding there. Read a sequence at its last real step."
     if step.op.kind in ("norm", "reduction", "pool"):
         cause = "A norm over one value gives 0, and so does a mean over axes that a norm centred."
         fix = "Do not normalize a single value, and put an activation between a norm and its mean."
-    return step.module, evidence, cause, fix
+    yield step.module, evidence, cause, fix
 
 
 def _distance(a: Array, b: Array) -> float:
@@ -78,7 +77,7 @@ def _op(step: Step) -> str:
     return f"the '{step.op}' from shape {step.source.output.shape} to {step.output.shape}"
 
 
-def no_nonlinearity(exam: Exam) -> Fault:
+def no_nonlinearity(exam: Exam) -> Faults:
     """W₂·(W₁·x) = (W₂·W₁)·x, so layers with no activation between them are as good as one.
 
     Criterion: the trunk has several matrices, and nothing between them bends. Norms do not count.
@@ -87,20 +86,20 @@ def no_nonlinearity(exam: Exam) -> Fault:
     run = exam.run
     layers = [s for s in run.trunk if s.weight is not None and not s.op.is_rearrangement]
     if len(layers) < 2:
-        return None
+        return
     before = {layers[-1], *(step for step in run.layers if step in run.meeting)}
     for step in reversed(run.steps):
         if step in before and step.depth > 0:  # features that are made from the input may bend
             if _bends(step):
-                return None
+                return
             before.update(step.parents)
     widths = [step.output.numel() for step in (layers[0].source, *layers)]
     if len(layers) == 2 and widths[1] < min(widths[0], widths[2]):
-        return None
+        return
     evidence = f"No activation acts between here and {exam.called(layers[-1].layer)}."
     cause = "Linear layers in a row can do no more than a single one."
     fix = "Put an activation after each layer but the last, and keep its result: x = F.relu(x). "
-    return layers[0].layer, evidence, cause, fix + "In LeakyReLU(True), the True is a slope of 1."
+    yield layers[0].layer, evidence, cause, fix + "In LeakyReLU(True), the True is a slope of 1."
 
 
 def _bends(step: Step) -> bool:
@@ -118,7 +117,7 @@ def _bends(step: Step) -> bool:
 # And on no other sample
 
 
-def mixed_samples(exam: Exam) -> Fault:
+def mixed_samples(exam: Exam) -> Fault | None:
     """Neither a sample's neighbours nor its place in the batch should matter."""
     with evaluating(exam.case.model):  # which sets BatchNorm aside
         few = exam.case.draw(FEW)
@@ -128,10 +127,10 @@ def mixed_samples(exam: Exam) -> Fault:
             return None  # it scores each sample against the others, as for a contrastive loss
         if moved(few.output, few.draw(FEW).output).any():
             return None  # it draws random numbers that no seed of ours repeats
-        return _neighbours_matter(few) or _order_matters(few)
+        return first_of(_neighbours_matter(few)) or first_of(_order_matters(few))
 
 
-def _neighbours_matter(case: Case) -> Fault:
+def _neighbours_matter(case: Case) -> Faults:
     """Criterion: replacing one sample moves the output of another.
 
     A wrong x[-1] reads the last samples alone, so one of those is tried too. If no output moves,
@@ -148,17 +147,17 @@ def _neighbours_matter(case: Case) -> Fault:
         if others := int(is_moved.sum()) - int(is_moved[sample]):
             break
     else:
-        return None
+        return
     masks = _changes(case, changed)  # it keeps alive the steps that read the one that is found
     step = _first_to_mix(masks, len(case), sample)
     if step is None or _is_batch_norm(step):
-        return None
+        return
     evidence = f"Replacing one sample changes the output of {count(others, 'other')}."
     fix = "Pool, normalize and take a softmax over another axis, such as dim=-1. To swap two axes, "
     fix += "use transpose, and not view or reshape."
     if getattr(dict(case.model.named_modules()).get(step.module), "batch_first", None) is False:
         fix = "Give batch_first=True to every such module. Without it, they expect time first."
-    return step.module, f"{evidence} It starts at {_op(step)}.", WRONG_AXIS, fix
+    yield step.module, f"{evidence} It starts at {_op(step)}.", WRONG_AXIS, fix
 
 
 def _first_to_mix(masks: dict[Step, Array], samples: int, sample: int) -> Step | None:
@@ -188,24 +187,23 @@ def _is_batch_norm(step: Step) -> bool:
     return step.op.kind == "norm" or (step.op.kind == "reduction" and centres)
 
 
-def _order_matters(case: Case) -> Fault:
+def _order_matters(case: Case) -> Faults:
     """Criterion: move all samples on by one place, and their outputs or slopes do not follow."""
     now, then, roll = case.outcome(), case.rolled().outcome(), case.inputs[0].xp.roll
     evidence = "In another order, the same samples get other "
     if moved(now.output, roll(then.output, -1, 0), 0.01).mean() > 0.5 and not case.is_random():
         fix = "Index a table of positions by time, x.size(1), and add it along that axis."
-        return "output", evidence + "outputs.", WRONG_AXIS, fix
+        yield "output", evidence + "outputs.", WRONG_AXIS, fix
     has_labels_by_place = getattr(case.y, "ndim", 0) > 1 and not case.y.is_floating_point()
     if has_labels_by_place and moved(now.slope, roll(then.slope, -1, 0), 1).any(0).mean() > 0.5:
         fix = "Put the outputs' and the targets' axes in one order before you flatten them."
-        return "loss", evidence + "targets.", WRONG_AXIS, fix
-    return None
+        yield "loss", evidence + "targets.", WRONG_AXIS, fix
 
 
 # And not on its own answer
 
 
-def future_leak(exam: Exam) -> Fault:
+def future_leak(exam: Exam) -> Fault | None:
     """Criterion: target t is input t + 1, and the output that is judged against it reads that.
 
     So the data says whether to ask: an encoder that labels or fills in tokens may look both ways.
@@ -216,7 +214,8 @@ def future_leak(exam: Exam) -> Fault:
         few = exam.case.draw(FEW).with_inputs(Tensor.clone)  # one tensor may be two of the inputs
         for axis in (1,) if few.divisible else (1, 0):
             lags = {x: lag for x in few.inputs if (lag := _lag(x, few.y, axis)) is not None}
-            leaks = [_leak(few, x, axis, lags[x]) for x in lags if lags[x] == max(lags.values())]
+            lagging = [x for x in lags if lags[x] == max(lags.values())]
+            leaks = [first_of(_leak(few, x, axis, lags[x])) for x in lagging]
             if leaks and all(leaks):
                 return leaks[-1]
     return None
@@ -236,7 +235,7 @@ def _lag(x: Tensor, y: Tensor, axis: int) -> int | None:
     return None
 
 
-def _leak(case: Case, x: Tensor, axis: int, lag: int) -> Fault:
+def _leak(case: Case, x: Tensor, axis: int, lag: int) -> Faults:
     def varied(tensor: Tensor, times: slice) -> Tensor:
         """At those times, each value becomes another one that the data also has."""
         values = tensor.array.reshape(x.shape).swapaxes(0, axis).copy()
@@ -257,18 +256,18 @@ def _leak(case: Case, x: Tensor, axis: int, lag: int) -> Fault:
     if lag == 0 and judged_against(slice(1)).any():  # else the loss does the shifting
         is_causal = not reads(slice(middle, None), slice(middle))  # an autoencoder is not
         if not (is_causal and reads(slice(middle, middle + 1), slice(middle, None))):
-            return None
+            return
         evidence = "Each target is the token at its own position, which the output there reads."
-        return "target", evidence, COPYING, "Shift them: x = tokens[:, :-1] and y = tokens[:, 1:]."
+        yield "target", evidence, COPYING, "Shift them: x = tokens[:, :-1] and y = tokens[:, 1:]."
     times = dict.fromkeys([max(middle, lag), length - 1, max(1, lag)])
     if not (time := next((t for t in times if reads(slice(t, None), slice(t - lag + 1))), 0)):
-        return None
+        return
     evidence = f"Changing the inputs from position {time} on changes the outputs before it."
     masks = _changes(case, with_other(slice(time, None)))
     for step, mask in masks.items():
         if step.op.kind == "softmax" and step.depth < [*masks][-1].depth and mask.any():
             fix = "Put a causal mask before each attention's softmax, and take that over the last "
             fix += "axis: triu(ones(T, T), 1).bool() is True where it may not look. Split the "
-            return step.module, evidence, COPYING, fix + "heads with view and then transpose."
+            yield step.module, evidence, COPYING, fix + "heads with view and then transpose."
     fix = "Pad convolutions on the left only, run RNNs one way, and do not pool or norm over time."
-    return "output", evidence, COPYING, fix
+    yield "output", evidence, COPYING, fix

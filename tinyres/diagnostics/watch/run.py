@@ -10,7 +10,7 @@ from ...core import check_sizes
 from ..doctor.case import Case
 from ..doctor.diagnosis import CHECKS, Check, examine
 from ..doctor.finite import pole
-from ..doctor.report import Fault, Finding, Progress, Report, count
+from ..doctor.report import Fault, Finding, Progress, Report, count, first_of
 from ..running import observe_ops
 from .invariants import INVARIANTS
 from .objective import Objective, Obstacle, Setup
@@ -93,7 +93,7 @@ class Run:
     def report(self, progress: Callable[[Progress], None] | None = None) -> Report:
         """The faults of the loop, and then those that `diagnose` finds in what it trains."""
         watcher, nan = self._watcher, self._watcher.non_finite
-        faults = {code: fault for code, test in INVARIANTS if (fault := test(watcher))}
+        faults = {code: fault for code, test in INVARIANTS if (fault := first_of(test(watcher)))}
         report = Report([Finding(code, *fault) for code, fault in faults.items()])
         if nan and pole(nan) and not faults:  # an overflow has a cause, which comes first
             report = Report([Finding("non-finite", *nan)])

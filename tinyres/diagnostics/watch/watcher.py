@@ -62,7 +62,7 @@ class Watcher:
         self.losses: list[float] = []
         self.lost = 0  # backward passes whose gradients were cleared before any update
         self.line = ""  # of the latest backward pass
-        self.non_finite: Fault = None
+        self.non_finite: Fault | None = None
         self.ran: dict[nn.Module, bool] = {}  # the outermost modules: were they ever recorded?
         self.moved: set[Tensor] = set()
         self.reached: set[Tensor] = set()
