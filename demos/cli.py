@@ -55,11 +55,11 @@ def overview() -> str:
     return "\n".join([*lines, "", FOOTER])
 
 
-def parse(demo: ModuleType | str, argv: Sequence[str]) -> argparse.Namespace:
-    demo = demo_named(demo) if isinstance(demo, str) else demo
+def parse(demo: ModuleType, argv: Sequence[str]) -> argparse.Namespace:
     name = Path(str(demo.__file__)).stem
     parser = Parser(f"tinyres {name}", description=demo.__doc__, allow_abbrev=False)
     parser.formatter_class = argparse.RawDescriptionHelpFormatter
+    parser.set_defaults(seed=None, backend="numpy", plot=None, workers=None, files=[], target=None)
     demo.add_arguments(parser)
     add = parser.add_argument
     add("--json", action="store_true", help="print the numbers as JSON, and nothing else")
@@ -69,7 +69,6 @@ def parse(demo: ModuleType | str, argv: Sequence[str]) -> argparse.Namespace:
         add("--plot", type=options.plot_path, metavar="FILE", help="also draw it: .png, .svg, .pdf")
         workers = "processes that share the seeds and variants (default: one for each core)"
         add("--workers", type=options.integer(), metavar="N", help=workers)
-    parser.set_defaults(seed=None, backend="numpy", plot=None, workers=None, files=[], target=None)
     end = argv.index("--") if "--" in argv else len(argv)
     args = parser.parse_args(argv[:end])
     args.their_flags = argv[end + 1 :]

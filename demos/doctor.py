@@ -171,7 +171,6 @@ def run(args: argparse.Namespace) -> Record:
     data = load(args.data, args.device)
     if args.target is not None:
         return examine(args, data)
-    options.check_memory(6 * SOUND["width"] * math.prod(data.shape), "use smaller images")
     x, y = diagnostics.sample_batch(data.x_train, data.y_train, MOST_SAMPLES)
     data = Data(data.name, x, y, x[:2], y[:2], data.classes)  # only the training loss is reported
     codes = dict.fromkeys(args.cases)

@@ -41,7 +41,7 @@ def test_links_and_commands_are_real(page, tmp_path, monkeypatch):
         name, *flags = shlex.split(line)
         assert name in cli.COMMANDS
         if flags and not re.search(r"\b[A-Z]{2,}|\bN\b|\.\.\.|…|--help", line):  # no placeholders
-            cli.parse(name, flags)
+            cli.parse(cli.demo_named(name), flags)
 
 
 def test_the_readme_quotes_the_textbook_as_it_is():

@@ -148,7 +148,7 @@ def _advice(net: Network, words: str, changes: Settings, args: Namespace) -> Rec
     """It ends in the whole command that was tried. "try_flags" is what that adds or changes."""
     if not changes:
         return {"try": words}
-    flags = fewest_settings(describe(**{**fewest_settings(net), **changes}), args.usual["mlp"])
+    flags = fewest_settings(describe(**{**fewest_settings(net), **changes}), args.usual[net.arch])
     flags |= {"init": changes["init"]} if "init" in changes else {}  # even if it is the default
     usual = {"data": "digits", "seed": 0, "seeds": 1, "batch": BATCHES[net.arch]}
     flags |= {name: getattr(args, name) for name in usual if getattr(args, name) != usual[name]}

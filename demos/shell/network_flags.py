@@ -109,10 +109,9 @@ def in_common(settings: Collection[Settings]) -> str:
 def fewest_settings(network: Network, size: Settings | None = None) -> dict[str, Any]:
     """Those that describe it to `flow`, which needs more than a size to show one network alone.
 
-    `size` is that of its usual MLP, if a copy of the demo has changed it.
+    `size` is the usual one of its kind, if a copy of the demo has changed it.
     """
     settings = whole = network.settings()
-    size = size if network.arch == "mlp" else None
     for name in sorted(whole, key=lambda name: name != "init")[::-1]:
         rest = {key: value for key, value in settings.items() if key != name}
         with suppress(ValueError):

@@ -112,8 +112,9 @@ class Network:
         elif self.init == "lsuv":
             init.lsuv_(model, x)
         with tinyres.no_grad():
-            for weight in _weights(model) if self.gain != 1 else ():
-                weight.mul_(self.gain)
+            for name, weight in model.named_parameters() if self.gain != 1 else ():
+                if weight.ndim > 1 and name.endswith("weight"):  # not a table of positions
+                    weight.mul_(self.gain)
         return model
 
     @property
@@ -247,11 +248,6 @@ def describe(usual: Settings | None = None, /, **given: Any) -> Network:
 def usual_order(block: str | None) -> str:
     """With skips, nothing should stand on their path."""
     return "pre-activation" if block == "residual" else "post-activation"
-
-
-def _weights(model: nn.Module) -> list[Tensor]:
-    """The matrices and kernels, without a Transformer's table of positions."""
-    return [p for name, p in model.named_parameters() if p.ndim > 1 and name.endswith("weight")]
 
 
 @tinyres.no_grad()

@@ -190,8 +190,7 @@ def _sort_out(result: Any, function: str) -> tuple[nn.Module, list[Any], Any, An
     batch = [part for part in parts if isinstance(part, kinds)]
     optimizers = [part for part in parts if isinstance(part, optim.Optimizer)]
     losses = [part for part in parts if callable(part)]
-    schedules = [part for part in parts if hasattr(part, "optimizer")]
-    is_known = len(batch + optimizers + losses + schedules) == len(parts)
+    is_known = len(batch + optimizers + losses) == len(parts)
     if len(losses) > 1 or len(optimizers) > 1 or not is_known:
         raise ValueError(f"{function} may return a model, batch, loss and optimizer, not {got}")
     return model, batch, next(iter(losses), None), next(iter(optimizers), None)

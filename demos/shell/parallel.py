@@ -5,7 +5,6 @@ own. loky starts them, and can send them any function, a lambda too.
 """
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import BrokenExecutor
 from functools import partial
 from typing import Any, TypeVar
 
@@ -57,8 +56,6 @@ def _in_workers(pool: Any, tasks: Sequence[Callable], label: str) -> list[Any]:
     try:
         started = [pool.submit(task) for task in tasks]
         return [job.result() for job in terminal.progress(started, label)]
-    except BaseException as error:  # also Ctrl-C. The pool would wait for the other jobs.
+    except BaseException:  # also Ctrl-C. The pool would wait for the other jobs.
         pool.shutdown(kill_workers=True)
-        if isinstance(error, BrokenExecutor):
-            raise RuntimeError("a worker died, perhaps out of memory: try --workers 1") from error
         raise

@@ -19,8 +19,7 @@ from typing import Any, NamedTuple
 
 from tinyres.files import write_atomically
 
-from . import terminal
-from .terminal import heading, say
+from .terminal import heading, say, table
 from .training import Record
 
 Figure = Any  # a matplotlib.figure.Figure. matplotlib is imported only if a plot is asked for
@@ -78,7 +77,7 @@ def show(demo: ModuleType, result: Record) -> None:
             say(part)
         elif isinstance(part, Table):
             heading(f"\n{part.title}".rstrip())
-            terminal.table(part.headers, part.rows, part.align)
+            table(part.headers, part.rows, part.align)
     if ideas := [claim["try"] for claim in result.get("claims", ()) if claim.get("try")]:
         heading("\nTry next")
         for idea in dict.fromkeys(ideas):

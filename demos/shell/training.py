@@ -139,9 +139,7 @@ class Training:
         return warm * SCHEDULES[self.recipe.schedule](done)
 
     def step(self) -> None:
-        """One update, whose gradients stay in `.grad`. A run that has diverged takes no more."""
-        if self.diverged:
-            return
+        """One update, whose gradients stay in `.grad`. If the loss has diverged, none is made."""
         if not self.model.training:
             self.model.train()
         with self.own_stream():

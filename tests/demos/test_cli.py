@@ -77,6 +77,7 @@ def test_every_demo_prints_plain_text_and_draws(name, command, tmp_path):
         ("--width 10000000", "GiB"),
         ("--depth 2000000000", "GiB"),
         ("variance --width 10000000", "GiB"),
+        ("variance --seeds 2", "unrecognized"),
         ("--plot nowhere/plot.png", "cannot write nowhere/plot.png"),
         ("--steps 1 --lr 0.1 net.py:build", "'net.py:build' is not a finite number"),
         ("--plot plot.txt", "must end in"),
@@ -99,7 +100,7 @@ def test_a_refused_run_leaves_an_old_plot_alone(command, tmp_path):
     [
         "train --checkpoint new.png --plot new.png",
         "train --checkpoint old.png --resume --plot ./link.png",
-        "backprop --dot graph --mermaid folder/../graph",
+        "train --checkpoint new.png --plot folder/../new.png",
         "flow --model resnet18 --weights old.png --plot old.png",
         "flow --data link.png --plot old.png",
         "doctor old.png:build --plot old.png",
@@ -135,7 +136,7 @@ def test_a_plot_lands_where_it_was_asked_for_though_their_file_moves(
 ):
     monkeypatch.chdir(tmp_path)
     os.mkdir("elsewhere")
-    args = cli.parse("flow", ["--plot", "plot.svg"])
+    args = cli.parse(cli.demo_named("flow"), ["--plot", "plot.svg"])
     os.chdir("elsewhere")
     assert args.plot.resolve() == (tmp_path / "plot.svg").resolve()
 

@@ -29,6 +29,7 @@ def by_name(result):
         ("identity --depth 3", "--depth"),
         ("curvature --depth 4 7", "--depth"),
         ("curvature --depth 8 8", "two or more"),
+        ("backprop --dot graph.dot", "--dot"),
         ("denoise --noise 0", "--noise"),
         ("jacobian --activation tanh", "--activation"),  # its network function has no such argument
         ("recurrent --init xavier", "--init"),
@@ -44,16 +45,14 @@ def test_a_bad_flag_gets_one_line(line, message, command):
 # backprop
 
 
-def test_backprop_agrees_with_nudging_and_adds_at_the_skip(demo_json, tmp_path):
-    result = demo_json("backprop", "--dot", tmp_path / "g.dot", "--mermaid", tmp_path / "g.mmd")
+def test_backprop_agrees_with_nudging_and_adds_at_the_skip(demo_json):
+    result = demo_json("backprop")
     for weight in result["weights"]:
         assert weight["backward"] == pytest.approx(weight["finite_difference"])
     assert verdicts(result) == ["held"]
     sent = [s["gradient"] for step in result["steps"] for s in step["shares"] if s["to"] == "h"]
     (h,) = (step for step in result["steps"] if step["name"] == "h")
     assert len(sent) == 2 and h["gradient"] == pytest.approx(sum(sent))
-    assert (tmp_path / "g.dot").read_text().count("->") == 10
-    assert (tmp_path / "g.mmd").read_text().count("-->") == 10
 
 
 @pytest.mark.long

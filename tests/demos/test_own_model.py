@@ -144,6 +144,11 @@ def test_a_model_of_tokens_gets_tokens(target, digits):
         ("import broken", "broken.py, line 2: ZeroDivisionError"),
         ("net = nn.Linear(64, 2); net.forward = print; return net", "must return a Tensor"),
         ("return nn.Linear(2, 2), 0.1", "not .*float"),
+        (
+            "sgd = torch.optim.SGD((net := nn.Linear(2, 2)).parameters())\n"
+            "return net, sgd, torch.optim.lr_scheduler.StepLR(sgd, 1)",
+            "not .*StepLR",
+        ),
     ],
 )
 def test_an_error_has_their_line(target, digits, tmp_path, body, message):

@@ -62,7 +62,7 @@ def test_a_job_that_is_known_to_be_small_gets_one_thread(floats, threads, monkey
 
 @pytest.mark.long
 def test_a_worker_that_dies_is_reported(two_workers):
-    with pytest.raises(RuntimeError, match="--workers 1"):
+    with pytest.raises(RuntimeError, match="terminated.* memory"):
         parallel.run([partial(os._exit, 1)] * 2, "")
 
 

@@ -49,7 +49,7 @@ def test_numbers_text_and_plot_agree(line, colour, tmp_path, capsys, monkeypatch
     monkeypatch.setenv("COLUMNS", "80")
     name, *flags = line.split()
     demo = cli.demo_named(name)
-    args = cli.parse(name, [*flags, "--data", str(colour), "--epochs", "1", "--seeds", "2"])
+    args = cli.parse(demo, [*flags, "--data", str(colour), "--epochs", "1", "--seeds", "2"])
     with np.errstate(all="ignore"):
         result = demo.run(args)
         report.show(demo, result)
@@ -85,7 +85,8 @@ def is_a_command(advice, line):
     """What to try ends in a command, or in more flags for the present one."""
     words = re.split(", add |, run: ", advice)[1].split()
     name, *flags = words[1:] if words[0] == "tinyres" else line.split() + words
-    return cli.parse(name, flags) is not None  # it raises on a flag or value that it does not take
+    # It raises on a flag or value that it does not take.
+    return cli.parse(cli.demo_named(name), flags) is not None
 
 
 @pytest.mark.parametrize("line", long_unless(("init", "tra"), SMALL))
