@@ -7,12 +7,12 @@ import tarfile
 import numpy as np
 import pytest
 
-from tinyres.data import download
+from tinyres.data import sources
 
 
 @pytest.fixture(autouse=True)
 def no_real_addresses(monkeypatch, tmp_path):
-    monkeypatch.setattr(download, "REMOTES", {})
+    monkeypatch.setattr(sources, "REMOTES", {})
     monkeypatch.setenv("TINYRES_DATA", str(tmp_path / "cache"))
 
 

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pooch
 import pytest
 
-from tinyres.data import download, load
+from tinyres.data import load, sources
 
 
 @pytest.fixture
@@ -34,7 +34,7 @@ def server(monkeypatch, idx_files, cifar_files, tar_bytes):
     with HTTPServer(("127.0.0.1", 0), Handler) as httpd:
         for name, files in {"mnist": idx, "fashion-mnist": idx, "cifar10": cifar}.items():
             md5s = {file: hashlib.md5(content).hexdigest() for file, content in files.items()}
-            download.REMOTES[name] = download.Remote(f"http://127.0.0.1:{httpd.server_port}/", md5s)
+            sources.REMOTES[name] = sources.Remote(f"http://127.0.0.1:{httpd.server_port}/", md5s)
         threading.Thread(target=httpd.serve_forever, args=(0.005,)).start()
         yield site
         httpd.shutdown()
@@ -77,16 +77,16 @@ def test_a_failed_download_asks_only_for_what_is_still_missing(server):
 
 @pytest.mark.parametrize("listening", [False, True], ids=["refused", "silent"])
 def test_offline_the_error_says_which_files_to_put_where(server, monkeypatch, tmp_path, listening):
-    monkeypatch.setattr(download, "TIMEOUT_SECONDS", 0.05)
+    monkeypatch.setattr(sources, "TIMEOUT_SECONDS", 0.05)
     with socket.socket() as dead_end:
         dead_end.bind(("127.0.0.1", 0))
         if listening:
             dead_end.listen()
         url = f"http://127.0.0.1:{dead_end.getsockname()[1]}/"
-        download.REMOTES["mnist"] = download.REMOTES["mnist"]._replace(url=url)
+        sources.REMOTES["mnist"] = sources.REMOTES["mnist"]._replace(url=url)
         with pytest.raises(OSError, match="^cannot download mnist") as caught:
             load("mnist")
-    files = ", ".join(download.REMOTES["mnist"].md5s)
+    files = ", ".join(sources.REMOTES["mnist"].md5s)
     assert str(caught.value).endswith(f"copy {files} from {url} into {tmp_path / 'cache/mnist'}")
 
 

@@ -1,6 +1,5 @@
-import io
+import re
 import unicodedata
-import zipfile
 
 import numpy as np
 import pytest
@@ -124,7 +123,7 @@ PIXELS = np.random.default_rng(0).integers(0, 256, (30, 6, 5))
 @pytest.mark.parametrize(
     ("changes", "words"),
     [
-        ({"y_train": Y + 1}, "training labels are 1..3 but the test labels are 0..2"),
+        ({"y_train": Y + 1}, "training labels are [1, 2, 3] but the test labels are [0, 1, 2]"),
         ({"y_test": Y[:6] + 1}, "no training image has the label 3"),
         ({"x_test": PIXELS[:6] / 255}, "span 0..255 but the test pixels span 0..1"),
         ({"x_train": PIXELS / 255}, "span 0..1 but the test pixels span 0..255"),
@@ -133,7 +132,7 @@ PIXELS = np.random.default_rng(0).integers(0, 256, (30, 6, 5))
 )
 def test_parts_that_do_not_match_load_with_a_warning(save, command, changes, words):
     path = save(**keras(x=PIXELS) | changes)
-    with pytest.warns(UserWarning, match=words):
+    with pytest.warns(UserWarning, match=re.escape(words)):
         load(path)
     status, out, err = command("flow", "--depth", 3, "--data", path, "--json")
     assert status == 0 and out.startswith("{") and err.count("\n") == 1
@@ -210,15 +209,7 @@ def test_a_cut_off_file_is_named(save, refused):
     refused(load, path, "damaged or cut off")
 
 
-@pytest.mark.parametrize(
-    ("compression", "cause"),
-    [(zipfile.ZIP_DEFLATED, "x: the header promises 1,000,"), (zipfile.ZIP_BZIP2, "compressed as")],
-)
-def test_a_terabyte_is_not_set_aside_on_trust(tmp_path, refused, compression, cause):
-    header = io.BytesIO()
-    fields = {"descr": "|u1", "fortran_order": False, "shape": (10**6, 10**6)}
-    np.lib.format.write_array_header_1_0(header, fields)
-    with zipfile.ZipFile(tmp_path / "huge.npz", "w", compression) as archive:
-        archive.writestr("x.npy", header.getvalue())
-        archive.writestr("y.npy", header.getvalue())
-    refused(load, tmp_path / "huge.npz", cause)
+def test_a_damaged_header_does_not_give_other_images(save, refused):
+    path = save(x=np.ones((30, 28, 28)), y=Y)
+    path.write_bytes(path.read_bytes().replace(b"(30, 28, 28)", b"(30, 28, 20)"))
+    refused(load, path, "damaged or cut off")

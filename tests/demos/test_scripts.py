@@ -9,7 +9,7 @@ import pytest
 
 import tinyres
 from tinyres import scripts
-from tinyres.data import download
+from tinyres.data import sources
 from tinyres.demos.shell import options, own_model, training
 
 MODEL = """\
@@ -29,7 +29,7 @@ while True:
 @pytest.fixture
 def script(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(download, "fetch", None)  # nothing here may download
+    monkeypatch.setattr(sources, "fetch", None)  # nothing here may download
 
     def write(text, name="train.py", encoding="utf-8"):
         (tmp_path / name).write_text(textwrap.dedent(text), encoding)

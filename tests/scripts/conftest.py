@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tinyres import scripts
-from tinyres.data import download
+from tinyres.data import sources
 
 
 @pytest.fixture
@@ -16,9 +16,9 @@ def project(tmp_path, monkeypatch):
     """The current folder. It has neighbours."""
     (folder := tmp_path / "project").mkdir()
     monkeypatch.chdir(folder)
-    monkeypatch.setattr(download, "REMOTES", dict(download.REMOTES))
-    for name, remote in download.REMOTES.items():  # nothing here may reach a real address
-        download.REMOTES[name] = remote._replace(url="nowhere://")
+    monkeypatch.setattr(sources, "REMOTES", dict(sources.REMOTES))
+    for name, remote in sources.REMOTES.items():  # nothing here may reach a real address
+        sources.REMOTES[name] = remote._replace(url="nowhere://")
     return folder
 
 

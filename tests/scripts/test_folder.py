@@ -16,7 +16,7 @@ from pathlib import Path
 import pytest
 
 from tinyres import scripts
-from tinyres.data import download
+from tinyres.data import sources
 from tinyres.scripts import guard, twin
 
 START = """\
@@ -287,7 +287,7 @@ subprocess.run([{sys.executable!r}, '-S', '-c', 'print(1 / 2)'], check=True)
 @pytest.mark.parametrize("root", ["data", "../data", "{project}/data"])
 def test_a_downloaded_data_set_stays(run, project, tmp_path_factory, monkeypatch, root):
     site, md5s = tmp_path_factory.mktemp("site"), {}
-    for name in download.REMOTES["mnist"].md5s:
+    for name in sources.REMOTES["mnist"].md5s:
         header = b"\0\0\x08\3" + b"\0\0\0\1" * 3 if "images" in name else b"\0\0\x08\1\0\0\0\1"
         (site / name).write_bytes(content := gzip.compress(header + b"\7"))
         md5s[name] = hashlib.md5(content).hexdigest()
@@ -295,7 +295,7 @@ def test_a_downloaded_data_set_stays(run, project, tmp_path_factory, monkeypatch
     root = root.format(project=project)
     text = f"from torchvision.datasets import MNIST\nsets = MNIST({root!r}, download=True)"
     with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=site)) as server:
-        download.REMOTES["mnist"] = download.Remote(f"http://127.0.0.1:{server.server_port}/", md5s)
+        sources.REMOTES["mnist"] = sources.Remote(f"http://127.0.0.1:{server.server_port}/", md5s)
         threading.Thread(target=server.serve_forever, args=(0.005,)).start()
         try:
             run(f"{text}, MNIST({root!r}, train=False)")

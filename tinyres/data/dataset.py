@@ -1,6 +1,8 @@
 """A data set ready for training: classes numbered from 0, and inputs of mean 0 and variance 1."""
 
 import re
+import reprlib
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -77,3 +79,37 @@ def channel_statistics(images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     std = np.sqrt(squares / images[:, 0].size).astype(np.float32)
     std[std == 0] = 1  # a constant channel has no spread to divide by
     return mean.astype(np.float32), std
+
+
+def mismatches(train: Examples, test: Examples) -> Iterator[str]:
+    """Signs that the training and test parts were prepared differently.
+
+    Such a set trains well and tests badly, which is easily mistaken for overfitting.
+    """
+    labels = np.concatenate([train.labels, test.labels])  # of one dtype, if only one part has text
+    known, asked = (np.unique(part).tolist() for part in np.split(labels, [len(train.labels)]))
+    if unseen := sorted(set(asked) - set(known)):
+        yield (
+            f"the training labels are {reprlib.repr(known)} but the test labels are "
+            f"{reprlib.repr(asked)}: no training image has the label {unseen[0]!r}"
+        )
+    if differ_in_scale(train.images, test.images):
+        yield (
+            f"the training pixels span {span(train.images)} but the test pixels span "
+            f"{span(test.images)}: put both on one scale"
+        )
+
+
+def differ_in_scale(train: np.ndarray, test: np.ndarray) -> bool:
+    """Whether the images' darkest pixels, or their brightest, lie clearly apart in the two parts.
+
+    Each part's outer tenths are left out, so that a blank image or an outlier decides nothing.
+    """
+    margin = min(float(part.max()) - float(part.min()) for part in (train, test)) / 4
+    extremes = (np.array([x.min((1, 2, 3)), x.max((1, 2, 3))], float) for x in (train, test))
+    lows, highs = np.stack([np.quantile(x, [0.1, 0.9], axis=1) for x in extremes], 1)
+    return bool((lows.max(0) - highs.min(0) > margin).any())  # each is (part, darkest or brightest)
+
+
+def span(images: np.ndarray) -> str:
+    return f"{images.min():.3g}..{images.max():.3g}"

@@ -1,15 +1,14 @@
 """NumPy's .npz: a zip archive with one .npy file for each array, whose name says what it is."""
 
+import io
 import re
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO
 
 import numpy as np
-from numpy.lib import format as npy
 
-from .files import blame, check_expansion, check_size
+from .formats import blame
 
 Pair = tuple[str, str]  # the key of the images, and that of their labels
 
@@ -22,31 +21,16 @@ USUAL_KEYS = ({"x", "y"}, {"x_train", "y_train", "x_test", "y_test"})
 def read_npz(path: Path) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """The images and labels as stored: of the whole, or of the training and the test part."""
     with blame(path), zipfile.ZipFile(path) as archive:
-        members = {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
-        check_expansion(path, sum(member.file_size for member in members.values()))
-
-        def read(key: str) -> np.ndarray:
-            # NumPy writes only these two, and zipfile unpacks the others without a bound.
-            if members[key].compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-                raise ValueError(f"{key} is not compressed as np.savez_compressed does it")
-            with blame(key), archive.open(members[key]) as file:
-                return read_npy(file, members[key].file_size)
-
-        for images, labels in choose_keys(list(members)):
-            x, y = read(images), read(labels)
+        for images, labels in choose_keys([key.removesuffix(".npy") for key in archive.namelist()]):
+            x, y = read_array(archive, images), read_array(archive, labels)
             yield (y, x) if images == "arr_0" and x.ndim < y.ndim else (x, y)  # those have no order
 
 
-def read_npy(file: IO[bytes], file_size: int) -> np.ndarray:
-    """Like `np.load`, but the size is checked before memory is set aside for it."""
-    version = npy.read_magic(file)
-    read_header = npy.read_array_header_1_0 if version == (1, 0) else npy.read_array_header_2_0
-    shape, _, dtype = read_header(file)
-    if dtype.hasobject:
-        raise ValueError("holds Python objects, which are never unpickled; save numbers or strings")
-    check_size(shape, dtype.itemsize, file_size - file.tell())
-    file.seek(0)
-    return npy.read_array(file, allow_pickle=False)
+def read_array(archive: zipfile.ZipFile, key: str) -> np.ndarray:
+    content = archive.read(f"{key}.npy")  # to its end, where zipfile compares the checksum
+    if b"'descr': '|O'" in content[:64]:  # the header, with the dtype
+        raise ValueError(f"{key}: holds Python objects, never unpickled; save numbers or strings")
+    return np.lib.format.read_array(io.BytesIO(content), allow_pickle=False)
 
 
 def choose_keys(found: list[str]) -> list[Pair]:

@@ -12,7 +12,7 @@ from PIL.Image import fromarray
 
 from .. import Tensor, as_tensor, float32, from_numpy, no_grad, uint8
 from ..core import random
-from ..data.download import read_published
+from ..data.sources import read_published
 from ..nn import functional as F
 from ..utils.data import Dataset
 
