@@ -17,11 +17,11 @@ import numpy as np
 import psutil
 import pytest
 
-from tinyres.learn import grade, grading, hand_out, supervision
+from tinyres.learn import grade, grading, hand_out
 from tinyres.learn.cases import KINDS, case_of
 from tinyres.learn.checking import Checker
 from tinyres.learn.exercises import EXERCISES
-from tinyres.learn.workbook import TEXTBOOK, definitions
+from tinyres.learn.workbook import FILE_OF, FILES, TEXTBOOK, definitions, original
 
 NAMED = {exercise.name: exercise for exercise in EXERCISES}
 FIRST_PART = [name for name in NAMED if NAMED[name].file != "clinic.py"]
@@ -67,7 +67,7 @@ def solved(blank):
     return solve_first_part(blank)
 
 
-class InThisProcess(supervision.Journal):
+class InThisProcess(grading.Journal):
     @contextlib.contextmanager
     def running(self, name, report, patience=1):
         with contextlib.redirect_stdout(io.StringIO()) as output:
@@ -166,6 +166,10 @@ def test_only_the_exercises_bodies_are_left_out(blank):
                 assert ast.get_docstring(function)
                 function.body[1:] = ast.parse("raise NotImplementedError").body
         assert ast.dump(ast.parse((blank / path.name).read_bytes())) == ast.dump(whole)
+
+
+def test_no_two_files_have_a_function_of_the_same_name():
+    assert sum(len(definitions(ast.parse(original(file)))) for file in FILES) == len(FILE_OF)
 
 
 def test_nothing_is_overwritten_and_a_deleted_file_comes_back(blank):
@@ -420,7 +424,7 @@ RUNAWAYS = {
 
 @pytest.mark.long
 def test_code_that_never_comes_back_is_stopped_and_the_rest_is_graded(tmp_path, monkeypatch):
-    monkeypatch.setattr(supervision, "MOST_SECONDS", 1)
+    monkeypatch.setattr(grading, "MOST_SECONDS", 1)
     folder = tmp_path / "Übung ∂"
     hand_out(folder)
     for name, (code, _) in RUNAWAYS.items():
@@ -443,7 +447,7 @@ def test_code_that_never_comes_back_is_stopped_and_the_rest_is_graded(tmp_path, 
 
 @pytest.mark.long
 def test_a_loop_that_allocates_is_stopped(blank, monkeypatch):
-    monkeypatch.setattr(supervision, "MOST_BYTES", 4 * 10**8)
+    monkeypatch.setattr(grading, "MOST_BYTES", 4 * 10**8)
     fill(
         blank, "ReLU", "return [x.xp.ones(10**6) for _ in range(250)]"
     )  # 2 GB, if nothing stops it
@@ -452,12 +456,13 @@ def test_a_loop_that_allocates_is_stopped(blank, monkeypatch):
 
 def test_the_watch_on_memory_counts_a_process_s_children(tmp_path, monkeypatch):
     """As it must on Windows, where a virtual environment's Python only starts the real one."""
-    monkeypatch.setattr(supervision, "MOST_BYTES", 10**8)
+    monkeypatch.setattr(grading, "MOST_BYTES", 10**8)
     child = "import time; data = b'x' * 2 * 10**8; time.sleep(60)"
     launcher = f"import subprocess, sys; subprocess.run([sys.executable, '-c', {child!r}])"
-    journal = supervision.Journal(tmp_path, seconds=0)
-    assert "0.1 GB" in supervision.run(["-c", launcher], journal)
-    assert supervision.run(["-c", "print('∂')"], journal) == "" and journal.printed() == "∂"
+    journal = grading.Journal(tmp_path, seconds=0)
+    assert "0.1 GB" in grading.run(["-c", launcher], journal)
+    finishing = f"print('∂'); raise SystemExit({grading.FINISHED})"
+    assert grading.run(["-c", finishing], journal) == "" and journal.printed() == "∂"
 
 
 # The second part

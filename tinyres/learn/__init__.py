@@ -5,7 +5,7 @@ are cut from its files, and the expected values come from running it. The second
 is to use that engine, and its answers are checked by measuring.
 """
 
-from .blanks import hand_out
+from .exercises import hand_out
 from .grading import grade
 
 __all__ = ["grade", "hand_out"]

@@ -20,10 +20,10 @@ from .. import textbook
 from ..textbook import normalize, residual  # noqa: F401  (these load all that is tried)
 from .cases import case_of
 from .exercises import EXERCISES, Exercise
+from .grading import FINISHED, Journal, Report, place_in
 from .inputs import all_of, shown
-from .supervision import Journal, Report, place_in
 from .trials import Mistake, Observed, described
-from .workbook import FILES, Workbook, home_of
+from .workbook import FILE_OF, FILES, Workbook, home_of
 
 
 class Waiting(BaseException):
@@ -37,7 +37,7 @@ class Checker:
         self.folder, self.journal, self.workbook = folder, journal, Workbook(folder)
         self.errors = journal.entries()  # for a file: why it cannot be run, or {}
         for file in FILES:
-            self.workbook.add(file)
+            self.workbook.untouched(Path(file).stem, file)
             if not self.errors.get(file):
                 with journal.running(file, {"line": 1}, patience=3):  # its imports may be slow
                     self.errors[file] = self.attempt("", self.workbook.run_theirs, file)
@@ -48,7 +48,7 @@ class Checker:
 
     def report(self, exercise: Exercise) -> Report:
         file, function = exercise.file, exercise.function
-        answer = self.workbook.theirs[file].get(function)
+        answer = self.workbook.theirs.get(function)
         code = getattr(inspect.unwrap(answer) if callable(answer) else None, "__code__", None)
         line = code.co_firstlineno if code and Path(code.co_filename).name == file else 1
         report: Report = {"name": exercise.name, "function": function, "file": file, "line": line}
@@ -68,7 +68,7 @@ class Checker:
         """The first input on which the answer differs from the textbook's. {} if there is none."""
 
         def observe(book: Any, arguments: dict[str, Any]) -> Observed:
-            function = getattr(*home_of(getattr(book, Path(exercise.file).stem), exercise.function))
+            function = getattr(*home_of(book, exercise.function))
             return exercise.trial(book, function, **copy.deepcopy(arguments))
 
         def compare(arguments: dict[str, Any]) -> Report:
@@ -76,9 +76,8 @@ class Checker:
             return first_difference(expected, got, exercise.tolerance)
 
         others = {each.function for each in EXERCISES} - {exercise.function}
-        theirs = self.workbook.theirs[exercise.file]
-        alone = {name: function for name, function in theirs.items() if name not in others}
-        with self.workbook.using({exercise.file: alone}):
+        alone = {name for name in self.workbook.theirs if FILE_OF[name] == exercise.file} - others
+        with self.workbook.using({name: self.workbook.theirs[name] for name in alone}):
             for number, arguments in enumerate(all_of(exercise.inputs)):
                 given = {"input": number}  # to write each one out would take longer than to try it
                 with self.journal.running(exercise.name, report | given):
@@ -88,12 +87,12 @@ class Checker:
 
     def judged(self, exercise: Exercise, report: Report) -> Report:
         """The second part runs on all of the student's functions, and waits for those that fail."""
-        engine = {file: dict(functions) for file, functions in self.workbook.theirs.items()}
+        engine = dict(self.workbook.theirs)
         reports = self.journal.entries()
         for each in EXERCISES:
             if each.inputs is not None and not reports[each.name]["passed"]:
-                engine[each.file][each.function] = partial(wait_for, each.name)
-        answer, clinic = engine[exercise.file][exercise.function], self.workbook.package.clinic
+                engine[each.function] = partial(wait_for, each.name)
+        answer, clinic = engine[exercise.function], self.workbook.package.clinic
         lab = self.workbook.untouched("_lab", "clinic.py")  # they may have changed its helpers
         case = case_of(clinic.SEED, clinic.EDITION)
         lab.generator.bit_generator.state = np.random.PCG64(case.noise_seed).state
@@ -169,7 +168,7 @@ def main(folder: str, scratch: str, seconds: str, seed: str) -> None:
     for exercise in EXERCISES:
         if exercise.name not in done:
             journal.write(exercise.name, checker.report(exercise))
-    os._exit(0)  # without waiting for a thread that the student's code may have started
+    os._exit(FINISHED)  # without waiting for a thread that the student's code may have started
 
 
 if __name__ == "__main__":

@@ -1,10 +1,16 @@
-"""The course: which functions are blanked, in reading order, and how each is tried."""
+"""The course: which functions are blanked, in reading order, and how each is tried.
 
+`hand_out` writes the textbook into a student's folder, with those functions' bodies left out.
+"""
+
+import ast
 from collections.abc import Callable
+from pathlib import Path
+from string import Template
 from typing import Any, NamedTuple
 
 from . import cases, inputs, trials
-from .workbook import FUNCTIONS
+from .workbook import FILE_OF, TEXTBOOK, definitions, original
 
 
 class Exercise(NamedTuple):
@@ -16,7 +22,7 @@ class Exercise(NamedTuple):
 
     @property
     def file(self) -> str:
-        return next(file for file, names in FUNCTIONS.items() if self.function in names)
+        return FILE_OF[self.function]
 
 
 EXERCISES = (
@@ -48,3 +54,35 @@ EXERCISES = (
     Exercise("repair the weights", "repair_weights", cases.repair_weights),
     Exercise("repair the depth", "repair_depth", cases.repair_depth),
 )
+
+
+def blanked(file: str, seed: int) -> str:
+    """One file of the course. An exercise keeps its signature and its docstring."""
+    source = Template(original(file)).substitute(vars(cases.case_of(seed)))
+    source = source.replace("SEED = 0\nEDITION = 1", f"SEED = {seed}\nEDITION = {cases.EDITION}")
+    lines = source.replace("  # noqa: F401", "").splitlines()
+    functions = definitions(ast.parse(source))
+    for number, exercise in reversed(list(enumerate(EXERCISES, start=1))):  # the last lines first
+        if exercise.file == file:
+            function = functions[exercise.function]
+            docstring = function.body[0]
+            blank = f"raise NotImplementedError  # exercise {number}: your code replaces this line"
+            lines[docstring.end_lineno : function.end_lineno] = [" " * docstring.col_offset + blank]
+    return "\n".join(lines) + "\n"
+
+
+def hand_out(folder: str | Path, seed: int = 0) -> list[str]:
+    """Write the files that the folder lacks, and return their names. Nothing is overwritten.
+
+    The seed draws the networks that clinic.py asks about.
+    """
+    folder = Path(folder)
+    if folder.exists() and not folder.is_dir():
+        raise NotADirectoryError(f"{folder} is a file: the course needs a folder")
+    folder.mkdir(parents=True, exist_ok=True)
+    names = sorted(["clinic.py", *(path.name for path in TEXTBOOK.glob("*.py"))])
+    missing = [name for name in names if not (folder / name).exists()]
+    for name in missing:
+        with open(folder / name, "x", encoding="utf-8") as file:
+            file.write(blanked(name, seed))
+    return missing

@@ -31,26 +31,22 @@ def as_tensors(book: Book, arguments: dict[str, Any]) -> dict[str, Any]:
     return arguments | {name: book.tensor.Tensor(x) for name, x in arrays.items()}
 
 
-def checked(x: Any, rule: Callable) -> Callable:
-    """The rule, with a check. A bad one would fail inside the backward walk, far from its line."""
+def checked(x: Any, rule: Callable, grad: np.ndarray) -> np.ndarray:
+    """Call the rule, with checks. A bad one would fail in the backward walk, far from its line."""
     if not callable(rule):
         raise Mistake(f"record needs each rule as a function of grad, and got {described(rule)}.")
-
-    def checked_rule(grad: np.ndarray) -> np.ndarray:
-        given = np.array(grad)
-        share = rule(given)
-        if not isinstance(share, np.ndarray | np.generic) or not fits(x.shape, share.shape):
-            needed = f"A rule for an input of shape {x.shape} must return an array of that shape"
-            raise Mistake(f"{needed}. Yours returned {described(share)}.")
-        if not np.array_equal(given, grad, equal_nan=True):
-            raise Mistake("A rule changed the `grad` array that it was given.")
-        share = np.array(share)
-        rule(np.array(-grad))  # with another ∂y, so that whatever it overwrites gets other values
-        if not np.array_equal(rule(given), share, equal_nan=True):
-            raise Mistake("A rule gave another result the second time: it changed what it saved.")
-        return share
-
-    return checked_rule
+    given = np.array(grad)
+    share = rule(given)
+    if not isinstance(share, np.ndarray | np.generic) or not fits(x.shape, share.shape):
+        needed = f"A rule for an input of shape {x.shape} must return an array of that shape"
+        raise Mistake(f"{needed}. Yours returned {described(share)}.")
+    if not np.array_equal(given, grad, equal_nan=True):
+        raise Mistake("A rule changed the `grad` array that it was given.")
+    share = np.array(share)
+    rule(np.array(-grad))  # with another ∂y, so that whatever it overwrites gets other values
+    if not np.array_equal(rule(given), share, equal_nan=True):
+        raise Mistake("A rule gave another result the second time: it changed what it saved.")
+    return share
 
 
 def fits(shape: tuple[int, ...], broadcast: tuple[int, ...]) -> bool:
@@ -64,7 +60,7 @@ def both_passes(book: Book, y: Any, arguments: dict[str, Any]) -> Observed:
     if not isinstance(y, book.tensor.Tensor):
         raise Mistake(f"Your code returned {described(y)}, where a Tensor is needed.")
     for each in book.tensor.newest_first(y):
-        each.edges = [(x, checked(x, rule)) for x, rule in each.edges]
+        each.edges = [(x, partial(checked, x, rule)) for x, rule in each.edges]
     y.backward(signed(*y.shape, start=0.5))  # all ones would hide a rule that ignores ∂y
     seen = {"result": y.array}
     for name, x in arguments.items():

@@ -22,8 +22,6 @@ TEXTBOOK = Path(__file__).resolve().parents[1] / "textbook"
 CHAPTERS = ["tensor", "ops", "conv", "initializers", "layers", "collapse", "normalize", "residual"]
 FILES = [f"{name}.py" for name in ["slips", *CHAPTERS, "clinic"]]
 
-Functions = dict[str, dict[str, Any]]  # by file, and then by a name such as "relu" or "SGD.step"
-
 
 def original(file: str) -> str:
     """The text of one of the course's files, with imports that work inside a student's folder."""
@@ -40,12 +38,13 @@ def definitions(tree: ast.Module | ast.ClassDef, prefix: str = "") -> dict[str, 
     return found
 
 
-FUNCTIONS = {file: list(definitions(ast.parse(original(file)))) for file in FILES}
-NAMES = {name.rpartition(".")[2] for names in FUNCTIONS.values() for name in names}
+# By a name such as "relu" or "SGD.step". No two files have a function of the same name.
+FILE_OF = {name: file for file in FILES for name in definitions(ast.parse(original(file)))}
 
 
-def home_of(module: ModuleType, function: str) -> tuple[Any, str]:
-    """The module or class that holds this function, and its name there."""
+def home_of(book: Any, function: str) -> tuple[Any, str]:
+    """The package's module or class that holds this function, and its name there."""
+    module = getattr(book, Path(FILE_OF[function]).stem)
     owner, _, name = function.rpartition(".")
     return getattr(module, owner) if owner else module, name
 
@@ -62,8 +61,7 @@ class Workbook:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.given: Functions = {}  # the textbook's
-        self.theirs: Functions = {}  # the student's versions of them
+        self.theirs: dict[str, Any] = {}  # the student's versions of the textbook's functions
         # Under its own name if it can be, since editors like to write `from NAME.ops import …`.
         taken = {*sys.modules, *sys.stdlib_module_names}
         is_free = folder.name.isidentifier() and folder.name not in taken
@@ -73,32 +71,27 @@ class Workbook:
         sys.path.append(str(folder))
         sys.path_importer_cache[str(folder)] = FileFinder(str(folder), (Loader, [".py"]))
 
-    def add(self, file: str) -> None:
-        """Make the file's module from the textbook's version."""
-        module = self.untouched(Path(file).stem, file)
-        self.given[file] = {name: getattr(*home_of(module, name)) for name in FUNCTIONS[file]}
-        self.theirs[file] = {}
-
     def run_theirs(self, file: str) -> None:
-        """Run the student's version on top of it. If that fails, the textbook's stays."""
+        """Run the student's version on top of the textbook's. If that fails, the latter stays."""
         module = getattr(self.package, Path(file).stem)
         before = dict(vars(module))
+        names = [name for name in FILE_OF if FILE_OF[name] == file]
+        given = {name: getattr(*home_of(self.package, name)) for name in names}
         try:
             exec(Loader(module.__name__, module.__file__).get_code(module.__name__), vars(module))
-            for name, function in self.given[file].items():
-                home, attribute = home_of(module, name)
+            for name, function in given.items():
+                home, attribute = home_of(self.package, name)
                 if vars(home).get(attribute, function) is not function:
-                    self.theirs[file][name] = vars(home)[attribute]
+                    self.theirs[name] = vars(home)[attribute]
                 setattr(home, attribute, function)
         except BaseException:
             vars(module).update(before)
             raise
 
     @contextmanager
-    def using(self, functions: Functions) -> Iterator[None]:
+    def using(self, functions: dict[str, Any]) -> Iterator[None]:
         """Within this block these replace the textbook's, in every file that has imported them."""
-        pairs = [(self.given[file], functions[file]) for file in functions]
-        swap = {id(given[name]): theirs[name] for given, theirs in pairs for name in theirs}
+        swap = {id(getattr(*home_of(self.package, name))): functions[name] for name in functions}
         modules = [each for each in vars(self.package).values() if isinstance(each, ModuleType)]
         classes = [each for module in modules for each in vars(module).values()]
         with ExitStack() as swaps:
