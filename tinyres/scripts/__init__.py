@@ -2,7 +2,7 @@
 
 program.py    runs the file, with notebook.py for the cells of a notebook
 twin.py       the throwaway twin of its folder, in which it runs
-guard.py      decides on each change to a file, which listening.py hears of before it happens
+guard.py      hears of each change to a file before it happens, and decides on it
 ending.py     ends its loop, its threads and its processes
 stand_in.py   answers `import torch` with tinyres, plus what names.py and vision.py add
 """

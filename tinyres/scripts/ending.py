@@ -12,7 +12,7 @@ from typing import Any
 from unittest.mock import patch
 
 from ..diagnostics.watch.watcher import Stop, Watcher
-from .listening import is_theirs, their_frames
+from .guard import is_theirs, their_frames
 
 
 class Stopper:

@@ -17,7 +17,7 @@ class Shell(InteractiveShell):
     """IPython, with no window and no system shell. An error ends the run, as in "Run all"."""
 
     place = cell = ""  # the name and the text of the cell that is running
-    skipped: list[str]
+    system: Any  # IPython gives it each shell line. Ours notes the line, and does not run it
 
     def run_cell(self, raw_cell: str, *args: Any, **options: Any) -> Any:
         """Magics such as %%capture call it too, for the rest of their cell."""
@@ -46,9 +46,6 @@ class Shell(InteractiveShell):
         self.system(cmd)
         return SList()
 
-    def system(self, cmd: str) -> None:
-        self.skipped.append(cmd)
-
     def showtraceback(self, *args: Any, **options: Any) -> None:
         raise  # the error that a magic has just caught
 
@@ -63,7 +60,7 @@ def run_notebook(text: str, program: Any) -> None:
     with patch("atexit.register"):  # it has nothing to save
         shell = Shell(str(program.twin.base), None, program.module, config=config)
     with asyncio.Runner() as runner, patch.object(InteractiveShell, "_instance", shell):
-        shell.skipped, shell.loop_runner = program.skipped, runner.run
+        shell.system, shell.loop_runner = program.skipped.append, runner.run
         shell.compile.flags |= ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
         for number, shell.cell in enumerate(sources, 1):
             shell.place = f"{program.path}, cell {number}"

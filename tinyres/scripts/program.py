@@ -21,8 +21,7 @@ from ..core import random
 from ..data import read_source
 from ..nn import Module
 from .ending import Stopper, exiting
-from .guard import Guard
-from .listening import is_theirs, listening, their_frames
+from .guard import Guard, is_theirs, listening, their_frames
 from .stand_in import standing_in, weights_within
 from .twin import MARK, Twin
 
@@ -39,7 +38,7 @@ class Program:
     """Their file. `module` holds its variables, once it has run."""
 
     seeded = False  # whether it has called manual_seed
-    importer: Any
+    stood_in = False  # whether it has imported torch, and got tinyres
     refusal = ""  # why the guard has stopped it
 
     def __init__(self, path: Path, name: str, flags: list[str], twin: Twin, device: str) -> None:
@@ -56,11 +55,6 @@ class Program:
     def __reduce__(self) -> Any:
         """Sent to a spawned process, it runs there too."""
         return _run_in_child, (self.path, "__mp_main__", self.flags, self.twin, self.device)
-
-    @property
-    def stood_in(self) -> bool:
-        """Whether it has imported torch, and got tinyres."""
-        return self.importer.was_used
 
     @property
     def notes(self) -> list[str]:
@@ -129,7 +123,7 @@ class Program:
 
         matplotlib.use("agg")  # it has no window, so plt.show() returns at once
         with (
-            standing_in(self.device) as self.importer,
+            standing_in(self),
             listening(self.guard),
             patch.dict(os.environ, PWD=os.getcwd()),
             patch.multiple(sys, path=folders + sys.path, argv=[self.module.__file__, *self.flags]),

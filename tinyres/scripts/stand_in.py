@@ -68,8 +68,8 @@ class StandIn(ModuleType):
 class Importer:
     """Python asks it first for every module that is imported."""
 
-    def __init__(self) -> None:
-        self.table, self.was_used = names.table(), False
+    def __init__(self, program: Any) -> None:
+        self.program, self.table = program, names.table()
 
     def find_spec(self: Any, name: str, *_: Any) -> ModuleSpec | None:
         return ModuleSpec(name, self, is_package=True) if _is_replaced(name) else None
@@ -78,21 +78,21 @@ class Importer:
         return StandIn(spec.name, self.table)
 
     def exec_module(self, module: ModuleType) -> None:
-        self.was_used = True
+        self.program.stood_in = True
 
 
 @contextmanager
-def standing_in(device: str) -> Iterator[Importer]:
+def standing_in(program: Any) -> Iterator[None]:
     """Inside, torch and the libraries built on it are ours, even if the real ones are loaded."""
-    with patch.object(backend, "cuda_means_cpu", device == "cpu"), ExitStack() as undo:
+    with patch.object(backend, "cuda_means_cpu", program.device == "cpu"), ExitStack() as undo:
         undo.callback(sys.modules.update, _unload())
         undo.callback(_unload)
-        sys.meta_path.insert(0, importer := Importer())
+        sys.meta_path.insert(0, importer := Importer(program))
         undo.callback(sys.meta_path.remove, importer)
         for owner, added in importer.table.items():
             if isinstance(owner, type):
                 undo.enter_context(patch.multiple(owner, create=True, **added))
-        yield importer
+        yield
 
 
 def weights_within(limit: float) -> Any:
