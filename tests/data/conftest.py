@@ -12,7 +12,8 @@ from tinyres.data import sources
 
 @pytest.fixture(autouse=True)
 def no_real_addresses(monkeypatch, tmp_path):
-    monkeypatch.setattr(sources, "REMOTES", {})
+    monkeypatch.setattr(sources, "SITES", {})
+    monkeypatch.setattr(sources, "CHECKSUMS", {})
     monkeypatch.setenv("TINYRES_DATA", str(tmp_path / "cache"))
 
 

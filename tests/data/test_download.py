@@ -33,8 +33,9 @@ def server(monkeypatch, idx_files, cifar_files, tar_bytes):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with HTTPServer(("127.0.0.1", 0), Handler) as httpd:
         for name, files in {"mnist": idx, "fashion-mnist": idx, "cifar10": cifar}.items():
-            md5s = {file: hashlib.md5(content).hexdigest() for file, content in files.items()}
-            sources.REMOTES[name] = sources.Remote(f"http://127.0.0.1:{httpd.server_port}/", md5s)
+            md5s = {file: f"md5:{hashlib.md5(data).hexdigest()}" for file, data in files.items()}
+            sources.SITES[name] = f"http://127.0.0.1:{httpd.server_port}/"
+            sources.CHECKSUMS[name] = md5s
         threading.Thread(target=httpd.serve_forever, args=(0.005,)).start()
         yield site
         httpd.shutdown()
@@ -83,10 +84,10 @@ def test_offline_the_error_says_which_files_to_put_where(server, monkeypatch, tm
         if listening:
             dead_end.listen()
         url = f"http://127.0.0.1:{dead_end.getsockname()[1]}/"
-        sources.REMOTES["mnist"] = sources.REMOTES["mnist"]._replace(url=url)
+        sources.SITES["mnist"] = url
         with pytest.raises(OSError, match="^cannot download mnist") as caught:
             load("mnist")
-    files = ", ".join(sources.REMOTES["mnist"].md5s)
+    files = ", ".join(sources.CHECKSUMS["mnist"])
     assert str(caught.value).endswith(f"copy {files} from {url} into {tmp_path / 'cache/mnist'}")
 
 

@@ -16,9 +16,8 @@ def project(tmp_path, monkeypatch):
     """The current folder. It has neighbours."""
     (folder := tmp_path / "project").mkdir()
     monkeypatch.chdir(folder)
-    monkeypatch.setattr(sources, "REMOTES", dict(sources.REMOTES))
-    for name, remote in sources.REMOTES.items():  # nothing here may reach a real address
-        sources.REMOTES[name] = remote._replace(url="nowhere://")
+    # Nothing here may reach a real address.
+    monkeypatch.setattr(sources, "SITES", dict.fromkeys(sources.SITES, "nowhere://"))
     return folder
 
 

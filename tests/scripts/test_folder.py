@@ -287,15 +287,16 @@ subprocess.run([{sys.executable!r}, '-S', '-c', 'print(1 / 2)'], check=True)
 @pytest.mark.parametrize("root", ["data", "../data", "{project}/data"])
 def test_a_downloaded_data_set_stays(run, project, tmp_path_factory, monkeypatch, root):
     site, md5s = tmp_path_factory.mktemp("site"), {}
-    for name in sources.REMOTES["mnist"].md5s:
+    for name in sources.CHECKSUMS["mnist"]:
         header = b"\0\0\x08\3" + b"\0\0\0\1" * 3 if "images" in name else b"\0\0\x08\1\0\0\0\1"
         (site / name).write_bytes(content := gzip.compress(header + b"\7"))
-        md5s[name] = hashlib.md5(content).hexdigest()
+        md5s[name] = f"md5:{hashlib.md5(content).hexdigest()}"
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     root = root.format(project=project)
     text = f"from torchvision.datasets import MNIST\nsets = MNIST({root!r}, download=True)"
     with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=site)) as server:
-        sources.REMOTES["mnist"] = sources.Remote(f"http://127.0.0.1:{server.server_port}/", md5s)
+        sources.SITES["mnist"] = f"http://127.0.0.1:{server.server_port}/"
+        monkeypatch.setitem(sources.CHECKSUMS, "mnist", md5s)
         threading.Thread(target=server.serve_forever, args=(0.005,)).start()
         try:
             run(f"{text}, MNIST({root!r}, train=False)")

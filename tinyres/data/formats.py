@@ -1,17 +1,12 @@
-"""The formats in which the well-known sets are published, and what every reader needs.
-
-IDX is the format of MNIST and Fashion-MNIST. A file is two zero bytes, a type code, the number of
-axes, a 32-bit size for each axis, and then the values in C order. Sizes and values are big-endian.
-
-A batch of CIFAR-10 is a run of records: one label byte, then the red, green and blue planes, row by
-row. (Its "Python version" is a pickle, which can run code when loaded.)
-"""
+"""Reading files: what every reader needs, and then IDX, CIFAR-10 and .npz, as they are stored."""
 
 import gzip
 import io
 import math
 import os
+import re
 import struct
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import decode_source
@@ -20,21 +15,6 @@ from pathlib import Path
 import numpy as np
 
 GZIP_MAGIC = b"\x1f\x8b"
-
-DTYPES = {0x08: ">u1", 0x09: ">i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
-TRAIN_FILES = ("train-images-idx3-ubyte", "train-labels-idx1-ubyte")
-TEST_FILES = ("t10k-images-idx3-ubyte", "t10k-labels-idx1-ubyte")
-
-CLASSES = 10
-RECORD = np.dtype([("label", np.uint8), ("image", np.uint8, (3, 32, 32))])
-ARCHIVE = "cifar-10-binary.tar"
-BATCH_FILES = (*(f"data_batch_{number}.bin" for number in range(1, 6)), "test_batch.bin")
-PYTHON_EDITION = (
-    "this is CIFAR's Python edition, which torchvision stores, and whose pickles could run code. "
-    f"Get the binary version, {ARCHIVE}.gz: --data cifar10 or a script's download=True fetches it"
-)
-
-Batch = tuple[np.ndarray, np.ndarray]
 
 
 def find_file(folder: Path, *names: str) -> Path | None:
@@ -61,7 +41,7 @@ def blame(source: str | os.PathLike[str]) -> Iterator[None]:
 
 def read_unpacked(path: str | os.PathLike[str]) -> bytes:
     """The file's bytes, gunzipped if they start like gzip. Names often say otherwise."""
-    content = Path(path).expanduser().read_bytes()
+    content = Path(os.path.expanduser(path)).read_bytes()
     return gzip.decompress(content) if content.startswith(GZIP_MAGIC) else content
 
 
@@ -74,6 +54,14 @@ def read_source(path: str | os.PathLike[str]) -> str:
     except (SyntaxError, UnicodeDecodeError):
         pass
     raise ValueError(f"{path} is in another encoding, such as UTF-16 or ANSI: save it as UTF-8")
+
+
+# IDX, the format of MNIST and Fashion-MNIST. A file is two zero bytes, a type code, the number of
+# axes, a 32-bit size for each axis, and then the values in C order. All numbers are big-endian.
+
+DTYPES = {0x08: ">u1", 0x09: ">i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
+TRAIN_FILES = ("train-images-idx3-ubyte", "train-labels-idx1-ubyte")
+TEST_FILES = ("t10k-images-idx3-ubyte", "t10k-labels-idx1-ubyte")
 
 
 def read_idx(path: str | os.PathLike[str]) -> np.ndarray:
@@ -93,6 +81,21 @@ def read_idx(path: str | os.PathLike[str]) -> np.ndarray:
 def read_idx_part(folder: Path, names: tuple[str, str]) -> tuple[np.ndarray, ...]:
     """The images and the labels. A file that is not found keeps its usual name, for the error."""
     return tuple(read_idx(find_file(folder, name) or folder / name) for name in names)
+
+
+# CIFAR-10's binary format. (Its "Python version" is a pickle, which can run code when loaded.)
+# A batch is a run of records: one label byte, then the red, green and blue planes, row by row.
+
+CLASSES = 10
+RECORD = np.dtype([("label", np.uint8), ("image", np.uint8, (3, 32, 32))])
+ARCHIVE = "cifar-10-binary.tar"
+BATCH_FILES = (*(f"data_batch_{number}.bin" for number in range(1, 6)), "test_batch.bin")
+PYTHON_EDITION = (
+    "this is CIFAR's Python edition, which torchvision stores, and whose pickles could run code. "
+    f"Get the binary version, {ARCHIVE}.gz: --data cifar10 or a script's download=True fetches it"
+)
+
+Batch = tuple[np.ndarray, np.ndarray]
 
 
 def read_cifar(path: str | os.PathLike[str]) -> Batch:
@@ -139,9 +142,73 @@ def parse_archive(content: bytes) -> Iterator[Batch]:
 
     with tarfile.open(fileobj=io.BytesIO(content), mode="r:") as archive:
         # The Python edition has the same names without .bin, and parse_batch knows its content.
-        files = {Path(member.name).stem: archive.extractfile(member) for member in archive}
+        members = {Path(member.name).stem: member for member in archive if member.isfile()}
         for name in BATCH_FILES:
-            if not (file := files.get(Path(name).stem)):
+            member = members.get(Path(name).stem)
+            if not (member and (file := archive.extractfile(member))):
                 raise ValueError(f"holds no {name}; expected the binary version of CIFAR-10")
             with blame(name):
                 yield parse_batch(file.read())
+
+
+# NumPy's .npz: a zip archive with one .npy file for each array, whose name says what it is.
+
+Pair = tuple[str, str]  # the key of the images, and that of their labels
+
+IMAGES = "x|images?|imgs?|data|features|inputs?"
+LABELS = "y|labels?|targets?"
+WHOLE, TRAIN, TEST, VALIDATION = "", "train|training", "test|testing", "val|valid|validation"
+USUAL_KEYS = ({"x", "y"}, {"x_train", "y_train", "x_test", "y_test"})
+
+
+def read_npz(path: Path) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The images and labels as stored: of the whole, or of the training and the test part."""
+    with blame(path), zipfile.ZipFile(path) as archive:
+        for images, labels in choose_keys([key.removesuffix(".npy") for key in archive.namelist()]):
+            x, y = read_array(archive, images), read_array(archive, labels)
+            yield (y, x) if images == "arr_0" and x.ndim < y.ndim else (x, y)  # those have no order
+
+
+def read_array(archive: zipfile.ZipFile, key: str) -> np.ndarray:
+    content = archive.read(f"{key}.npy")  # to its end, where zipfile compares the checksum
+    if b"'descr': '|O'" in content[:64]:  # the header, with the dtype
+        raise ValueError(f"{key}: holds Python objects, never unpickled; save numbers or strings")
+    return np.lib.format.read_array(io.BytesIO(content), allow_pickle=False)
+
+
+def choose_keys(found: list[str]) -> list[Pair]:
+    """One pair to be split, or a training pair and a test pair.
+
+    >>> choose_keys(["trainX", "trainY", "test_images", "test_labels", "class_names"])
+    [('trainX', 'trainY'), ('test_images', 'test_labels')]
+    """
+    if sorted(found) == ["arr_0", "arr_1"]:  # from np.savez(file, x, y)
+        return [("arr_0", "arr_1")]
+    candidates = found
+    usual = [keys for keys in USUAL_KEYS if keys <= set(found)]
+    if len(usual) == 1:  # beside these, an array such as `labels` is something else
+        candidates = [key for key in found if key in usual[0] | {"x_test", "y_test"}]
+
+    training = pairs(candidates, WHOLE) + pairs(candidates, TRAIN)
+    test = pairs(candidates, TEST) or pairs(candidates, VALIDATION)
+    if len(training) != 1 or len(test) > 1:
+        raise ValueError(
+            f"cannot tell the images and labels among its arrays, {found}; "
+            "save them as x and y, or as x_train, y_train, x_test and y_test"
+        )
+    if not (test or usual) and named(found, f"{IMAGES}|{LABELS}", TEST):
+        raise ValueError(
+            f"the test part lacks its images or its labels among the arrays {found}; "
+            "add them, or leave the part out to have a fifth of the rest held out"
+        )
+    return training + test
+
+
+def pairs(keys: list[str], part: str) -> list[Pair]:
+    return [(x, y) for x in named(keys, IMAGES, part) for y in named(keys, LABELS, part)]
+
+
+def named(keys: list[str], role: str, part: str) -> list[str]:
+    """The keys that consist of these two words, in any case and either order."""
+    pattern = f"({role})[-_. ]?({part})|({part})[-_. ]?({role})"
+    return [key for key in keys if re.fullmatch(pattern, key, re.IGNORECASE)]

@@ -7,47 +7,36 @@ import warnings
 from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from . import formats
 from .dataset import Dataset, make_dataset, mismatches
 from .examples import as_examples, split
 from .formats import BATCH_FILES, TEST_FILES, TRAIN_FILES, blame, find_cifar, find_file
-from .npz import read_npz
 
 RETRIES, TIMEOUT_SECONDS = 2, 20  # the seconds are of silence, in each try
 
-
-class Remote(NamedTuple):
-    url: str
-    md5s: dict[str, str]  # by file name
-
-
-REMOTES = {
-    "mnist": Remote(
-        "https://ossci-datasets.s3.amazonaws.com/mnist/",
-        {
-            "train-images-idx3-ubyte.gz": "f68b3c2dcbeaaa9fbdd348bbdeb94873",
-            "train-labels-idx1-ubyte.gz": "d53e105ee54ea40749a09fcbcd1e9432",
-            "t10k-images-idx3-ubyte.gz": "9fb629c4189551a2d022fa330f9573f3",
-            "t10k-labels-idx1-ubyte.gz": "ec29112dd5afa0611ce80d1b7f02629c",
-        },
-    ),
-    "fashion-mnist": Remote(
-        "http://fashion-mnist.s3-website.eu-central-1.amazonaws.com/",
-        {
-            "train-images-idx3-ubyte.gz": "8d4fb7e6c68d591d4c3dfef9ec88bf0d",
-            "train-labels-idx1-ubyte.gz": "25c81989df183df01b3e8a0aad5dffbe",
-            "t10k-images-idx3-ubyte.gz": "bef4ecab320f06d8554ea6380940ec79",
-            "t10k-labels-idx1-ubyte.gz": "bb300cfdad3c16e7a12a480ee83cd310",
-        },
-    ),
-    "cifar10": Remote(
-        "https://www.cs.toronto.edu/~kriz/",
-        {"cifar-10-binary.tar.gz": "c32a1d4ab5d03f1284b67883e8d87530"},
-    ),
+SITES = {
+    "mnist": "https://ossci-datasets.s3.amazonaws.com/mnist/",
+    "fashion-mnist": "http://fashion-mnist.s3-website.eu-central-1.amazonaws.com/",
+    "cifar10": "https://www.cs.toronto.edu/~kriz/",
 }
-NAMES = ("digits", *REMOTES)
+CHECKSUMS = {
+    "mnist": {
+        "train-images-idx3-ubyte.gz": "md5:f68b3c2dcbeaaa9fbdd348bbdeb94873",
+        "train-labels-idx1-ubyte.gz": "md5:d53e105ee54ea40749a09fcbcd1e9432",
+        "t10k-images-idx3-ubyte.gz": "md5:9fb629c4189551a2d022fa330f9573f3",
+        "t10k-labels-idx1-ubyte.gz": "md5:ec29112dd5afa0611ce80d1b7f02629c",
+    },
+    "fashion-mnist": {
+        "train-images-idx3-ubyte.gz": "md5:8d4fb7e6c68d591d4c3dfef9ec88bf0d",
+        "train-labels-idx1-ubyte.gz": "md5:25c81989df183df01b3e8a0aad5dffbe",
+        "t10k-images-idx3-ubyte.gz": "md5:bef4ecab320f06d8554ea6380940ec79",
+        "t10k-labels-idx1-ubyte.gz": "md5:bb300cfdad3c16e7a12a480ee83cd310",
+    },
+    "cifar10": {"cifar-10-binary.tar.gz": "md5:c32a1d4ab5d03f1284b67883e8d87530"},
+}
+NAMES = ("digits", *SITES)
 TABLE_ADVICE = (  # without comments=None, a row that starts with #N/A would be dropped in silence
     "CSV tables are not read; save the numbers as an .npz file. With a header row, and labels in "
     "the first column: t = np.loadtxt(FILE, delimiter={!r}, skiprows=1, comments=None, "
@@ -90,7 +79,7 @@ def load(source: str | os.PathLike[str] = "digits", *, standardize: bool = True)
 def locate(source: str | os.PathLike[str]) -> Path:
     if source == "digits":
         return Path(__file__).with_name("digits.npz")
-    if source in REMOTES:
+    if source in SITES:
         return fetch(str(source))
     path = Path(os.path.expanduser(source))
     if not path.exists():
@@ -108,7 +97,7 @@ def read(path: Path) -> Sequence[tuple[Any, ...]]:
     if cifar or path.name.lower().endswith((".tar", ".tar.gz", ".tgz")):
         return formats.read_cifar_set(cifar or path)
     if path.suffix.lower() == ".npz":
-        return list(read_npz(path))
+        return list(formats.read_npz(path))
     for each in sorted(path.iterdir()) if path.is_dir() else [path]:
         for names, advice in ADVICE.items():
             if re.fullmatch(names, each.name, re.IGNORECASE):
@@ -127,7 +116,7 @@ def read_published(name: str, place: str, train: bool, download: bool) -> tuple[
     if name == "cifar10" and any(folder.glob("cifar-10-*py*")):
         raise ValueError(f"{folder}: {formats.PYTHON_EDITION}")
     if name == "cifar10" or not find_file(folder, (files := (TEST_FILES, TRAIN_FILES)[train])[0]):
-        wanted = ", ".join(REMOTES[name].md5s)
+        wanted = ", ".join(CHECKSUMS[name])
         raise FileNotFoundError(f"{folder} lacks {name}: pass download=True, or put in {wanted}")
     return formats.read_idx_part(folder, files)
 
@@ -142,10 +131,9 @@ def fetch(name: str, folder: Path | None = None) -> Path:
     # One folder for each set, because MNIST and Fashion-MNIST use the same file names.
     cache = os.environ.get("TINYRES_DATA") or pooch.os_cache("tinyres")
     folder = folder or Path(cache, name).expanduser()
-    url, md5s = REMOTES[name]
-    missing = [file for file in md5s if not find_file(folder, file.removesuffix(".gz"))]
+    url, checksums = SITES[name], CHECKSUMS[name]
+    missing = [file for file in checksums if not find_file(folder, file.removesuffix(".gz"))]
     missing = [] if name == "cifar10" and find_cifar(folder) else missing
-    checksums = {file: f"md5:{md5}" for file, md5 in md5s.items()}
     site = pooch.Pooch(folder, url, checksums, retry_if_failed=RETRIES)
     for done, file in enumerate(missing):
         downloader = pooch.HTTPDownloader(progressbar=True, timeout=TIMEOUT_SECONDS)

@@ -53,9 +53,8 @@ class Journal:
 
     def printed(self) -> str:
         """The end of what the latest call printed."""
-        with open(self.output, "rb") as output:
-            output.seek(max(0, self.output.stat().st_size - 2000))
-            return "\n".join(output.read().decode(errors="replace").splitlines()[-20:])
+        end = self.output.read_bytes()[-2000:].decode(errors="replace")
+        return "\n".join(end.splitlines()[-20:])
 
     @contextmanager
     def running(self, name: str, report: Report, patience: float = 1) -> Iterator[None]:
