@@ -4,6 +4,7 @@ The matrices here are too small for BLAS to gain from threads, so each core gets
 own. loky starts them, and can send them any function, a lambda too.
 """
 
+import signal
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, TypeVar
@@ -53,6 +54,7 @@ def _do(job: Callable[[], Result], random_state: Any, threads: int | None) -> Re
 
 def _in_workers(pool: Any, tasks: Sequence[Callable], label: str) -> list[Any]:
     """Ctrl-C reaches the workers too. loky hands it on as a job's error, so they print nothing."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # or `kill` would leave them behind
     try:
         started = [pool.submit(task) for task in tasks]
         return [job.result() for job in terminal.progress(started, label)]

@@ -79,7 +79,8 @@ def endless_demo(ctrl_c_works):
 
 @posix
 @pytest.mark.long
-def test_ctrl_c_leaves_no_process_behind(endless_demo):
+@pytest.mark.parametrize("how", ["Ctrl-C", "kill"])
+def test_no_process_is_left_behind(how, endless_demo):
     def is_at_work(child):  # the others keep track of loky's resources
         with suppress(psutil.Error):
             return "LokyProcess" in " ".join(child.cmdline()) and child.cpu_times().user > 1
@@ -87,6 +88,6 @@ def test_ctrl_c_leaves_no_process_behind(endless_demo):
     while sum(map(bool, map(is_at_work, psutil.Process(endless_demo.pid).children()))) < 2:
         assert endless_demo.poll() is None
         time.sleep(0.05)
-    os.killpg(endless_demo.pid, signal.SIGINT)
+    endless_demo.terminate() if how == "kill" else os.killpg(endless_demo.pid, signal.SIGINT)
     _, said = endless_demo.communicate(timeout=60)  # when the last writer of stderr has gone
     assert (endless_demo.returncode, said) == (130, "tinyres: interrupted\n")
