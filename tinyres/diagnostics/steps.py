@@ -108,7 +108,7 @@ def rms(x: Tensor) -> float:
 def connect(step: Step) -> None:
     """Fill in the wiring of a step whose parents have theirs."""
     sides = list(dict.fromkeys(step.parents))
-    deepest = max(sides, key=lambda side: side.depth, default=step)
+    deepest = max(sides, key=lambda side: side.depth, default=step)  # it may read weights alone
     step.reads_input = any(side.reads_input for side in sides)
     step.layer = deepest.layer
     step.depth = deepest.depth + (step.reads_input and step.weight is not None)
