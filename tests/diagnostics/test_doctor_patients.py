@@ -1,7 +1,6 @@
 """The quick ones among the patients of tests/patients, and what the doctor says about them."""
 
 import copy
-import html
 
 import pytest
 
@@ -198,11 +197,12 @@ def test_tensors_outside_the_model_get_no_gradient():
 
 
 def test_a_notebook_shows_the_same_text_in_which_names_stay_text():
-    name = "<b>$x$"
-    shown = Report([Finding("dead-units", name, "seen", "why", "how")], ["A note."])._repr_html_()
-    assert "Fix: how" in shown and html.escape(name) in shown and name not in shown
-    assert all(word in shown for word in ("dead-units", "seen", "why", "how", "A note."))
-    assert "No fault found." in Report([])._repr_html_()
+    from IPython.core.formatters import DisplayFormatter
+
+    report = Report([Finding("dead-units", "<b>$x$", "seen", "why", "how")], ["A note."])
+    assert DisplayFormatter().format(report)[0] == {"text/plain": str(report)}
+    assert all(word in str(report) for word in ("<b>$x$", "why seen", "Fix: how", "A note."))
+    assert str(Report([])) == "No fault found."
 
 
 @pytest.mark.parametrize(

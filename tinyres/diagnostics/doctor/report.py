@@ -1,6 +1,5 @@
 """What the doctor returns: plain data that prints well."""
 
-import html
 import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -48,10 +47,6 @@ class Report:
     def __repr__(self) -> str:
         parts = [str(finding) for finding in self.findings] or ["No fault found."]
         return "\n\n".join([*parts, _wrap(" ".join(self.notes))]).rstrip()
-
-    def _repr_html_(self) -> str:
-        """What a notebook shows. It takes no a$b$ in a <pre> for a formula."""
-        return f"<pre>{html.escape(str(self))}</pre>"
 
 
 @dataclass(frozen=True)
