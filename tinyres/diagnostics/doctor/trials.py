@@ -7,7 +7,7 @@ and shorter ones, and the result does not depend on the machine's speed.
 
 import copy
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from math import inf
@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ... import autograd
-from ...core import Array, Tensor, manual_seed, randperm
+from ...core import Tensor, manual_seed, randperm
 from ...optim.adam import Adam
 from ...optim.optimizer import Optimizer, parameters_of
 from ..recording import Recording
@@ -51,7 +51,7 @@ class Plan(NamedTuple):
 
     # Of a run that was watched.
     curve: Sequence[float] = ()  # its first loss, and then the mean of each tenth
-    weights: Sequence[tuple[Tensor, Array]] = ()  # at its end
+    end: Iterable[None] = ()  # its one turn gives the model the last weights
     is_whole: bool = False  # it was not stopped early
     is_repeatable: bool = False  # all its batches were kept, and an optimizer made its updates
     schedule: str = ""
@@ -128,13 +128,7 @@ class Trials:
     @cached_property
     def given(self) -> Trial:
         """The run with nothing changed. If it was watched, its own last weights are judged."""
-
-        def last_weights() -> Iterator[None]:
-            for p, array in self.plan.weights:
-                p.array = array
-            yield
-
-        return self._outcome(last_weights(), self.judged, inf, "") if self.watched else self.again()
+        return self._outcome(self.plan.end, self.judged, inf, "") if self.watched else self.again()
 
     def again(self, decades: int = 0, without: str = "", steady: bool = False) -> Trial:
         """At 10^decades times its rates, or if `steady`, at that many times the highest of them."""
@@ -192,7 +186,7 @@ class Trials:
         for p, grad in zip(stepped, grads, strict=False):
             p.grad = grad if p.grad is None else p.grad if grad is None else p.grad + grad
 
-    def _outcome(self, run: Iterator, judged: Case, enough: float, without: str) -> Trial:
+    def _outcome(self, run: Iterable, judged: Case, enough: float, without: str) -> Trial:
         """Judge the weights each time that the run pauses."""
         originals = {p: p.detach() for p in self.case.model.parameters()}
         with untouched(self.case.model), spare_weights(originals):

@@ -24,6 +24,7 @@ from .replay import Split
 
 MOST_VALUES = 2e7  # of the batches that are kept: 80 MB
 FEWEST = 20  # updates: fewer say nothing about the rate
+LATEST = -1  # in place of a count: at the last pass. What the script does later is no training
 SCHEDULES = lr_scheduler.LRScheduler, lr_scheduler.ReduceLROnPlateau
 
 Setup = tuple[nn.Module, Any, Any, Optimizer | None, Loss]  # the arguments of `diagnose`
@@ -47,7 +48,6 @@ class Objective:
         self.names: dict[Tensor, str] = {p: name for name, p in self.model.named_parameters()}
         self._state = [*self.model.parameters(), *self.model.buffers()]
         self.kept = {0: self._copies()}  # the weights after that many updates
-        self._latest = self.kept[0]  # at the last pass. What the script does later is no training
         self._modes = {module: module.training for module in self.model.modules()}
 
     def _copies(self) -> dict[Tensor, Array]:
@@ -61,7 +61,7 @@ class Objective:
     def add_pass(self, split: Split, loss: float) -> None:
         """The batches that are like the first are kept, for the doctor to train on."""
         self.losses.append(loss)
-        self._latest, batch = self._copies(), split.batch()
+        self.kept[LATEST], batch = self._copies(), split.batch()
         first = self.batches[0] if self.batches else batch
         is_alike = [(x.shape, x.dtype) for x in batch] == [(x.shape, x.dtype) for x in first]
         if is_alike and len(self.batches) * sum(x.numel() for x in first) < MOST_VALUES:
@@ -96,7 +96,7 @@ class Objective:
 
         rates = self.rates[:: -(-len(self.rates) // LONG_STEPS)]
         is_repeatable = len(self.batches) > 0.9 * len(self.losses) and bool(self.optimizers)
-        seen = self.curve(), list(self._latest.items()), is_whole, is_repeatable, self.schedule
+        seen = self.curve(), map(self.load, [LATEST]), is_whole, is_repeatable, self.schedule
         return Plan(rates, batch, self.passes_per_update, *seen)
 
     def rates_in_words(self) -> str:
