@@ -7,7 +7,7 @@ and shorter ones, and the result does not depend on the machine's speed.
 
 import copy
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
 from math import inf
@@ -50,7 +50,6 @@ class Plan(NamedTuple):
     passes: int = 1  # whose gradients are summed for one update
 
     # Of a run that was watched.
-    curve: Sequence[float] = ()  # its first loss, and then the mean of each tenth
     end: Iterable[None] = ()  # its one turn gives the model the last weights
     is_whole: bool = False  # it was not stopped early
     is_repeatable: bool = False  # all its batches were kept, and an optimizer made its updates
@@ -226,11 +225,9 @@ class Trials:
 
     @property
     def is_in_doubt(self) -> bool:
-        """Whether there is an optimizer, whose run ends poorly or has lost what it had gained."""
-        if not self.watched:
-            return self.case.optimizer is not None and not self.ends_below(0.5)
-        first, *_, last = curve = self.watched.curve
-        return not (self.ends_below(LEARNED) and last < max(2 * min(curve), LEARNED * first / 2))
+        """Whether there is an optimizer, whose run ends poorly."""
+        enough = LEARNED if self.watched else 0.5
+        return self.case.optimizer is not None and not self.ends_below(enough)
 
     @property
     def stalls(self) -> bool:

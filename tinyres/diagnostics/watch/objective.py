@@ -10,8 +10,6 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from ... import nn
 from ...core import Array, Tensor
 from ...ops.combine import cat
@@ -80,11 +78,6 @@ class Objective:
     def passes_per_update(self) -> int:
         return max(1, round(len(self.losses) / len(self.rates))) if self.rates else 1
 
-    def curve(self) -> list[float]:
-        """The first loss, and then the mean of each tenth of the run."""
-        tenths = np.array_split(self.losses, min(10, len(self.losses)))
-        return [self.losses[0], *(float(tenth.mean()) for tenth in tenths)]
-
     def plan(self, case: Case, is_whole: bool) -> Plan | None:
         """The run, for the doctor to repeat: a long one in brief. A loss below 0 has no shares."""
         if len(self.rates) < FEWEST or any(loss < 0 for loss in self.losses):
@@ -96,7 +89,7 @@ class Objective:
 
         rates = self.rates[:: -(-len(self.rates) // LONG_STEPS)]
         is_repeatable = len(self.batches) > 0.9 * len(self.losses) and bool(self.optimizers)
-        seen = self.curve(), map(self.load, [LATEST]), is_whole, is_repeatable, self.schedule
+        seen = map(self.load, [LATEST]), is_whole, is_repeatable, self.schedule
         return Plan(rates, batch, self.passes_per_update, *seen)
 
     def rates_in_words(self) -> str:

@@ -125,6 +125,7 @@ class Run:
         end = "to its end" if self.has_ended else "and then stopped"
         text = f"The run was watched for {count(self.updates, 'update')}, {end}."
         if self._watcher.objectives and self.rates:
+            last_tenth = self.losses[-max(1, len(self.losses) // 10) :]
             text += f" At {self._main.rates_in_words()}, the loss went from {self.losses[0]:.3g} "
-            text += f"to {self._main.curve()[-1]:.3g}."
+            text += f"to {sum(last_tenth) / len(last_tenth):.3g}."
         return text
