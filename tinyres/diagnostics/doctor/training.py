@@ -230,11 +230,8 @@ def _held_back(exam: Exam, name: str, place: str, fix: str) -> Faults:
 
 
 def _makes_headway(exam: Exam, steps: int) -> bool:
-    """Whether a long run beats a guess, or is still on its way to that at the end."""
-    if exam.trials.ends_at_a_guess:
-        return False
-    end = exam.trials.long_run(steps)
-    return end.is_falling or end.gain > SOMETHING
+    """Whether a long run beats a guess. One that was watched needs no repeating."""
+    return not exam.trials.ends_at_a_guess and exam.trials.long_run(steps).gain > SOMETHING
 
 
 def _is_stuck(exam: Exam) -> bool:

@@ -64,7 +64,6 @@ class Trial(NamedTuple):
     guess: float = math.nan  # the loss if every sample got the mean output
     gain: float = -inf  # how far it came from the loss of a guess, 0, to the lowest one, 1
     moved: float = inf  # ‖the change of the weights‖/‖the weights‖
-    is_falling: bool = False  # in its second half
     non_finite: Fault | None = None  # the op that ended it, if one did
 
     @property
@@ -191,14 +190,12 @@ class Trials:
         with untouched(self.case.model), spare_weights(originals):
             manual_seed(0)
             start, first_guess, _ = judge(judged)
-            losses = [start]
             try:
                 for loss, guess, room in (judge(judged) for _ in run):
                     # Learning how common each class is, or shrinking a penalty, helps a guess too.
                     guess = guess if without == "penalty" else min(guess, first_guess)
                     room = min(room, abs(guess))  # the mean of confident outputs is a poor guess
                     gain = (guess - loss) / room if room > 0 else (start - loss) / (abs(start) or 1)
-                    losses.append(loss)
                     if gain > enough:
                         break
             except FloatingPointError as error:
@@ -207,8 +204,7 @@ class Trials:
                 return Trial(start)
             change = math.hypot(*(norm(p - old) for p, old in originals.items()))
         moved = change / (math.hypot(*map(norm, originals.values())) or 1)
-        is_falling = loss < min(start, losses[len(losses) // 2]) - SOMETHING * room
-        return Trial(start, loss, guess, gain, moved, is_falling)
+        return Trial(start, loss, guess, gain, moved)
 
     # What the given run shows
 
