@@ -126,7 +126,7 @@ def examine(
 ) -> Report:
     """`diagnose` with any table of checks. Each code is found at most once."""
     tell, unfinished = progress or (lambda _: None), ""
-    if fault := finite.bad_start(case):
+    if fault := first_of(finite.bad_start(case)):
         findings = [Finding("non-finite", *fault)]
         tell(Progress("done", len(checks), len(checks), findings))
         return Report(findings, ["Nothing else can be examined until that is fixed."])

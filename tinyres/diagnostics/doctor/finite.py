@@ -9,7 +9,7 @@ from ...core import Tensor
 from ...ops.combine import cat
 from ..running import loss_of, observe_ops, tensors_in, untouched
 from .case import FEW, Case
-from .report import Fault
+from .report import Fault, Faults
 from .tape import Call, Tape, Value, history, numbers
 
 OVERFLOW = "The numbers have grown too large for their type."
@@ -25,19 +25,18 @@ def is_finite(*values: Any) -> bool:
     return all(x.xp.isfinite(x.array).all() for x in tensors)
 
 
-def bad_start(case: Case) -> Fault | None:
+def bad_start(case: Case) -> Faults:
     """One bad number in the data or in a parameter reaches every weight after one step."""
     for name, p in case.model.named_parameters():
         if not is_finite(p):
             cause = "A weight is already inf or NaN, and one step spreads that to all others."
             fix = "Start again or load an earlier checkpoint, and lower the learning rate."
-            return name, "It is so before any training.", cause, fix
+            yield name, "It is so before any training.", cause, fix
     places = [("input", case.inputs[0]), *(("target", y) for y in tensors_in(case.y))]
     for name, data in places:  # a further input may be a mask, which holds -inf
         if not is_finite(data) and _reaches_the_loss(case, data):
             bad = (~data.isfinite()).sum().item()
-            return name, f"That is so for {bad:,} of its {data.numel():,} values.", BAD_DATA, CLEAN
-    return None
+            yield name, f"That is so for {bad:,} of its {data.numel():,} values.", BAD_DATA, CLEAN
 
 
 def _reaches_the_loss(case: Case, data: Tensor) -> bool:

@@ -60,7 +60,10 @@ class Progress:
 
 
 def first_of(found: Faults | Fault | None) -> Fault | None:
-    """In place of yielding, a check may return its one fault, or None."""
+    """In place of yielding, a check may return its one fault, or None.
+
+    One that decides inside a `with` block does so, as a yield would leave that block open.
+    """
     return next(found, None) if isinstance(found, Iterator) else found
 
 

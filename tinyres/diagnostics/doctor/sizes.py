@@ -172,13 +172,12 @@ def collapsed(exam: Exam) -> Faults:
     Attention does the same to the tokens of one example.
     """
     flow, layer = exam.flow, exam.flow.collapsed_at
-    if layer is None or len(flow.trunk) < SHALLOW:
-        return
-    cosine, what = max((layer.cosine or 0, "inputs"), (layer.token_cosine or 0, "tokens"))
-    cause = f"Learning is slow, because each layer makes different {what} look more alike."
-    evidence = f"From {layer.label} on, they give almost the same output (cosine {cosine:.2f})."
     fix = "Add skip connections with small branches, x + f(x) / blocks**0.5, or use fewer layers."
-    yield layer.name, evidence, cause, fix
+    if layer and len(flow.trunk) >= SHALLOW:
+        cosine, what = max((layer.cosine or 0, "inputs"), (layer.token_cosine or 0, "tokens"))
+        cause = f"Learning is slow, because each layer makes different {what} look more alike."
+        evidence = f"From {layer.label} on, they give almost the same output (cosine {cosine:.2f})."
+        yield layer.name, evidence, cause, fix
 
 
 # The skips

@@ -200,12 +200,12 @@ def regularizer(exam: Exam) -> Faults:
         yield from _held_back(exam, "noise", place, fix)
 
 
-def freezing(exam: Exam) -> Faults | None:
+def freezing(exam: Exam) -> Faults:
     """Freezing is often meant, so try it without."""
-    frozen = sorted(exam.case.frozen)
-    fix = f"Call requires_grad_(True) on {listed(frozen)}, or load trained weights first."
-    place = next((s.layer for s in exam.run.layers if s.parameter in frozen), "model")
-    return _held_back(exam, "freezing", place, fix) if frozen else None
+    if frozen := sorted(exam.case.frozen):
+        fix = f"Call requires_grad_(True) on {listed(frozen)}, or load trained weights first."
+        place = next((s.layer for s in exam.run.layers if s.parameter in frozen), "model")
+        yield from _held_back(exam, "freezing", place, fix)
 
 
 def _held_back(exam: Exam, name: str, place: str, fix: str) -> Faults:

@@ -9,7 +9,7 @@ from ...core import Array, Tensor, arange, constant
 from ..steps import Step, rms
 from .case import FEW, Case, evaluating, moved
 from .exam import Exam
-from .report import Fault, Faults, count, first_of
+from .report import Fault, Faults, count
 
 ABRUPT = 1e-4  # an op that lets less than this share of a change through has lost it
 MATCH = 0.98  # the share of the targets that has to be found in an input, for it to hold them
@@ -127,10 +127,10 @@ def mixed_samples(exam: Exam) -> Fault | None:
             return None  # it scores each sample against the others, as for a contrastive loss
         if moved(few.output, few.draw(FEW).output).any():
             return None  # it draws random numbers that no seed of ours repeats
-        return first_of(_neighbours_matter(few)) or first_of(_order_matters(few))
+        return _neighbours_matter(few) or _order_matters(few)
 
 
-def _neighbours_matter(case: Case) -> Faults:
+def _neighbours_matter(case: Case) -> Fault | None:
     """Criterion: replacing one sample moves the output of another.
 
     A wrong x[-1] reads the last samples alone, so one of those is tried too. If no output moves,
@@ -147,17 +147,17 @@ def _neighbours_matter(case: Case) -> Faults:
         if others := int(is_moved.sum()) - int(is_moved[sample]):
             break
     else:
-        return
+        return None
     masks = _changes(case, changed)  # it keeps alive the steps that read the one that is found
     step = _first_to_mix(masks, len(case), sample)
     if step is None or _is_batch_norm(step):
-        return
+        return None
     evidence = f"Replacing one sample changes the output of {count(others, 'other')}."
     fix = "Pool, normalize and take a softmax over another axis, such as dim=-1. To swap two axes, "
     fix += "use transpose, and not view or reshape."
     if getattr(dict(case.model.named_modules()).get(step.module), "batch_first", None) is False:
         fix = "Give batch_first=True to every such module. Without it, they expect time first."
-    yield step.module, f"{evidence} It starts at {_op(step)}.", WRONG_AXIS, fix
+    return step.module, f"{evidence} It starts at {_op(step)}.", WRONG_AXIS, fix
 
 
 def _first_to_mix(masks: dict[Step, Array], samples: int, sample: int) -> Step | None:
@@ -187,17 +187,18 @@ def _is_batch_norm(step: Step) -> bool:
     return step.op.kind == "norm" or (step.op.kind == "reduction" and centres)
 
 
-def _order_matters(case: Case) -> Faults:
+def _order_matters(case: Case) -> Fault | None:
     """Criterion: move all samples on by one place, and their outputs or slopes do not follow."""
     now, then, roll = case.outcome(), case.rolled().outcome(), case.inputs[0].xp.roll
     evidence = "In another order, the same samples get other "
     if moved(now.output, roll(then.output, -1, 0), 0.01).mean() > 0.5 and not case.is_random():
         fix = "Index a table of positions by time, x.size(1), and add it along that axis."
-        yield "output", evidence + "outputs.", WRONG_AXIS, fix
+        return "output", evidence + "outputs.", WRONG_AXIS, fix
     has_labels_by_place = getattr(case.y, "ndim", 0) > 1 and not case.y.is_floating_point()
     if has_labels_by_place and moved(now.slope, roll(then.slope, -1, 0), 1).any(0).mean() > 0.5:
         fix = "Put the outputs' and the targets' axes in one order before you flatten them."
-        yield "loss", evidence + "targets.", WRONG_AXIS, fix
+        return "loss", evidence + "targets.", WRONG_AXIS, fix
+    return None
 
 
 # And not on its own answer
@@ -214,8 +215,7 @@ def future_leak(exam: Exam) -> Fault | None:
         few = exam.case.draw(FEW).with_inputs(Tensor.clone)  # one tensor may be two of the inputs
         for axis in (1,) if few.divisible else (1, 0):
             lags = {x: lag for x in few.inputs if (lag := _lag(x, few.y, axis)) is not None}
-            lagging = [x for x in lags if lags[x] == max(lags.values())]
-            leaks = [first_of(_leak(few, x, axis, lags[x])) for x in lagging]
+            leaks = [_leak(few, x, axis, lags[x]) for x in lags if lags[x] == max(lags.values())]
             if leaks and all(leaks):
                 return leaks[-1]
     return None
@@ -235,7 +235,7 @@ def _lag(x: Tensor, y: Tensor, axis: int) -> int | None:
     return None
 
 
-def _leak(case: Case, x: Tensor, axis: int, lag: int) -> Faults:
+def _leak(case: Case, x: Tensor, axis: int, lag: int) -> Fault | None:
     def varied(tensor: Tensor, times: slice) -> Tensor:
         """At those times, each value becomes another one that the data also has."""
         values = tensor.array.reshape(x.shape).swapaxes(0, axis).copy()
@@ -256,18 +256,18 @@ def _leak(case: Case, x: Tensor, axis: int, lag: int) -> Faults:
     if lag == 0 and judged_against(slice(1)).any():  # else the loss does the shifting
         is_causal = not reads(slice(middle, None), slice(middle))  # an autoencoder is not
         if not (is_causal and reads(slice(middle, middle + 1), slice(middle, None))):
-            return
+            return None
         evidence = "Each target is the token at its own position, which the output there reads."
-        yield "target", evidence, COPYING, "Shift them: x = tokens[:, :-1] and y = tokens[:, 1:]."
+        return "target", evidence, COPYING, "Shift them: x = tokens[:, :-1] and y = tokens[:, 1:]."
     times = dict.fromkeys([max(middle, lag), length - 1, max(1, lag)])
     if not (time := next((t for t in times if reads(slice(t, None), slice(t - lag + 1))), 0)):
-        return
+        return None
     evidence = f"Changing the inputs from position {time} on changes the outputs before it."
     masks = _changes(case, with_other(slice(time, None)))
     for step, mask in masks.items():
         if step.op.kind == "softmax" and step.depth < [*masks][-1].depth and mask.any():
             fix = "Put a causal mask before each attention's softmax, and take that over the last "
             fix += "axis: triu(ones(T, T), 1).bool() is True where it may not look. Split the "
-            yield step.module, evidence, COPYING, fix + "heads with view and then transpose."
+            return step.module, evidence, COPYING, fix + "heads with view and then transpose."
     fix = "Pad convolutions on the left only, run RNNs one way, and do not pool or norm over time."
-    yield "output", evidence, COPYING, fix
+    return "output", evidence, COPYING, fix
