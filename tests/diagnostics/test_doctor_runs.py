@@ -10,7 +10,7 @@ import tinyres
 from tests.patients import kit
 from tinyres import models, nn, optim
 from tinyres.diagnostics import diagnose
-from tinyres.diagnostics.doctor import CHECKS, training, trials
+from tinyres.diagnostics.doctor import CHECKS, Case, Check, examine, training, trials
 from tinyres.diagnostics.watch.invariants import INVARIANTS
 from tinyres.nn import functional as F
 
@@ -35,6 +35,18 @@ def test_the_manual_has_every_code_and_checks_explain_only_those():
     listed = " ".join(re.findall(r"^\| (`[a-z]+-.*?) \|", manual, re.MULTILINE))
     assert set(re.findall(r"`([a-z-]+)`", listed)) == known | {code for code, _ in INVARIANTS}
     assert all(known.issuperset(check.explains) for check in CHECKS)
+
+
+def test_a_check_yields_or_returns_its_fault_and_ends_at_the_first():
+    fault = "input", "seen", "why", "how"
+
+    def yields(exam):
+        yield fault
+        raise AssertionError("it was asked for a second fault")
+
+    tests = {"a": yields, "b": lambda _: fault, "c": lambda _: None, "d": lambda _: iter(())}
+    report = examine(Case.of(nn.Linear(64, 10), X, Y), [Check(*row) for row in tests.items()])
+    assert [(each.code, each.fix) for each in report.findings] == [("a", "how"), ("b", "how")]
 
 
 @long
