@@ -5,7 +5,7 @@ import gc
 import itertools
 from collections import defaultdict
 from collections.abc import Container, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -137,12 +137,18 @@ class Objective:
     def _joined(self) -> list[Tensor]:
         """Or only the first, unless any few samples make a batch: its size may be built in."""
         first, *others = self._first_epoch()
-        self._repeat(first)
-        with suppress(Obstacle):
-            self._repeat(longer := [cat([x[:FEW], x[:1]]) for x in first])
-            x, y = self.split.arguments(longer)
-            if others and Case.of(self.model, x, y, loss=self.split.loss).divisible:
-                return [cat(column) for column in zip(first, *others, strict=True)]
+        read = [x for call in self.split.model_calls + self.split.loss_calls for x in call.inputs]
+        if any(isinstance(x, Tensor) and not x.is_leaf for x in read):  # the tape lacks its past
+            raise Obstacle("the script's loss holds a derivative, which cannot be repeated")
+        try:
+            with untouched(self.model):
+                self.loss_on(first)
+        except Exception as error:
+            raise Obstacle(f"the script's forward pass cannot be repeated: {error}") from error
+
+        x, y = self.split.arguments([cat([x[:FEW], x[:1]]) for x in first])  # of another size
+        if others and Case.of(self.model, x, y, loss=self.split.loss).divisible:
+            return [cat(column) for column in zip(first, *others, strict=True)]
         return first
 
     def _first_epoch(self) -> Iterator[list[Tensor]]:
@@ -155,13 +161,3 @@ class Objective:
                 return
             seen |= samples
             yield batch
-
-    def _repeat(self, batch: list[Tensor]) -> None:
-        read = [x for call in self.split.model_calls + self.split.loss_calls for x in call.inputs]
-        if any(isinstance(x, Tensor) and not x.is_leaf for x in read):  # the tape lacks its past
-            raise Obstacle("the script's loss holds a derivative, which cannot be repeated")
-        try:
-            with untouched(self.model):
-                self.loss_on(batch)
-        except Exception as error:
-            raise Obstacle(f"the script's forward pass cannot be repeated: {error}") from error
