@@ -153,7 +153,7 @@ class Attend(nn.Module):
     def forward(self, x):
         q, k, v = (f(x).unflatten(2, (4, 16)).transpose(1, 2) for f in (self.q, self.k, self.v))
         scores = self.prepare(q) @ self.prepare(k).mT / 4
-        y = scores.softmax(-1) @ v
+        y = (scores - scores.amax(-1, keepdim=True).detach()).softmax(-1) @ v
         return (x + y.transpose(1, 2).flatten(2)).mean(1)
 
 
@@ -231,12 +231,6 @@ def test_a_tied_output_layer_finds_its_own_token():
 def test_no_number_past_what_has_no_rule(middle, reason):
     *_, row = diagnostics.predict(Around(middle, list, 48), tinyres.randn(4, 16, 6, 6))
     assert row.activation_rms is None and reason in row.reason
-
-
-def test_no_number_for_scores_that_are_shifted_by_hand():
-    shifted = partial(attention, cap=lambda scores: scores - scores.amax(-1, True).detach())
-    *_, row = diagnostics.predict(Around(shifted, conv(1), 16), tinyres.randn(4, 16, 6, 6))
-    assert row.activation_rms is None and "no rule" in row.reason
 
 
 def test_a_large_image_is_refused_unless_it_is_cut_into_patches():

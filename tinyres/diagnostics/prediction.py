@@ -140,6 +140,8 @@ def _replay(context: Context, steps: list[Step], rows: Rows, last: Step) -> Any:
 def _apply(context: Context, step: Step, results: dict[Step, Any]) -> Any:
     deep = {parent.output: results[parent] for parent in step.parents if parent.depth}
     values: list[Any] = [deep[x] if x in deep else host(x) for x in step.inputs]
+    if attention.is_ignored_by_softmax(step, values[0]):
+        return values[0]
     for finder in step.parents[1:] if isinstance(values[0], RandomTensor) else ():
         is_own = finder.op == "argmax" and finder.source is step.source and step.op == "index"
         if is_own and finder.output.shape == step.output.shape and finder.settings["keepdim"]:

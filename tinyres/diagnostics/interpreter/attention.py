@@ -48,6 +48,12 @@ def _with_tokens_along(x: Any, axis: int) -> RandomTensor:
     return in_layout(x, layout)
 
 
+def is_ignored_by_softmax(step: Step, first: Any) -> bool:
+    """Whether one number is taken from all of a query's scores, such as the largest of them."""
+    is_shift = isinstance(first, Scores) and step.op == "sub" and step.inputs[1].shape[-1:] == (1,)
+    return is_shift and all(each.op != "softmax" for each in step.since_layer())
+
+
 def between(step: Step, values: Sequence[Any]) -> Scores:
     """A step whose input is the scores, or the weights that the softmax has made of them."""
     scores, *others = [x for x in values if not isinstance(x, np.ndarray)]
