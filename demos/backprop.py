@@ -12,7 +12,7 @@ from functools import partial
 import tinyres
 from tinyres import Tensor, diagnostics
 from tinyres.demos.kit import Claims, Figure, Parts, Record, Sheet, Table
-from tinyres.demos.kit import claim, cli, on_every_seed
+from tinyres.demos.kit import claim, cli, on_every_seed, options
 
 
 def network(w0: Tensor, w1: Tensor, w2: Tensor) -> dict[str, Tensor]:
@@ -113,7 +113,9 @@ def draw_graph(steps: list[Record], figure: Figure) -> None:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """It has no flags of its own."""
+    add = partial(parser.add_argument, type=options.writable_path, metavar="FILE")
+    add("--mermaid", help="write the graph as Mermaid")
+    add("--dot", help="write the graph for Graphviz")
 
 
 def run(args: argparse.Namespace) -> Record:
@@ -126,6 +128,9 @@ def run(args: argparse.Namespace) -> Record:
     for name, weight in weights.items():
         check = {"name": name, "value": weight.item(), "backward": steps[name]["gradient"]}
         checks.append(check | {"finite_difference": finite_difference(weights, name)})
+    for path, export in ((args.mermaid, diagnostics.to_mermaid), (args.dot, diagnostics.to_dot)):
+        if path:
+            path.write_text(export(named["loss"], named), encoding="utf-8")
     return {"steps": list(steps.values()), "weights": checks, "claims": [*conclude(checks)]}
 
 

@@ -20,7 +20,7 @@ from tinyres.demos.kit import Figure, Heading, Network, Parts, Sheet, Table
 from tinyres.demos.kit import cli, first_batch, networks, options, parallel
 from tinyres.demos.shell import network_flags
 from tinyres.demos.shell.lab import Found
-from tinyres.diagnostics import Flow, measure_flow, plot_flows
+from tinyres.diagnostics import Flow, measure_flow, over_seeds, plot_flows
 
 DEPTH, WIDTH = 31, 128
 ACTIVATIONS = ("relu", "tanh", "sigmoid", "linear")
@@ -48,15 +48,18 @@ def run(args: argparse.Namespace) -> dict:
     widths = [x[0].numel(), *[args.width] * (args.depth - 1), classes]
     floats = Network("mlp", args.depth, args.width).room(x.shape)
 
-    def measure(activation: str, init: str) -> Found:
-        tinyres.manual_seed(args.seed)
+    def measure(activation: str, init: str, seed: int) -> Flow:
+        tinyres.manual_seed(seed)
         model = network(widths, networks.initializer(init), networks.activation(activation))
         theory = bool(args.json or args.plot)  # the screen does not show it
-        flow = measure_flow(model.to(x.device), x, y, predict=theory, advise=False)
+        return measure_flow(model.to(x.device), x, y, predict=theory, advise=False)
+
+    def pair(activation: str, init: str) -> Found:
+        flow = over_seeds([measure(activation, init, seed) for seed in options.seeds(args)])
         return Found(f"{init}, {activation}", init, flow, {"activation": activation, "init": init})
 
     pairs = dict.fromkeys(itertools.product(args.activation, args.init))
-    jobs = [partial(measure, *names) for names in pairs]
+    jobs = [partial(pair, *names) for names in pairs]
     return {"networks": parallel.run(jobs, "measuring", floats, here=True)}
 
 
@@ -129,6 +132,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--activation", default=ACTIVATIONS, **name_or_file(networks.ACTIVATIONS))
     add("--init", default=INITIALIZERS, **name_or_file(networks.PER_LAYER))
     options.add_data(parser)
+    options.add_seeds(parser)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,5 @@
 import gzip
+import tarfile
 
 import numpy as np
 import pytest
@@ -59,3 +60,13 @@ def test_the_batch_that_a_folder_lacks_is_named(tmp_path, write, refused, cifar_
 def test_the_pickled_version_is_refused(tmp_path, refused, tar_bytes):
     (tmp_path / "cifar-10-python.tar.gz").write_bytes(tar_bytes({"data_batch_1": b"\x80\x02."}))
     refused(load, tmp_path / "cifar-10-python.tar.gz", "Get the binary version")
+
+
+@pytest.mark.parametrize(("size", "kind"), [(-512, tarfile.REGTYPE), (0, tarfile.GNUTYPE_SPARSE)])
+def test_members_that_could_loop_or_expand_are_refused(tmp_path, refused, tar_bytes, size, kind):
+    member = tarfile.TarInfo("data_batch_1.bin")
+    member.size, member.type = size, kind
+    first_member = tar_bytes({"readme.html": b""})[:512]
+    (tmp_path / "odd.tar").write_bytes(first_member + member.tobuf(tarfile.GNU_FORMAT))
+    # Since 3.14, tarfile itself takes a negative size for the end of the archive.
+    refused(load, tmp_path / "odd.tar", "ordinary file|damaged|holds no data_batch_1.bin")

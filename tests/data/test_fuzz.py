@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
-from tinyres.data import load, read_cifar, read_idx
+from tinyres.data import formats, load, read_cifar, read_idx
 
 MIB = 2**20
 seeded = settings(derandomize=True, deadline=None)
@@ -109,3 +109,17 @@ def test_damaged_npz(folder, save, data):
     save(buffer, x=np.arange(20, dtype=np.uint8).reshape(10, 2), y=np.arange(10) % 2)
     result = attempt(load, folder / "mine.npz", data.draw(damaged(buffer.getvalue())))
     assert isinstance(result, ValueError) or result.x_train.shape == (8, 1, 1, 2)
+
+
+@pytest.mark.parametrize(("read", "name"), [(read_idx, "a"), (read_cifar, "a"), (load, "a.tgz")])
+def test_a_gzip_bomb_is_not_unpacked(tmp_path, monkeypatch, read, name):
+    monkeypatch.setattr(formats, "HARMLESS_SIZE", MIB)
+    bomb = gzip.compress(bytes(MIB)) * 64
+    assert "over 100 times its size" in str(attempt(read, tmp_path / name, bomb))
+
+
+def test_a_zip_bomb_is_not_unpacked(tmp_path, monkeypatch):
+    monkeypatch.setattr(formats, "HARMLESS_SIZE", MIB)
+    bomb = io.BytesIO()
+    np.savez_compressed(bomb, x=np.zeros((8, MIB), np.uint8), y=np.arange(8) % 2)
+    assert "over 100 times its size" in str(attempt(load, tmp_path / "a.npz", bomb.getvalue()))

@@ -10,11 +10,13 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import decode_source
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
 
 GZIP_MAGIC = b"\x1f\x8b"
+HARMLESS_SIZE = 128 * 2**20  # bytes, at any ratio
 
 
 def find_file(folder: Path, *names: str) -> Path | None:
@@ -39,10 +41,22 @@ def blame(source: str | os.PathLike[str]) -> Iterator[None]:
         raise ValueError(f"{source}: {' '.join(cause.split())}") from error
 
 
-def read_unpacked(path: str | os.PathLike[str]) -> bytes:
+def check_expansion(packed: int, unpacked: int) -> None:
+    """Real images compress less than 10-fold; a file of zeros, 1,000-fold, and fills the memory."""
+    if unpacked > max(HARMLESS_SIZE, 100 * packed):
+        raise ValueError("unpacks to over 100 times its size; store it uncompressed")
+
+
+def read_unpacked(path: str | os.PathLike[str]) -> bytes | bytearray:
     """The file's bytes, gunzipped if they start like gzip. Names often say otherwise."""
-    content = Path(os.path.expanduser(path)).read_bytes()
-    return gzip.decompress(content) if content.startswith(GZIP_MAGIC) else content
+    packed, content = Path(os.path.expanduser(path)).read_bytes(), bytearray()
+    if not packed.startswith(GZIP_MAGIC):
+        return packed
+    with gzip.open(io.BytesIO(packed)) as stream:
+        while chunk := stream.read(2**20):
+            content += chunk
+            check_expansion(len(packed), len(content))
+    return content
 
 
 def read_source(path: str | os.PathLike[str]) -> str:
@@ -104,7 +118,7 @@ def read_cifar(path: str | os.PathLike[str]) -> Batch:
         return parse_batch(read_unpacked(path))
 
 
-def parse_batch(content: bytes) -> Batch:
+def parse_batch(content: bytes | bytearray) -> Batch:
     if content.startswith(b"\x80\x02"):  # a pickle; no label is 128
         raise ValueError(PYTHON_EDITION)
     if not content or len(content) % RECORD.itemsize:
@@ -136,13 +150,15 @@ def read_cifar_set(path: Path) -> tuple[Batch, Batch]:
     return (images, labels), test
 
 
-def parse_archive(content: bytes) -> Iterator[Batch]:
+def parse_archive(content: bytes | bytearray) -> Iterator[Batch]:
     """Read the batches in memory, so that no name inside the archive ever reaches the disk."""
     import tarfile  # slow to load, and the digits do not need it
 
     with tarfile.open(fileobj=io.BytesIO(content), mode="r:") as archive:
         # The Python edition has the same names without .bin, and parse_batch knows its content.
-        members = {Path(member.name).stem: member for member in archive if member.isfile()}
+        # tarfile would loop at a negative size, and fill a sparse member up without limit.
+        sound = takewhile(lambda member: member.size >= 0 and not member.issparse(), archive)
+        members = {Path(member.name).stem: member for member in sound if member.isfile()}
         for name in BATCH_FILES:
             member = members.get(Path(name).stem)
             if not (member and (file := archive.extractfile(member))):
@@ -164,6 +180,7 @@ USUAL_KEYS = ({"x", "y"}, {"x_train", "y_train", "x_test", "y_test"})
 def read_npz(path: Path) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """The images and labels as stored: of the whole, or of the training and the test part."""
     with blame(path), zipfile.ZipFile(path) as archive:
+        check_expansion(path.stat().st_size, sum(each.file_size for each in archive.infolist()))
         for images, labels in choose_keys([key.removesuffix(".npy") for key in archive.namelist()]):
             x, y = read_array(archive, images), read_array(archive, labels)
             yield (y, x) if images == "arr_0" and x.ndim < y.ndim else (x, y)  # those have no order
