@@ -45,14 +45,16 @@ def test_a_bad_flag_gets_one_line(line, message, command):
 # backprop
 
 
-def test_backprop_agrees_with_nudging_and_adds_at_the_skip(demo_json):
-    result = demo_json("backprop")
+def test_backprop_agrees_with_nudging_and_adds_at_the_skip(demo_json, tmp_path):
+    result = demo_json("backprop", "--dot", tmp_path / "g.dot", "--mermaid", tmp_path / "g.mmd")
     for weight in result["weights"]:
         assert weight["backward"] == pytest.approx(weight["finite_difference"])
     assert verdicts(result) == ["held"]
     sent = [s["gradient"] for step in result["steps"] for s in step["shares"] if s["to"] == "h"]
     (h,) = (step for step in result["steps"] if step["name"] == "h")
     assert len(sent) == 2 and h["gradient"] == pytest.approx(sum(sent))
+    assert (tmp_path / "g.dot").read_text().count("->") == 10
+    assert (tmp_path / "g.mmd").read_text().count("-->") == 10
 
 
 @pytest.mark.long
