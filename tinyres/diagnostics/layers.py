@@ -126,7 +126,7 @@ def rows_of(run: Recording) -> Rows:
     """
     if not run.layers:
         raise ValueError("the model ran no layer with a weight matrix, so nothing was measured")
-    origins, unavoidable = _origins(run), _unavoidable(run)
+    unavoidable = _unavoidable(run)
     attention = {
         name or type(module).__name__: module.out_proj.weight
         for name, module in run.model.named_modules()
@@ -136,7 +136,7 @@ def rows_of(run: Recording) -> Rows:
     for step in run.layers:
         weight = run.parameters[str(step.parameter)]
         if attention.get(step.module, weight) is weight:
-            end = _handed_on(step, run.onward, origins)
+            end = _handed_on(run, step)
             runs = alike.setdefault((step.parameter, end.depth), [])
             runs.insert(0 if end in unavoidable else len(runs), (step, end))
     rows = []
@@ -150,15 +150,6 @@ def rows_of(run: Recording) -> Rows:
     return rows
 
 
-def _origins(run: Recording) -> dict[Step, Step]:
-    """For each step, the weight layer or the join of signals that it is a function of."""
-    origins: dict[Step, Step] = {}
-    for step in run.steps:
-        behind = {origins[parent] for parent in step.parents}
-        origins[step] = behind.pop() if len(behind) == 1 and step.weight is None else step
-    return origins
-
-
 def _unavoidable(run: Recording) -> set[Step]:
     """The steps that carry the whole signal: from the first layer on, every path goes by them."""
     first = next((step for step in run.trunk if step.depth), run.last)
@@ -166,11 +157,11 @@ def _unavoidable(run: Recording) -> set[Step]:
     return {step, *(following for _, following in run.links(step))}
 
 
-def _handed_on(layer: Step, meeting: dict[Step, Step], origins: dict[Step, Step]) -> Step:
+def _handed_on(run: Recording, layer: Step) -> Step:
     step, block, own = layer, None, [layer]
-    while (following := meeting.get(step, step)) is not step and following in origins:
-        if origins[following] is not origins[step]:
-            if not _flows_into(following, origins[step], origins):
+    while step.index < (following := run.onward.get(step, step)).index < len(run.steps):
+        if following.origin != step.origin:
+            if not _flows_into(following, step):
                 break
             block = following if following.fork else block
         elif not _is_own(following, step, block):
@@ -184,7 +175,7 @@ def _handed_on(layer: Step, meeting: dict[Step, Step], origins: dict[Step, Step]
     return own[-2] if is_scaled and feeds_attention else own[-1]
 
 
-def _flows_into(join: Step, origin: Step, origins: dict[Step, Step]) -> bool:
+def _flows_into(join: Step, signal: Step) -> bool:
     """Whether the signal is a term or a factor of the join, rather than its skip or its gate."""
     if join.fork:
         sides = [join.branch]
@@ -192,7 +183,7 @@ def _flows_into(join: Step, origin: Step, origins: dict[Step, Step]) -> bool:
         sides = [side for side in join.parents if not side.is_gate]
     else:
         sides = [join.source] if join.op in ("cat", "where") else []
-    return any(origins[side] is origin for side in sides)
+    return any(side.origin == signal.origin for side in sides)
 
 
 def _is_own(following: Step, step: Step, block: Step | None) -> bool:

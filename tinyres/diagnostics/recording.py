@@ -5,7 +5,7 @@ It holds ops, not modules. So F.relu(x) is nn.ReLU(), x + f(x) is nn.Residual, a
 """
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 from .. import nn
@@ -40,7 +40,7 @@ class Recording:
         self.made_by: dict[Tensor, Step] = {}
         self._signals: dict[Tensor, Step] = {}
         self._keepers: dict[Any, list[Any]] = {}  # by block of memory: see `_add`
-        self._gradient_sizes: dict[Tensor, float] = {}
+        self._rms = cache(rms)  # of gradients, each of which is asked for several times
         self._parameter_names: dict[Tensor, str] = {p: name for name, p in self.parameters.items()}
         self._names = {each: name or type(each).__name__ for name, each in model.named_modules()}
         self._module: Any = None  # the innermost of them that is running
@@ -87,10 +87,7 @@ class Recording:
         return zeros_like(tensor) if (grad := self.gradient(tensor)) is None else grad
 
     def gradient_rms(self, tensor: Tensor) -> float:
-        if tensor not in self._gradient_sizes:
-            grad = self.gradient(tensor)
-            self._gradient_sizes[tensor] = 0.0 if grad is None else rms(grad)
-        return self._gradient_sizes[tensor]
+        return 0.0 if (grad := self.gradient(tensor)) is None else self._rms(grad)
 
     @cached_property
     def gradients(self) -> dict[Any, Tensor]:
@@ -105,7 +102,7 @@ class Recording:
         x = constant(x.array.copy())  # a copy, in case the model writes to its input
         if x.is_floating_point():
             x = x.requires_grad_().clone()
-        self._add(Step(Op("input"), x, reads_input=True))
+        self._add(Step(Op("input"), x))
         return x
 
     def _call(self, function: Any, /, *args: Any, **options: Any) -> Any:
@@ -136,12 +133,11 @@ class Recording:
                 self._parameter_names[output] = names[0]
             return
 
-        connect(step)
+        self._add(step)
         if step.parameter is not None:  # a layer has its module's name, if that has no other matrix
             own = self._module.parameters(recurse=False) if self._module is not None else ()
             is_alone = {p for p in own if p.ndim > 1} == {self.parameters[step.parameter]}
             step.layer = module if is_alone else step.parameter.removesuffix(".weight")
-        self._add(step)
 
     def _add(self, step: Step) -> None:
         """A later write in place gives the Tensor another history, so the step keeps a twin."""
@@ -150,10 +146,10 @@ class Recording:
             self._signals[tensor] = self.made_by[tensor] = step
         step.index = len(self.steps)
         self.steps.append(step)
+        connect(step)
         # The twin shares the memory. A write first hands the old numbers to each node that reads
         # them, so one node is there only to receive them.
-        keeper = Node(clone.op, rules=[clone])  # type: ignore[attr-defined]
-        keeper.output = step.output
+        keeper = Node(clone.op, rules=[clone], output=step.output)  # type: ignore[attr-defined]
         watch(keeper, step.output)
         self._keepers.setdefault(original._version, []).append((step.output, keeper))
 
@@ -161,12 +157,10 @@ class Recording:
         """An op is a weight layer if it applies one learned matrix or kernel."""
         named = ((x, self.parameter_of(x)) for x in step.inputs if x.ndim > 1)
         learned = [(x, name) for x, name in named if name and self.parameters[name].ndim > 1]
-        if not learned:
-            return
-        weight, name = learned[0]
         # Adding a table of positions, or scaling each unit, makes no layer. table[ids] does.
-        applies_it = step.op.kind in ("product", "other") or step.op == "index"
-        if step.op in ("linear", "conv2d", "embedding") or (applies_it and step.parents):
+        applies_it = step.parents and (step.op.kind in ("product", "other") or step.op == "index")
+        if learned and (applies_it or step.op in ("linear", "conv2d", "embedding")):
+            weight, name = learned[0]
             step.weight, step.parameter = weight, name
             if step.op == "matmul":  # einsum makes its matrix a batch of one
                 matrix = weight.array[0] if weight.shape[:-2] == (1,) else weight.array

@@ -15,7 +15,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import takewhile
+from itertools import permutations, product, takewhile
 from typing import Any
 from weakref import ref
 
@@ -51,6 +51,7 @@ class Step:
     # The wiring: see `connect`.
     reads_input: bool = False  # or else it comes from weights alone, as a table of positions
     depth: int = 0  # the weight layers on its longest path from the input
+    origin: int = 0  # the index of the weight layer or the join of signals that it is a function of
     source: Any = None  # the Step before it on the main path. In a block, that is the skip
     branch: Any = None  # in a block: the Step that ends the side which the skip goes around
     fork: Any = None  # in a block: the Step where the two parted
@@ -109,9 +110,11 @@ def connect(step: Step) -> None:
     """Fill in the wiring of a step whose parents have theirs."""
     sides = list(dict.fromkeys(step.parents))
     deepest = max(sides, key=lambda side: side.depth, default=step)  # it may read weights alone
-    step.reads_input = any(side.reads_input for side in sides)
+    step.reads_input = step.op == "input" or any(side.reads_input for side in sides)
     step.layer = deepest.layer
     step.depth = deepest.depth + (step.reads_input and step.weight is not None)
+    origins = {side.origin for side in sides}
+    step.origin = origins.pop() if len(origins) == 1 and step.weight is None else step.index
     for side in sides:
         side.reader_refs.append(ref(step))
     carriers = [side for side in sides if side.output.is_floating_point()] or sides
@@ -146,15 +149,13 @@ def _since_join(last: Step) -> Iterator[Step]:
 
 def _find_skip(join: Step, sides: list[Step]) -> None:
     """A skip with no layer on it goes before one with a projection, and a shallow one first."""
-    sides = sorted(sides, key=lambda side: side.depth)
-    pairs = [(sides[0], sides[-1]), (sides[-1], sides[0])]
-    for find_fork in (_fork_of_identity, _fork_of_projection):
-        for skip, branch in pairs:
-            is_whole = join.op == "cat" or skip.output.shape == join.output.shape
-            if is_whole and (fork := find_fork(skip, branch)):
-                if join.op != "cat" or find_fork is _fork_of_identity:
-                    _make_block(join, skip, branch, fork)
-                return
+    shallowest, *_, deepest = sorted(sides, key=lambda side: side.depth)
+    finders = [_fork_of_identity] if join.op == "cat" else [_fork_of_identity, _fork_of_projection]
+    for find_fork, (skip, branch) in product(finders, permutations((shallowest, deepest))):
+        is_whole = join.op == "cat" or skip.output.shape == join.output.shape
+        if is_whole and (fork := find_fork(skip, branch)):
+            _make_block(join, skip, branch, fork)
+            return
 
 
 def _fork_of_identity(skip: Step, branch: Step) -> Step | None:
@@ -163,10 +164,9 @@ def _fork_of_identity(skip: Step, branch: Step) -> Step | None:
     waiting, seen = [(-branch.index, branch)], {branch}
     for fork in _carried_whole(skip):
         while waiting and waiting[0][1].index > fork.index:
-            for parent in heapq.heappop(waiting)[1].parents:
-                if parent not in seen:
-                    seen.add(parent)
-                    heapq.heappush(waiting, (-parent.index, parent))
+            for parent in set(heapq.heappop(waiting)[1].parents) - seen:
+                seen.add(parent)
+                heapq.heappush(waiting, (-parent.index, parent))
         if fork in seen:
             return fork if branch.depth > fork.depth and not fork.is_gate else None
     return None
@@ -193,24 +193,21 @@ def _carried_whole(last: Step, past_blocks: bool = True) -> Iterator[Step]:
         if not step.output.is_floating_point():
             return
         yield step
-        if step.weight is not None or _picks_one(step) or (step.fork and not past_blocks):
+        picks_one = step.op == "index" and step.source and _rank(step) == _rank(step.source) - 1
+        if step.weight is not None or picks_one or (step.fork and not past_blocks):
             return
 
 
-def _picks_one(step: Step) -> bool:
-    def long_axes(of: Step) -> int:
-        return sum(size > 1 for size in of.output.shape)
-
-    is_slice = step.op == "index" and step.source is not None
-    return is_slice and long_axes(step) == long_axes(step.source) - 1
+def _rank(step: Step) -> int:
+    """How many axes of its output are longer than 1."""
+    return sum(size > 1 for size in step.output.shape)
 
 
 def _make_block(join: Step, skip: Step, branch: Step, fork: Step) -> None:
     join.source, join.branch, join.fork = skip, branch, fork
     for step in join.back_to_fork(skip):
-        if step.op == "mul" and any(
-            side.is_gate and side.depth > fork.depth for side in step.parents
-        ):
+        reads_gate = any(side.is_gate and side.depth > fork.depth for side in step.parents)
+        if step.op == "mul" and reads_gate:
             join.is_gated = True
         elif join.is_gated:  # n + z·(h - n) is one gated block, not two
             step.branch = step.fork = None
@@ -227,9 +224,7 @@ def meeting_points(steps: list[Step]) -> dict[Step, Step]:
         for parent in reader.parents if reader in meeting else ():
             point, other = meeting.get(parent, reader), reader
             while point is not other:  # whichever is behind moves on
-                if point.index < other.index:
-                    point = meeting[point]
-                else:
-                    other = meeting[other]
+                behind, other = (point, other) if point.index < other.index else (other, point)
+                point = meeting[behind]
             meeting[parent] = point
     return meeting
