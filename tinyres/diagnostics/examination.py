@@ -1,7 +1,7 @@
 """`measure_flow`: the measurement, the theory, the verdict and the advice, for one network."""
 
 import math
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from statistics import fmean, geometric_mean
@@ -14,7 +14,7 @@ from ..core import fork_rng, manual_seed, no_grad
 from ..ops.losses import cross_entropy
 from . import prediction
 from .display import some
-from .factors import Factor, enters_from_the_side, factors_between, grouped, strain
+from .factors import enters_from_the_side, factors_between, grouped, strain
 from .flow import Flow, Stretch
 from .interpreter.weights import is_stretched
 from .judge import is_better, judge
@@ -197,19 +197,14 @@ def over_seeds(flows: Sequence[Flow]) -> Flow:
     """A typical draw of the weights, from several. Its bands are narrower than one draw's."""
     if len({tuple(layer.name for layer in flow.layers) for flow in flows}) != 1:
         raise ValueError("over_seeds needs one or more draws of a network, with the same layers")
-
-    def typical(draws: Iterable[list[Factor]]) -> list[Factor]:
-        found = [draw for draw in draws if draw]
-        return grouped((factor for draw in found for factor in draw), len(found))
-
     rows = zip(*([*flow.layers, flow.output] for flow in flows), strict=True)
     *layers, output = with_statuses([*map(_typical_layer, rows)])
-    legs = {
-        number: replace(leg, factors=typical(flow.legs.get(number, leg).factors for flow in flows))
-        for number, leg in flows[0].legs.items()
-    }
-    factors = typical(flow.factors for flow in flows)
-    signal_factors = typical(flow.signal_factors for flow in flows)
+    legs = {}
+    for number, leg in flows[0].legs.items():
+        draws = (flow.legs.get(number, leg).factors for flow in flows)
+        legs[number] = replace(leg, factors=grouped(*draws))
+    factors = grouped(*(flow.factors for flow in flows))
+    signal_factors = grouped(*(flow.signal_factors for flow in flows))
     cure = next((flow.cure for flow in flows if not flow.healthy), None)
     flow = Flow(Layers(layers), output, factors, legs, signal_factors, flows[0].trained, cure)
     return _concluded(flow)

@@ -13,7 +13,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from itertools import takewhile
+from itertools import chain, takewhile
 
 import numpy as np
 
@@ -42,15 +42,15 @@ def is_in_range(size: float) -> bool:
     return SMALLEST <= size < math.inf
 
 
-def grouped(factors: Iterable[Factor], draws: int = 1) -> list[Factor]:
+def grouped(*draws: list[Factor]) -> list[Factor]:
     """One for each kind. From several draws of the weights, those of a typical draw."""
     by_kind: dict[tuple[str, str], list[Factor]] = defaultdict(list)
-    for factor in factors:
+    for factor in chain(*draws):
         by_kind[factor.kind, factor.role].append(factor)
-    result = []
+    result, found = [], sum(map(bool, draws))  # a draw with no factors does not count
     for (kind, role), same in by_kind.items():
-        number = math.ceil(count(same, role) / draws)
-        mean = math.exp(sum(each.log for each in same) / (number * draws))
+        number = math.ceil(count(same, role) / found)
+        mean = math.exp(sum(each.log for each in same) / (number * found))
         result.append(Factor(kind, mean, number, role))
     return result
 

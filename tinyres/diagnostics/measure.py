@@ -118,9 +118,8 @@ def _stuck_shares(run: Recording, runs: Runs) -> tuple[float, float]:
             continue
         if kind_of(run, step, following)[1] == "activation":
             steps = [step, *between(run, step, following)]
-            x = _joined(
-                [each.output for each, _ in links if each.output.shape == step.output.shape]
-            )
+            inputs = [each.output for each, _ in links if each.output.shape == step.output.shape]
+            x = _joined(inputs)
             slopes = _slopes(steps, x)
             is_saturated = _is_saturated(steps, x, slopes)
             is_on = (slopes != 0) | is_saturated

@@ -73,9 +73,7 @@ def _carry(grad: Tensor, steps: list[Step], counted: set[Step], longest: int) ->
     on_the_way = {step.output._node for step in steps}
     grads: dict[Any, Parts] = defaultdict(dict, {steps[-1].output._node: {0: grad}})
     for step in reversed(steps[1:]):
-        node = step.output._node
-        if node is None:
-            continue
+        node: Any = step.output._node  # or None, at which no gradient waits
         branch = step.branch.output._node if step.fork and step in counted else None
         for length, part in grads.pop(node, {}).items():
             for parent, rule in (edge for edge in node.edges() if edge[0] in on_the_way):

@@ -26,7 +26,7 @@ from .running import first_tensor, on_device, untouched
 from .steps import Step, host
 from .theory import linear
 from .theory.finite_size import LARGEST_DRIFT
-from .theory.moments import Gradient, NoTheory, assume, gradient_of
+from .theory.moments import Gradient, NoTheory, assume, checked, gradient_of
 from .theory.softmax import cross_entropy, through_log_softmax
 
 MOST_PAIRS = 150_000_000  # of positions, in all layers together: about 1.2 GB for the way back
@@ -91,9 +91,7 @@ def _interpret(context: Context, run: Recording, rows: Rows, top: Any) -> None:
     last = run.made_by.get(first_tensor(run.output), run.inputs[0])
     # Cross-entropy may come in two parts, the first of which ends the model.
     classes = last.settings["dim"] if last.op == "log_softmax" else None
-    x = _replay(context, run.steps, rows, last if classes is None else last.source)
-    if isinstance(x, NoTheory):
-        raise x
+    x = checked(_replay(context, run.steps, rows, last if classes is None else last.source))
     assume(isinstance(x, RandomTensor), "the output does not come from a weight layer")
 
     layout, output = x.layout, x.blended()
@@ -146,9 +144,7 @@ def _apply(context: Context, step: Step, results: dict[Step, Any]) -> Any:
         is_own = finder.op == "argmax" and finder.source is step.source and step.op == "index"
         if is_own and finder.output.shape == step.output.shape and finder.settings["keepdim"]:
             return reductions.reduction(finder, values[0])  # max(dim) picks what an argmax found
-    for value in values:
-        if isinstance(value, NoTheory):
-            raise value
+    values = [checked(value) for value in values]
     known = [x for x in values if isinstance(x, np.ndarray) and step.weight is None]
     has_nan = any(np.isnan(value).any() for value in known)
     assume(not has_nan, "a value is NaN, or has left the recorded ops by .item() or NumPy")

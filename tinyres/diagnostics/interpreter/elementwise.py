@@ -67,7 +67,7 @@ def centred(x: RandomTensor, span: norms.Span) -> RandomTensor:
 def over_span(x: RandomTensor, span: norms.Span, values: list[np.ndarray]) -> list[np.ndarray]:
     """For each kind of unit, the mean of a quantity. A span of all units pools the kinds."""
     if span.units == len(x.kinds):
-        values = [np.average(values, 0, x.counts)] * len(values)
+        values = [np.average(values, 0, np.bincount(x.kinds))] * len(values)
     return [np.broadcast_to(span.mean(each), each.shape) for each in values]
 
 
@@ -102,16 +102,13 @@ def _activation(step: Step, values: list[Any]) -> RandomTensor | None:
     factor, shift = (each.item() for each in form) if form else (np.nan, np.nan)
 
     def extended(signals: list[Signal], base: Signal) -> Signal:
-        rest = iter(signals)
+        first, rest = signals[0], iter(signals)
         curve = Curve(step, [x if isinstance(x, np.ndarray) else next(rest) for x in values])
-        if shift == 0 and signals[0].mixing is not None:
-            return signals[0].base.mixed(factor * signals[0].mixing)
+        if shift == 0 and first.mixing is not None:
+            return first.base.mixed(factor * first.mixing)
         if factor >= 0:
-            y = Signal(lambda x: linear.scale(x, factor, shift), signals[0])
-        else:
-            y = Signal(lambda x: activation(x, curve, len(kinds)), base)
-        y.base, y.curve = base, curve
-        return y
+            return Signal(lambda x: linear.scale(x, factor, shift), first, base=base, curve=curve)
+        return Signal(lambda x: activation(x, curve, len(kinds)), base, base=base, curve=curve)
 
     signals = [extended(each, base.pop()) for each, base in zip(sets, bases, strict=True)]
     return tensors[0]._replace(signals=signals, kinds=kinds)

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -12,11 +11,11 @@ from ...kernels.windows import Window
 from ..steps import Step, host
 from ..theory.finite_size import FiniteSize
 from ..theory.linear import Layer, weight_layer
-from ..theory.moments import Map, Moments, NoTheory, Result, assume
+from ..theory.moments import Map, Moments, Result, assume, checked
 from .layout import POSITION, SAMPLE, UNIT, Layout, axis_of, layout_of
 from .moves import in_layout
 from .reruns import rerun
-from .signals import RandomTensor, blend, check_positions, distinct, fixed, known
+from .signals import RandomTensor, check_positions, distinct, fixed, known
 from .weights import variance_of
 
 
@@ -31,13 +30,13 @@ class Context:
 
 def layer(context: Context, step: Step, values: Sequence[Any]) -> RandomTensor:
     """What it sums over counts as units: a flattened image's pixels too, or a Mixer's tokens."""
+    assert step.weight is not None
     if step.op.kind == "move":
-        return _embedding(context, step)
+        return _embedding(context, step, host(step.weight).T)
     is_first = step.inputs[0] is step.source.output  # x·Wᵀ, or else W·x
     assume(step.op.kind == "product" and (is_first or step.op == "matmul"))
     if "window" in step.settings:
         return _convolution(context, step, values[0])
-    assert step.weight is not None
     assume(step.weight.ndim == 2 <= step.output.ndim)
     x, axis = (values[0], -1) if is_first else (values[1], -2)
     x = _with_units_along(context, step, x, axis)
@@ -92,11 +91,9 @@ def _over_windows(window: Window, image: Sequence[int], shares: np.ndarray) -> t
     return gather, spread
 
 
-def _embedding(context: Context, step: Step) -> RandomTensor:
+def _embedding(context: Context, step: Step, table: np.ndarray) -> RandomTensor:
     """A linear layer on one-hot rows: Q[p, q] is how often both positions hold the same token."""
-    assert step.weight is not None
-    table, layout = host(step.weight).T, _layout_of_data(context, step.source)
-    width = table.shape[1]
+    layout, width = _layout_of_data(context, step.source), table.shape[1]
     assume(not step.source.depth and step.output.shape == (*step.source.output.shape, width))
     check_positions(layout.count(POSITION))
     ids = layout.sorted_out(host(step.source.output))[..., 0]  # (samples, positions)
@@ -150,9 +147,7 @@ def _layer(context: Context, step: Step, x: RandomTensor, out: Layout, *maps: Ma
     assert step.weight is not None
     weight, units = host(step.weight), out.count(UNIT)
     bias = host(step.inputs[2]).astype(float) if len(step.inputs) > 2 else np.zeros(1)
-    copy_of = context.copies.get(step)
-    if isinstance(copy_of, NoTheory):
-        raise copy_of
+    copy_of = checked(context.copies.get(step))
     groups = step.settings.get("groups", 1)
     inputs = len(x.kinds) // groups
     taps = max(weight[0].size // inputs, 1)
@@ -166,7 +161,7 @@ def _layer(context: Context, step: Step, x: RandomTensor, out: Layout, *maps: Ma
         return y, backwards
 
     # Each group of outputs reads its own inputs. Groups that read the same kinds are alike.
-    reads = np.eye(len(x.signals), dtype=int)[x.kinds].reshape(groups, inputs, -1).sum(1)
+    reads = np.sort(x.kinds.reshape(groups, inputs))
     firsts, kinds = distinct(reads.T)
-    signals = [blend([*compress(x.signals, n)], n[n > 0]).then(rule) for n in reads[firsts]]
+    signals = [x._replace(kinds=each).blended().then(rule) for each in reads[firsts]]
     return RandomTensor(out, signals, np.repeat(kinds, units // groups), frozenset([step]))

@@ -13,7 +13,7 @@ import numpy as np
 
 from ..steps import Step
 from ..theory import linear
-from ..theory.moments import Result, assume, moments_of
+from ..theory.moments import Rule, assume, moments_of
 from .layout import POSITION, SAMPLE, Layout, layout_of
 from .reruns import rerun
 from .signals import RandomTensor, Signal, check_positions, distinct, fixed, known
@@ -101,11 +101,9 @@ def _kind(inputs: list[RandomTensor], cells: _Cells, picks: np.ndarray) -> Signa
     """New units that read the same old signals: the sum of those, each with zeros around it."""
     signals = [signal for x in inputs for signal in x.signals]
     which, at, units = cells.signal[picks[:, 0]], cells.position[picks.T], cells.unit[picks[:, 0]]
-    terms = [
-        _picked(signals[n], np.where(which == n, at, -1), units) for n in sorted(set(which) - {-1})
-    ]
-    if not terms:
+    if not (used := sorted(set(which) - {-1})):
         return fixed(moments_of(np.zeros((1, len(picks), 1))))
+    terms = [_picked(signals[n], np.where(which == n, at, -1), units) for n in used]
     are_dependent = any(a.origins & b.origins for a, b in combinations(inputs, 2))
     return reduce(partial(_joined, linear.add, are_dependent), terms)
 
@@ -120,14 +118,14 @@ def _picked(x: Signal, at: np.ndarray, units: np.ndarray) -> Signal:
     return x if np.array_equal(at[0], old) else x.mixed((at[0, :, None] == old).astype(float))
 
 
-def combined(a: RandomTensor, b: RandomTensor, rule: Callable[..., Result]) -> RandomTensor:
+def combined(a: RandomTensor, b: RandomTensor, rule: Rule) -> RandomTensor:
     """The sum or the product of two tensors with one layout, for each pair of kinds that meets."""
     pairs, kinds = paired([a, b])
     signals = [_joined(rule, bool(a.origins & b.origins), *pair) for pair in pairs]
     return RandomTensor(a.layout, signals, kinds, a.origins | b.origins)
 
 
-def _joined(rule: Callable[..., Result], are_dependent: bool, a: Signal, b: Signal) -> Signal:
+def _joined(rule: Rule, are_dependent: bool, a: Signal, b: Signal) -> Signal:
     if not are_dependent:
         return a.then(rule, b)
     is_one_mix = rule is linear.add and a.unmixed is b.unmixed

@@ -1,6 +1,6 @@
 """What stands for a tensor in the theory, and the backward walk: autograd, on statistics."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -9,7 +9,7 @@ import numpy as np
 from ...core import Op
 from ...core.graph import Node, newest_first
 from ..theory import linear
-from ..theory.moments import Gradient, Moments, NoTheory, Result, assume, moments_of
+from ..theory.moments import Gradient, Moments, NoTheory, Result, Rule, assume, moments_of
 from .layout import POSITION, Layout
 
 MOST_POSITIONS = 34 * 34  # 32×32 with a rim. A matrix over them takes 11 MB
@@ -23,18 +23,18 @@ class Signal:
     positions that gives it from its base.
     """
 
-    def __init__(self, rule: Callable[..., Result], *inputs: "Signal") -> None:
+    def __init__(
+        self, rule: Rule, *inputs: "Signal", base: Any = None, curve: Any = None, mixing: Any = None
+    ) -> None:
         self._rule, self._inputs = rule, inputs
+        self.base, self.curve, self.mixing = base, curve, mixing
         self.node = Node(Op("signal"))  # its way back, which outlives it and its large matrices
-        self.base: Any = None
-        self.curve: Any = None
-        self.mixing: Any = None
 
     @property
     def unmixed(self) -> "Signal":
         return self if self.mixing is None else self.base
 
-    def then(self, rule: Callable[..., Result], *others: "Signal") -> "Signal":
+    def then(self, rule: Rule, *others: "Signal") -> "Signal":
         result = Signal(rule, self, *others)
         result.moments  # noqa: B018
         return result
@@ -49,9 +49,7 @@ class Signal:
 
     def mixed(self, A: np.ndarray) -> "Signal":
         base, A = self.unmixed, A if self.mixing is None else A @ self.mixing
-        result = Signal(partial(linear.mix, A=A), base)
-        result.base, result.mixing = base, A
-        return result
+        return Signal(partial(linear.mix, A=A), base, base=base, mixing=A)
 
 
 class RandomTensor(NamedTuple):
@@ -63,21 +61,15 @@ class RandomTensor(NamedTuple):
     origins: frozenset  # the weight layers whose outputs are in it. None in common: independent
     is_masked: bool = False  # it has just been multiplied by numbers that depend on the sample
 
-    @property
-    def counts(self) -> list[int]:
-        return np.bincount(self.kinds, minlength=len(self.signals)).tolist()
-
     def each(self, rule: Callable[[Moments], Result]) -> "RandomTensor":
         return self._replace(signals=[signal.then(rule) for signal in self.signals])
 
     def blended(self) -> Signal:
         """One Signal for a unit drawn from all kinds."""
-        return blend(self.signals, np.array(self.counts))
-
-
-def blend(signals: Sequence[Signal], counts: np.ndarray) -> Signal:
-    first, *others = signals
-    return first.then(partial(linear.mixture, counts / counts.sum()), *others) if others else first
+        counts = np.bincount(self.kinds)
+        first, *others = (self.signals[kind] for kind in np.flatnonzero(counts))
+        shares = counts[counts > 0] / len(self.kinds)
+        return first.then(partial(linear.mixture, shares), *others) if others else first
 
 
 def fixed(moments: Moments) -> Signal:

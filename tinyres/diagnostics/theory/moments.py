@@ -16,7 +16,7 @@ the Gradient back: it is an op with its rules, on statistics. docs/diagnostics.m
 """
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,6 +33,13 @@ def assume(holds: object, otherwise: str = "") -> None:
     """A condition of the formula that follows. Where it fails, the theory gives no number."""
     if not holds:
         raise NoTheory(otherwise)
+
+
+def checked(value: Any) -> Any:
+    """The value, unless it is a NoTheory that was kept in its place. That is raised."""
+    if isinstance(value, NoTheory):
+        raise value
+    return value
 
 
 class Moments(NamedTuple):
@@ -85,8 +92,8 @@ class Gradient(NamedTuple):
         return self._replace(G=within * self.G, K=across * self.K)
 
 
-Backward = Callable[[Gradient], Gradient]
-Result = tuple[Moments, Sequence[Backward]]
+Result = tuple[Moments, Sequence[Callable[[Gradient], Gradient]]]
+Rule = Callable[..., Result]
 Map = Callable[[np.ndarray], np.ndarray]
 
 
