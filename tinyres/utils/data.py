@@ -66,20 +66,15 @@ class DataLoader:
 
     def __iter__(self) -> Iterator[Any]:
         collate = self.collate_fn or default_collate
-        if isinstance(self.dataset, IterableDataset):
-            yield from map(collate, self._batches(self.dataset))
-            return
-        for rows in self._batches(self.sampler):
+        is_stream = isinstance(self.dataset, IterableDataset)
+        items = iter(self.dataset if is_stream else self.sampler)  # samples, or their indices
+        while batch := list(itertools.islice(items, self.batch_size)):
+            if self.drop_last and len(batch) < self.batch_size:
+                return
             if type(self.dataset) is TensorDataset and self.collate_fn is None:
-                yield list(self.dataset[rows])  # one lookup instead of one per sample
+                yield list(self.dataset[batch])  # one lookup instead of one per sample
             else:
-                yield collate(_samples(self.dataset, rows))
-
-    def _batches(self, items: Any) -> Iterator[list[Any]]:
-        stream = iter(items)
-        while batch := list(itertools.islice(stream, self.batch_size)):
-            if len(batch) == self.batch_size or not self.drop_last:
-                yield batch
+                yield collate(batch if is_stream else _samples(self.dataset, batch))
 
 
 def _samples(dataset: Any, rows: list[Any]) -> Any:
