@@ -24,7 +24,7 @@ from tinyres.learn.exercises import EXERCISES
 from tinyres.learn.workbook import FILE_OF, FILES, TEXTBOOK, definitions, original
 
 NAMED = {exercise.name: exercise for exercise in EXERCISES}
-FIRST_PART = [name for name in NAMED if NAMED[name].file != "clinic.py"]
+FIRST_PART = [name for name in NAMED if FILE_OF[NAMED[name].function] != "clinic.py"]
 SECOND_PART = [name for name in NAMED if name not in FIRST_PART]
 
 
@@ -50,7 +50,7 @@ def blank(tmp_path):
 
 
 def fill(folder, name, code):
-    path, number = folder / NAMED[name].file, list(NAMED).index(name) + 1
+    path, number = folder / FILE_OF[NAMED[name].function], list(NAMED).index(name) + 1
     line = path.read_text("utf-8").splitlines()[line_of(path, f"# exercise {number}:") - 1]
     indent = line[: line.index("raise")]
     edit(path, line, "\n".join(indent + each for each in code.splitlines()))
@@ -161,7 +161,7 @@ def test_only_the_exercises_bodies_are_left_out(blank):
     for path in TEXTBOOK.glob("*.py"):
         whole = ast.parse(path.read_bytes())
         for exercise in EXERCISES:
-            if exercise.file == path.name:
+            if FILE_OF[exercise.function] == path.name:
                 function = definitions(whole)[exercise.function]
                 assert ast.get_docstring(function)
                 function.body[1:] = ast.parse("raise NotImplementedError").body
@@ -258,7 +258,7 @@ WRONG = [
 
 @pytest.mark.parametrize(("name", "right", "wrong", "hint"), WRONG, ids=[row[0] for row in WRONG])
 def test_a_usual_wrong_answer_gets_a_hint_that_fits(name, right, wrong, hint, solved, verdict):
-    edit(solved / NAMED[name].file, right, wrong)
+    edit(solved / FILE_OF[NAMED[name].function], right, wrong)
     report = verdict(name)
     assert not report["passed"] and not report["blank"] and report["input"]
     assert not report["problem"].startswith("NameError")  # wrong, and not a typo

@@ -16,10 +16,6 @@ class Examples(NamedTuple):
     labels: np.ndarray
 
 
-def as_examples(x: np.ndarray, y: np.ndarray) -> Examples:
-    return Examples(as_images(x), as_labels(y, count=len(x)))
-
-
 def as_images(x: np.ndarray) -> np.ndarray:
     """A finite float32 (N, C, H, W) copy of flat features, grey images or images with channels."""
     if x.dtype.kind not in REAL_KINDS:

@@ -11,7 +11,7 @@ from typing import Any
 
 from . import formats
 from .dataset import Dataset, make_dataset, mismatches
-from .examples import as_examples, split
+from .examples import Examples, as_images, as_labels, split
 from .formats import BATCH_FILES, TEST_FILES, TRAIN_FILES, blame, find_cifar, find_file
 
 RETRIES, TIMEOUT_SECONDS = 2, 20  # the seconds are of silence, in each try
@@ -65,9 +65,9 @@ def load(source: str | os.PathLike[str] = "digits", *, standardize: bool = True)
     name = str(source) if source in NAMES else Path(os.path.abspath(path)).name
     with blame(path):
         examples = []
-        for role, part in zip(("training", "test"), parts, strict=False):
+        for role, (x, y) in zip(("training", "test"), parts, strict=False):
             with blame(f"the {role} part") if len(parts) == 2 else nullcontext():
-                examples.append(as_examples(*part))
+                examples.append(Examples(as_images(x), as_labels(y, count=len(x))))
         train, test = examples if len(examples) == 2 else split(*examples)
         doubts = list(mismatches(train, test))  # of the values as stored
         dataset = make_dataset(name, train, test, standardize)

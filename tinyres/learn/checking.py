@@ -10,9 +10,9 @@ import os
 import sys
 import traceback
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest.mock import Mock
 
 import numpy as np
 
@@ -47,7 +47,7 @@ class Checker:
             self.errors["clinic.py"] = self.errors["clinic.py"] or {"problem": problem, "line": 1}
 
     def report(self, exercise: Exercise) -> Report:
-        file, function = exercise.file, exercise.function
+        function, file = exercise.function, FILE_OF[exercise.function]
         answer = self.workbook.theirs.get(function)
         code = getattr(inspect.unwrap(answer) if callable(answer) else None, "__code__", None)
         line = code.co_firstlineno if code and Path(code.co_filename).name == file else 1
@@ -76,7 +76,7 @@ class Checker:
             return first_difference(expected, got, exercise.tolerance)
 
         others = {each.function for each in EXERCISES} - {exercise.function}
-        alone = {name for name in self.workbook.theirs if FILE_OF[name] == exercise.file} - others
+        alone = {name for name in self.workbook.theirs if FILE_OF[name] == report["file"]} - others
         with self.workbook.using({name: self.workbook.theirs[name] for name in alone}):
             for number, arguments in enumerate(all_of(exercise.inputs)):
                 given = {"input": number}  # to write each one out would take longer than to try it
@@ -91,7 +91,7 @@ class Checker:
         reports = self.journal.entries()
         for each in EXERCISES:
             if each.inputs is not None and not reports[each.name]["passed"]:
-                engine[each.function] = partial(wait_for, each.name)
+                engine[each.function] = Mock(side_effect=Waiting(each.name))  # a call raises it
         answer, clinic = engine[exercise.function], self.workbook.package.clinic
         lab = self.workbook.untouched("_lab", "clinic.py")  # they may have changed its helpers
         case = case_of(clinic.SEED, clinic.EDITION)
@@ -113,10 +113,6 @@ class Checker:
         except BaseException as error:  # sys.exit() too
             stack = "".join(reversed(traceback.format_exception(error, chain=False)))
             return explained(error, self.folder) | place_in(stack, self.folder, function)
-
-
-def wait_for(name: str, *arguments: Any, **options: Any) -> None:
-    raise Waiting(name)
 
 
 def first_difference(expected: Observed, got: Observed, tolerance: float) -> Report:

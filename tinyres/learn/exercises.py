@@ -20,10 +20,6 @@ class Exercise(NamedTuple):
     inputs: Any = None  # the second part has none: it is drawn from a seed
     tolerance: float = 1e-6
 
-    @property
-    def file(self) -> str:
-        return FILE_OF[self.function]
-
 
 EXERCISES = (
     Exercise("chain rule", "Tensor.__mul__", trials.op, inputs.factors),
@@ -63,7 +59,7 @@ def blanked(file: str, seed: int) -> str:
     lines = source.replace("  # noqa: F401", "").splitlines()
     functions = definitions(ast.parse(source))
     for number, exercise in reversed(list(enumerate(EXERCISES, start=1))):  # the last lines first
-        if exercise.file == file:
+        if FILE_OF[exercise.function] == file:
             function = functions[exercise.function]
             docstring = function.body[0]
             blank = f"raise NotImplementedError  # exercise {number}: your code replaces this line"
