@@ -43,20 +43,18 @@ class MultiheadAttention(Module):
         self.kdim, self.vdim = kdim or embed_dim, vdim or embed_dim
         self.head_dim, self.add_zero_attn = embed_dim // num_heads, add_zero_attn
 
-        def matrix(*shape: int) -> Tensor:
-            return xavier_uniform_(new_parameter(*shape, **placement))
+        def drawn(initializer: Any, *shape: int) -> Tensor:
+            return initializer(new_parameter(*shape, **placement))
 
         # The query, key and value projections: stacked, if they have one shape.
-        are_alike = self.kdim == self.vdim == embed_dim
-        self.in_proj_weight = matrix(3 * embed_dim, embed_dim) if are_alike else None
-        self.q_proj_weight, self.k_proj_weight, self.v_proj_weight = (
-            None if are_alike else matrix(embed_dim, n) for n in (embed_dim, self.kdim, self.vdim)
-        )
+        stacked = self.kdim == self.vdim == embed_dim
+        self.in_proj_weight = drawn(xavier_uniform_, 3 * embed_dim, embed_dim) if stacked else None
+        self.q_proj_weight = None if stacked else drawn(xavier_uniform_, embed_dim, embed_dim)
+        self.k_proj_weight = None if stacked else drawn(xavier_uniform_, embed_dim, self.kdim)
+        self.v_proj_weight = None if stacked else drawn(xavier_uniform_, embed_dim, self.vdim)
         self.in_proj_bias = new_parameter(3 * embed_dim, **placement) if bias else None
-        self.bias_k, self.bias_v = (
-            xavier_normal_(new_parameter(1, 1, embed_dim, **placement)) if add_bias_kv else None
-            for _ in range(2)
-        )
+        self.bias_k = drawn(xavier_normal_, 1, 1, embed_dim) if add_bias_kv else None
+        self.bias_v = drawn(xavier_normal_, 1, 1, embed_dim) if add_bias_kv else None
         self.out_proj = Linear(embed_dim, embed_dim, bias, **placement)
         if bias:
             zeros_(self.out_proj.bias)

@@ -39,7 +39,7 @@ SHORTCUTS = ("identity", "zero-pad", "projection")
 
 
 class LayerMaker:
-    """Makes W, N and f, for images or for vectors. `init=None` keeps each layer's default."""
+    """Makes W, N, f and whole branches, for images or vectors. `init=None` keeps the defaults."""
 
     def __init__(
         self, images: bool, activation: Activation, norm: str, init: Initializer | None
@@ -75,25 +75,22 @@ class LayerMaker:
                 zeros_(layer.bias)
         return layer
 
-
-def _branch(
-    make: LayerMaker, order: str, width: int, out: int, stride: int, layers: int
-) -> Sequential:
-    """F's layers, in the order they run. The first W changes the width, and has the stride."""
-    if order == "post-activation":
-        steps = [make.weights(width, out, stride), *make.norm(out)]
-        for _ in range(layers - 1):
-            steps += [make.activation(), make.weights(out, out), *make.norm(out)]
-    elif order == "pre-activation":
-        steps = [*make.norm(width), make.activation(), make.weights(width, out, stride)]
-        for _ in range(layers - 1):
-            steps += [*make.norm(out), make.activation(), make.weights(out, out)]
-    else:  # no norm stands between W and f, so each W but the last needs its bias
-        steps = make.norm(width) if order == "pre-norm" else []
-        steps += [make.weights(width, out, stride, bias=layers > 1)]
-        for still_to_come in reversed(range(layers - 1)):
-            steps += [make.activation(), make.weights(out, out, bias=still_to_come > 0)]
-    return Sequential(*steps)
+    def branch(self, order: str, width: int, out: int, stride: int, layers: int) -> Sequential:
+        """F's layers, in the order they run. The first W changes the width, and has the stride."""
+        if order == "post-activation":
+            steps = [self.weights(width, out, stride), *self.norm(out)]
+            for _ in range(layers - 1):
+                steps += [self.activation(), self.weights(out, out), *self.norm(out)]
+        elif order == "pre-activation":
+            steps = [*self.norm(width), self.activation(), self.weights(width, out, stride)]
+            for _ in range(layers - 1):
+                steps += [*self.norm(out), self.activation(), self.weights(out, out)]
+        else:  # no norm stands between W and f, so each W but the last needs its bias
+            steps = self.norm(width) if order == "pre-norm" else []
+            steps += [self.weights(width, out, stride, bias=layers > 1)]
+            for still_to_come in reversed(range(layers - 1)):
+                steps += [self.activation(), self.weights(out, out, bias=still_to_come > 0)]
+        return Sequential(*steps)
 
 
 class _Block(Sequential):
@@ -119,7 +116,7 @@ class _Block(Sequential):
         check_sizes(layers=layers, stride=stride)
         out_width = width if out_width is None else out_width
         make = LayerMaker(images, activation, norm, init)
-        branch = _branch(make, order, width, out_width, stride, layers)
+        branch = make.branch(order, width, out_width, stride, layers)
 
         # The plain twin draws a projection too, so that all later weights match its sibling's.
         skip: Module | None = None

@@ -267,12 +267,10 @@ class Module(PyTorchMethods):
 
     def extra_repr(self) -> str:
         """The settings to print: by default, every public attribute that is a plain value."""
-        plain: Any = int | float | str | tuple
-        unsaid = ("training", True), ("training", False), ("inplace", False)
-        shown = [item for item in self._attributes(plain) if item[0][0] != "_"]
-        return ", ".join(
-            f"{name}={value!r}" for name, value in shown if (name, value) not in unsaid
-        )
+        plain = self._attributes(int | float | str | tuple)
+        settings = [f"{name}={value!r}" for name, value in plain if not name.startswith("_")]
+        unsaid = "training=", "inplace=False"
+        return ", ".join(setting for setting in settings if not setting.startswith(unsaid))
 
     def __repr__(self) -> str:
         children = [f"\n({name}): {child!r}" for name, child in self._attributes(Module)]

@@ -1,6 +1,5 @@
 """What all optimizers share: which parameters they move, their settings, and their memory."""
 
-import operator
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from copy import deepcopy
@@ -65,8 +64,8 @@ class Optimizer:
         for group in self.param_groups:
             params = [p for p in group["params"] if p.grad is not None]
             update = partial(self._update, group={k: _plain(v) for k, v in group.items()})
-            sign = operator.neg if group.get("maximize") else lambda grad: grad
-            jobs = [(p.array, sign(p.grad.array), self.state[p]) for p in params]
+            grads = [-p.grad.array if group.get("maximize") else p.grad.array for p in params]
+            jobs = [(p.array, grad, self.state[p]) for p, grad in zip(params, grads, strict=True)]
             update_all(update, jobs, self._is_elementwise)
             for p in params:
                 memory.count_write(p)

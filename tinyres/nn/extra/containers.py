@@ -8,21 +8,18 @@ from ..containers import Numbered
 from ..module import Module, Parameter
 
 
-def _as_parameter(value: Tensor) -> Parameter:
-    return value if isinstance(value, Parameter) else Parameter(value)
+def _add_parameter(self: Module, name: str, value: Any) -> None:
+    self.register_parameter(name, value if isinstance(value, Parameter) else Parameter(value))
 
 
 class ParameterList(Numbered):
     """A list whose parameters are found, trained and saved, as "0", "1" and so on."""
 
     _kind = Parameter
+    add_module: Any = _add_parameter  # every entry comes in by this
 
     def __init__(self, values: Iterable[Tensor] | None = None) -> None:
         super().__init__(values)
-
-    def add_module(self, name: str, module: Any) -> None:
-        """Every entry comes in by this."""
-        self.register_parameter(name, _as_parameter(module))
 
 
 def _of_the_entries(method: str, then: Callable[[Any], Any] = lambda x: x) -> Callable[..., Any]:
@@ -56,6 +53,7 @@ class ParameterDict(_Keyed):
     """A dict whose parameters are found, trained and saved."""
 
     _entries = "_parameters"
+    __setitem__ = _add_parameter
 
     def __init__(self, parameters: Mapping[str, Tensor] | None = None) -> None:
         super().__init__()
@@ -64,9 +62,6 @@ class ParameterDict(_Keyed):
     def update(self, entries: Any) -> None:
         """As in PyTorch, the keys of a plain dict are sorted."""
         super().update(sorted(entries.items()) if type(entries) is dict else entries)
-
-    def __setitem__(self, name: str, value: Tensor) -> None:
-        self.register_parameter(name, _as_parameter(value))
 
 
 class DataParallel(Module):

@@ -15,13 +15,8 @@ from ..module import Module
 from ..utils.rnn import PackedSequence
 from .cells import State, WholeLSTM, gru_step, lstm_step, over_time, relu_step, scan, tanh_step
 
-# For each mode: its step, and its number of gates.
-_CELLS: dict[str, tuple[Callable[..., State], int]] = {
-    "RNN_TANH": (tanh_step, 1),
-    "RNN_RELU": (relu_step, 1),
-    "GRU": (gru_step, 3),
-    "LSTM": (lstm_step, 4),
-}
+_STEPS: Any = {"RNN_TANH": tanh_step, "RNN_RELU": relu_step, "GRU": gru_step, "LSTM": lstm_step}
+_GATES = {"RNN_TANH": 1, "RNN_RELU": 1, "GRU": 3, "LSTM": 4}
 
 
 class _Recurrent(Module):
@@ -36,7 +31,7 @@ class _Recurrent(Module):
         self.input_size, self.hidden_size, self.bias = input_size, hidden_size, bias
 
     def _add_weights(self, suffix: str, input_size: int, placement: dict[str, Any]) -> None:
-        gates = _CELLS[self.mode][1] * self.hidden_size
+        gates = _GATES[self.mode] * self.hidden_size
         shapes: dict[str, tuple[int, ...]] = {"weight_ih": (gates, input_size)}
         shapes["weight_hh"] = (gates, self.proj_size or self.hidden_size)
         if self.bias:
@@ -55,7 +50,7 @@ class _Recurrent(Module):
         return F.linear(x, getattr(self, f"weight_{name}"), getattr(self, f"bias_{name}", None))
 
     def _step(self, suffix: str, from_input: Tensor, *state: Tensor) -> State:
-        h, *rest = _CELLS[self.mode][0](from_input, self._linear(state[0], "hh" + suffix), *state)
+        h, *rest = _STEPS[self.mode](from_input, self._linear(state[0], "hh" + suffix), *state)
         return (self._linear(h, "hr" + suffix) if self.proj_size else h, *rest)
 
     def _first_state(self, hx: Any, x: Tensor, *leading: int) -> State:
@@ -78,13 +73,13 @@ class _Recurrent(Module):
 class RNNCellBase(_Recurrent):
     """One step: input (N, input_size) and state (N, hidden_size) give the next state."""
 
+    bias_ih = bias_hh = None  # in a cell without biases
+
     def __init__(
         self, input_size: int, hidden_size: int, bias: bool = True, **placement: Any
     ) -> None:
         super().__init__(input_size, hidden_size, bias)
         self._add_weights("", input_size, placement)
-        if not bias:
-            self.bias_ih = self.bias_hh = None
         self.reset_parameters()
 
     def forward(self, input: Tensor, hx: Any = None) -> Any:

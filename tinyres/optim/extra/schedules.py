@@ -4,7 +4,7 @@ import bisect
 import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import InitVar, dataclass
+from dataclasses import InitVar, dataclass, field
 from typing import Any
 
 from ...core import check_choice, check_range
@@ -61,10 +61,7 @@ class CosineAnnealingWarmRestarts(Declared):
     T_mult: int = 1
     eta_min: float = 0.0
     last_epoch: int = -1
-
-    def __post_init__(self) -> None:
-        self.fraction = 0.0  # of an epoch, beyond last_epoch
-        super().__post_init__()
+    fraction: float = field(init=False, default_factory=float)  # of an epoch, beyond last_epoch
 
     def step(self, epoch: float | None = None) -> None:
         """One epoch on, or straight to an epoch such as 2.25."""
