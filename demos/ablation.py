@@ -18,7 +18,6 @@ topics are:
 import argparse
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -227,7 +226,7 @@ def raw_input(study: Study) -> None:
         raise ValueError("this topic compares optimizers itself: drop --optimizer")
     data, low, high = study.data, study.data.x_train.min().item(), study.data.x_train.max().item()
     x, test = (255 * (each - low) / (high - low or 1) for each in (data.x_train, data.x_test))
-    inputs = {"standardized": data, "raw": replace(data, x_train=x, x_test=test)}
+    inputs = {"standardized": data, "raw": data._replace(x_train=x, x_test=test)}
     ways: Record = {"SGD": {}, "Adam": {"optimizer": "adam", "lr": 0.001}, "BatchNorm": BATCH}
     variants = {f"{way}, {i}": ways[way] | {"data": inputs[i]} for way in ways for i in inputs}
     net = train(study, "Standardized inputs, or raw pixels from 0 to 255", variants, **PLAIN)

@@ -14,7 +14,7 @@ was.
 import argparse
 import math
 import re
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from functools import partial
 from typing import Any
 
@@ -34,7 +34,7 @@ def attempt(data: Data, epochs: int, seed: int, **settings: Any) -> Record:
     manual_seed(seed)
     layers = SOUND | settings
     lr, times, bias = map(layers.pop, ("lr", "times", "bias"))
-    data = replace(data, x_train=times * data.x_train)
+    data = data._replace(x_train=times * data.x_train)
     model = models.MLP(math.prod(data.shape), data.classes, **layers)
     for vector in (p for name, p in model.named_parameters() if name.endswith("bias")):
         init.constant_(vector, bias)

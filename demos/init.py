@@ -11,7 +11,6 @@ one unit, unless rounding parts them.
 
 import argparse
 import math
-from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 
@@ -94,9 +93,8 @@ def shallow(study: Study, f: str, inits: list[str]) -> None:
 
 def symmetry(study: Study, f: str) -> None:
     """In float64, because float32's rounding can part equal units."""
-    data = replace(
-        study.data, x_train=study.data.x_train.double(), x_test=study.data.x_test.double()
-    )
+    data = study.data
+    data = data._replace(x_train=data.x_train.double(), x_test=data.x_test.double())
     net = study.train(
         lambda image, classes, init: mlp(image, classes, 2, UNITS, f, init).double(),
         {init: {"init": init, "data": data} for init in ("equal", "kaiming")},

@@ -8,7 +8,6 @@ had never stopped.
 """
 
 import argparse
-from dataclasses import asdict
 from functools import partial
 from statistics import median
 from typing import Any
@@ -28,7 +27,7 @@ USUAL: dict[str, Record] = {
     "convnet": {},
     "resnet18": {},
 }
-DEFAULTS: Record = {"seed": 0, "dropout": 0.0} | asdict(Recipe(epochs=10))
+DEFAULTS: Record = {"seed": 0, "dropout": 0.0} | Recipe(epochs=10)._asdict()
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -66,7 +65,7 @@ def run(args: argparse.Namespace) -> Record:
     if settings["dropout"] and all(net.arch != "transformer" for net in nets.values()):
         raise ValueError("only a transformer takes --dropout")
 
-    recipe = Recipe(**{name: settings[name] for name in asdict(Recipe())})
+    recipe = Recipe(**{name: settings[name] for name in Recipe._fields})
     args.seed, args.epochs, args.lr = settings["seed"], recipe.epochs, args.lr or [recipe.lr]
     study, variants = Study(args), {}
     x, classes = study.data.x_train[: recipe.batch_size], study.data.classes

@@ -4,7 +4,7 @@ import warnings
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import product
 
@@ -73,7 +73,7 @@ def run(args: Namespace, mlp: Callable[..., nn.Module], lesson: Mapping[str, Set
     sources |= {file: file for file in args.files}
     if args.model:
         sources, x = _resnet18(args.weights, x, y)
-        data = replace(data, x_train=x, y_train=y)
+        data = data._replace(x_train=x, y_train=y)
     args.in_detail = len(sources) == 1 or args.json  # a table of several shows less
     args.histograms |= len(sources) == 1 and args.json and not args.steps
 

@@ -7,9 +7,8 @@ model = network.build(x, classes)
 import math
 from collections.abc import Callable, Mapping
 from copy import deepcopy
-from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import tinyres
 from tinyres import Tensor, models, nn
@@ -80,8 +79,7 @@ _CALLED_FOR: dict[Any, Settings] = {  # by an initializer
 _UNFIT = {("zero-gamma", "transformer"), *((name, "convnet") for name in FOR_BRANCHES)}
 
 
-@dataclass(frozen=True)
-class Network:
+class Network(NamedTuple):
     """Get one from `describe`, which fills in what is left out and refuses settings that clash."""
 
     arch: str

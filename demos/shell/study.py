@@ -13,7 +13,6 @@ import argparse
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, replace
 from functools import partial
 from statistics import median
 
@@ -75,13 +74,13 @@ class Study:
     def __init__(self, args: argparse.Namespace) -> None:
         self.args, self.epochs, self.seeds = args, args.epochs, options.seeds(args)
         self.data = training.load(args.data, args.device)
-        self.steps = self.epochs * math.ceil(len(self.data.x_train) / Recipe.batch_size)
+        self.steps = self.epochs * math.ceil(len(self.data.x_train) / Recipe().batch_size)
         self.floats = 0.0  # how many numbers a run holds: it decides how many runs fit in memory
         self.result: Record = {"data": self.data.name, "networks": [], "claims": []}
 
     def make_room(self, arch: str, depth: int, width: int) -> None:
         """Refuse now if a network of about this kind and size cannot fit in memory."""
-        self.floats = Network(arch, depth, width).room((Recipe.batch_size, *self.data.shape))
+        self.floats = Network(arch, depth, width).room((Recipe().batch_size, *self.data.shape))
 
     def train(
         self, build: Build, variants: Record, recipe: Recipe, title: str, watch: Watch | None = None
@@ -94,14 +93,14 @@ class Study:
         jobs, tried = [], dict[str, list[Record]]()
         for name, variant in variants.items():
             settings: Record = dict(variant)
-            changes = {key: settings.pop(key) for key in asdict(recipe) if key in settings}
+            changes = {key: settings.pop(key) for key in Recipe._fields if key in settings}
             data = settings.pop("data", self.data)
-            recipes = {replace(r, **changes): None for r in training.recipes(self.args, recipe)}
+            recipes = {r._replace(**changes): None for r in training.recipes(self.args, recipe)}
             for each in recipes:
                 once = partial(train_once, partial(build, **settings), data, each)
                 jobs += [partial(once, seed, watch or (lambda *_: None)) for seed in self.seeds]
                 label = name if len(recipes) == 1 else f"{name}, {each.label}"
-                about: Record = {"name": label, "group": title, "recipe": asdict(each)}
+                about: Record = {"name": label, "group": title, "recipe": each._asdict()}
                 tried.setdefault(name, []).append(about | {"guess": _loss_of_a_guess(data)})
         copies = 3 * (self.data.x_train.numel() + self.data.x_test.numel())  # sent to a worker
         runs = iter(parallel.run(jobs, "training", self.floats + copies))

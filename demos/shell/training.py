@@ -5,12 +5,11 @@ It imports nothing but NumPy and tinyres, because it also runs in a browser.
 
 import argparse
 import math
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,8 +32,7 @@ LOSS_LIMIT = 1e6  # guessing costs about 1
 EVALUATION_BATCH = 128
 
 
-@dataclass(frozen=True)
-class Data:
+class Data(NamedTuple):
     """Tensors on one device. The targets are class numbers, or floats to be matched."""
 
     name: str
@@ -63,8 +61,7 @@ def first_batch(args: argparse.Namespace, size: int) -> tuple[Tensor, Tensor, in
     return *diagnostics.sample_batch(data.x_train, data.y_train, size), data.classes
 
 
-@dataclass(frozen=True)
-class Recipe:
+class Recipe(NamedTuple):
     """How to train."""
 
     epochs: int = 1
@@ -99,7 +96,7 @@ def recipes(args: argparse.Namespace, usual: Recipe) -> list[Recipe]:
     rates = USUAL_RATES | {usual.optimizer: usual.lr}
     names = args.optimizer or [usual.optimizer]
     pairs = dict.fromkeys((name, lr) for name in names for lr in args.lr or [rates[name]])
-    return [replace(usual, optimizer=name, lr=lr) for name, lr in pairs]
+    return [usual._replace(optimizer=name, lr=lr) for name, lr in pairs]
 
 
 def usual_loss(output: Tensor, target: Tensor) -> Tensor:
@@ -147,7 +144,7 @@ class Training:
             output = self.model(x)
             loss = usual_loss(output, y)
         self.losses.append(loss.item())
-        self._tally.add(self.losses[-1], output, y)
+        self._tally.add(loss, output, y)
         self.diverged = has_diverged(self.losses[-1], self.losses[0])
         if not self.diverged:
             self.optimizer.zero_grad()
@@ -184,20 +181,16 @@ class Training:
         return x[rows], y[rows]
 
 
-class Tally:
-    """The mean loss and accuracy over some batches."""
+class Tally(Counter):
+    """Sums over the samples of some batches, for their mean loss and accuracy."""
 
-    def __init__(self) -> None:
-        self.samples, self.sums = 0, defaultdict[str, float](float)
-
-    def add(self, loss: float, output: Tensor, target: Tensor) -> None:
-        self.samples += len(target)
-        self.sums["loss"] += loss * len(target)
+    def add(self, loss: Tensor, output: Tensor, target: Tensor) -> None:
+        self.update(samples=len(target), loss=loss.item() * len(target))
         if target.ndim == 1 and not target.is_floating_point():
-            self.sums["accuracy"] += (output.argmax(1) == target).sum().item()
+            self["accuracy"] += (output.argmax(1) == target).sum().item()
 
     def means(self, part: str) -> Record:
-        return {f"{part}_{name}": total / self.samples for name, total in self.sums.items()}
+        return {f"{part}_{key}": self[key] / self["samples"] for key in self if key != "samples"}
 
 
 @tinyres.no_grad()
@@ -207,7 +200,7 @@ def evaluate(model: nn.Module, data: Data) -> Record:
     model.eval()
     for batch in batches(len(data.x_test), EVALUATION_BATCH):
         output, target = model(data.x_test[batch]), data.y_test[batch]
-        tally.add(usual_loss(output, target).item(), output, target)
+        tally.add(usual_loss(output, target), output, target)
     model.train(was_training)
     return tally.means("test")
 
