@@ -87,7 +87,7 @@ def explain(result: Record) -> Parts:
             yield f"{name} is used more than once, so its gradients add: {' + '.join(parts)}."
     headers = ["weight", "value", "gradient by backward", "by nudging"]
     yield Table("The weights", headers, [list(check.values()) for check in result["weights"]])
-    yield Sheet(partial(draw_graph, result["steps"]))
+    yield Sheet(draw_graph, result["steps"])
 
 
 def draw_graph(steps: list[Record], figure: Figure) -> None:

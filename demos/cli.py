@@ -50,8 +50,7 @@ def overview() -> str:
     lines = [USAGE]
     for stage, names in PATH.items():
         lines += ["", stage]
-        for name in names.split():
-            lines.append(f"  {name:11} {report.question(demo_named(name))}")
+        lines += [f"  {name:11} {report.question(demo_named(name))}" for name in names.split()]
     return "\n".join([*lines, "", FOOTER])
 
 
@@ -95,8 +94,7 @@ def run(argv: list[str], demo: ModuleType | None) -> None:
         result = demo.run(args)
         try:
             if args.json:  # JSON has no inf and no NaN. They become null.
-                text = json.dumps(result, default=lambda value: value.as_dict())
-                print(json.dumps(json.loads(text, parse_constant=lambda _: None)))
+                print(json.dumps(json.loads(json.dumps(result), parse_constant=lambda _: None)))
             else:
                 show(result)
         finally:

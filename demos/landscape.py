@@ -12,7 +12,6 @@ same in both networks (Li et al., 2018).
 """
 
 import argparse
-from functools import partial
 
 import numpy as np
 
@@ -105,7 +104,7 @@ def explain(result: Record) -> Parts:
     rows = [[net["name"], net["steps"], net["loss"], net["roughness"]] for net in nets]
     yield Table(f"{result['depth']} layers with BatchNorm, after training", headers, rows)
     yield f"Each trains until its loss is below {GOAL}. Then its weights move on a random plane."
-    yield Sheet(partial(draw_surfaces, nets))
+    yield Sheet(draw_surfaces, nets)
 
 
 def draw_surfaces(nets: list[Record], figure: Figure) -> None:

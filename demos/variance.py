@@ -66,10 +66,10 @@ def run(args: argparse.Namespace) -> dict:
 def explain(result: dict) -> Parts:
     flows: dict[str, dict[str, Flow]] = {}  # by activation and initializer
     for net in result["networks"]:
-        flows.setdefault(net.more["activation"], {})[net.more["init"]] = net.flow
+        flows.setdefault(net["activation"], {})[net["init"]] = net.flow
     for activation, by_init in flows.items():
         yield from conclude(activation, by_init)
-        yield Sheet(partial(draw, activation, by_init))
+        yield Sheet(draw, activation, by_init)
 
     first = next(iter(flows.values()))
     last = next(iter(first.values())).layers[-1].layer

@@ -62,9 +62,8 @@ def _record(monitor: Monitor, optimizer: Any, lr: float, losses: list[float], gu
     return record | {"in_branch": [row.in_branch for row in hidden[0]]}
 
 
-def explain(runs: Mapping[str, Record | None]) -> Parts:
+def explain(trained: Mapping[str, Record]) -> Parts:
     """Of a run we say what its loss did. The rules for fresh weights no longer apply."""
-    trained = {name: run for name, run in runs.items() if run}
     for name, run in trained.items():
         yield Heading(f"{name}: " * (len(trained) > 1) + run["conclusion"])
         main = [index for index, inside in enumerate(run["in_branch"]) if not inside]
@@ -76,6 +75,5 @@ def explain(runs: Mapping[str, Record | None]) -> Parts:
         rows += [["largest update ÷ weight", *map(max, run["update_ratio"])]]
         title = "Trained by {optimizer} at a learning rate of {lr:g}".format(**run)
         yield Table(title, ["after step", *map(str, run["steps"])], rows)
-    if trained:
-        losses = {name: [dict(enumerate(run["batch_losses"], 1))] for name, run in trained.items()}
-        yield Chart("During training", "step", "loss on each step's batch", losses, log=1e3)
+    losses = {name: [dict(enumerate(run["batch_losses"], 1))] for name, run in trained.items()}
+    yield Chart("During training", "step", "loss on each step's batch", losses, log=1e3)

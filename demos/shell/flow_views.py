@@ -1,7 +1,6 @@
 """What `tinyres flow` found: the gradient through depth, and a short story for each network."""
 
 import math
-from functools import partial
 
 from tinyres.diagnostics import Flow, plot_flows, some
 
@@ -16,35 +15,36 @@ LABELS, COLUMN = 10, 17  # the least widths of a table's first column, and of a 
 
 def explain(result: Record) -> Parts:
     runs: list[Found] = result["networks"]
-    nets = {each.model: each for each in runs}  # its runs share their start
+    nets = {each["model"]: each for each in runs}  # its runs share their start
     flows = {name: net.flow for name, net in nets.items()}
     yield _about(list(nets.values()))
-    yield Sheet(partial(plot_flows, flows if len(nets) > 1 else {"": runs[0].flow}))
+    yield Sheet(plot_flows, flows if len(nets) > 1 else {"": runs[0].flow})
     if len(nets) > 1:
         yield from _side_by_side(flows)
     for name, net in nets.items():
         yield Heading(f"{name}: " * (len(nets) > 1) + net.flow.conclusion)
         yield f"{net.flow.why} {net.flow.expect}"
-        yield from _advice(net.more.get("try", net.flow.advice))
+        yield from _advice(net["try"])
     if len(nets) == 1:
         yield from _in_detail(runs[0].flow)
     for name, net in nets.items():
-        yield from histograms.explain(name, net.flow, net.more.get("histograms"))
-    yield from flow_training.explain({run.name: run.more.get("training") for run in runs})
-    if len(runs) > 1 and "training" not in runs[0].more:
+        if "gradient_histogram" in net["layers"][0]:
+            yield from histograms.explain(name, net.flow, net["layers"])
+    if trained := {run["name"]: run["training"] for run in runs if "training" in run}:
+        yield from flow_training.explain(trained)
+    if len(runs) > 1 and "training" not in runs[0]:
         yield "\nNext: `tinyres depth` trains such networks. `tinyres --help` lists all demos."
 
 
 def _about(nets: list[Found]) -> str:
-    more = nets[0].more
-    what = ", ".join(net.model for net in nets)
-    if more["network"]:
-        what = network_flags.in_common([net.more["network"] for net in nets]) or "these networks"
-    seeds = f" and {more['seeds']} seeds" * (more["seeds"] > 1)
-    text = f"Measured on a batch of {more['batch']} ({more['data']}){seeds}: {what}."
-    built = [Network(**net.more["network"]) for net in nets if net.more["network"]]
-    text += " Built by tinyres.models." * (not all(net.is_usual_mlp for net in built))
-    return text + " The file imports torch, and tinyres stood in for it." * more["stood_in"]
+    first, built_in = nets[0], [net["network"] for net in nets if net["network"]]
+    what = ", ".join(net["model"] for net in nets)
+    if built_in:
+        what = network_flags.in_common(built_in) or "these networks"
+    seeds = f" and {first['seeds']} seeds" * (first["seeds"] > 1)
+    text = f"Measured on a batch of {first['batch']} ({first['data']}){seeds}: {what}."
+    text += " Built by tinyres.models." * any(not Network(**net).is_usual_mlp for net in built_in)
+    return text + " The file imports torch, and tinyres stood in for it." * first["stood_in"]
 
 
 def _advice(text: str) -> Parts:

@@ -36,9 +36,7 @@ def of(model: nn.Module, x: Any, y: Any, loss: Any) -> list[dict[str, Any]]:
     return rows
 
 
-def explain(name: str, flow: diagnostics.Flow, binned: list[dict[str, Any]] | None) -> Parts:
-    if not binned:
-        return
+def explain(name: str, flow: diagnostics.Flow, binned: list[dict[str, Any]]) -> Parts:
     numbers = [row.layer for row in diagnostics.some(flow.trunk, 8)]
     rows = {kind: {n: binned[n - 1][f"{kind}_histogram"] for n in numbers} for kind in KINDS}
     lines = [[n, *_cells(rows["activation"][n]), *_cells(rows["gradient"][n])] for n in numbers]

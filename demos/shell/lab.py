@@ -4,14 +4,12 @@ import warnings
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
 from functools import partial
 from itertools import product
 
 import tinyres
 from tinyres import Tensor, nn
 from tinyres.diagnostics import Flow, batch_size, measure_flow, over_seeds, sample_batch
-from tinyres.diagnostics.doctor import Case
 from tinyres.nn import functional as F
 
 from . import experiments, flow_training, histograms, network_flags, options, own_model, parallel
@@ -25,20 +23,14 @@ BATCHES = {"mlp": 256, "conv": 32, "resnet": 64, "transformer": 64}
 USUAL = Recipe(optimizer="sgd", lr=0.01)
 
 
-@dataclass
-class Found:
-    """What is known of one network. `more` holds the rest of its JSON."""
+class Found(Record):
+    """One network's JSON, in which "model" is its name without the optimizer and the rate."""
 
-    name: str
-    model: str  # the name without the optimizer and the rate
-    flow: Flow
-    more: Record
-
-    def as_dict(self) -> Record:
-        record: Record = {"name": self.name, "model": self.model} | self.flow.as_dict() | self.more
-        for row, binned in zip(record["layers"], record.pop("histograms", ()), strict=False):
+    def __init__(self, name: str, model: str, flow: Flow, more: Record) -> None:
+        super().__init__({"name": name, "model": model} | flow.as_dict() | more)
+        self.flow = flow  # which draws itself, and makes its own table
+        for row, binned in zip(self["layers"], self.pop("histograms", ()), strict=False):
             row |= binned
-        return record
 
 
 def add_arguments(parser: ArgumentParser, size: Settings) -> None:
@@ -82,7 +74,7 @@ def run(args: Namespace, mlp: Callable[..., nn.Module], lesson: Mapping[str, Set
     if not nets:  # a script shows a progress bar of its own
         return {"networks": [job() for job in jobs]}
     found = parallel.run(jobs, "measuring", floats, here=not args.steps)
-    known = {nets[each.model]: each.flow for each in found}  # one's fix is often the next network
+    known = {nets[each["model"]]: each.flow for each in found}  # a fix is often the next network
 
     def measure(net: Network) -> Flow:
         flows = []
@@ -92,10 +84,10 @@ def run(args: Namespace, mlp: Callable[..., nn.Module], lesson: Mapping[str, Set
         return known.get(net) or known.setdefault(net, over_seeds(flows))
 
     for each in found:
-        net = nets[each.model]
-        each.more["network"] = net.settings()
+        net = nets[each["model"]]
+        each["network"] = net.settings()
         if args.in_detail or not each.flow.healthy:
-            each.more |= _advice(net, *experiments.suggest(net, each.flow, measure), args)
+            each |= _advice(net, *experiments.suggest(net, each.flow, measure), args)
     return {"networks": found}
 
 
@@ -164,7 +156,7 @@ def _examine(name: str, source: Source, recipe: Recipe, data: Data, args: Namesp
     for seed in options.seeds(args):
         tinyres.manual_seed(seed)
         with _opened(source, steps, data, args) as own:
-            size = args.batch or _fitting_batch(own)
+            size = args.batch or own.fitting_batch()
             x, y = sample_batch(own.x, own.y, size, model=own.model if is_theirs else None)
             flows.append(measure(own.model, x, y, own.loss))
             if seed != args.seed:
@@ -185,15 +177,7 @@ def _examine(name: str, source: Source, recipe: Recipe, data: Data, args: Namesp
     return Found(whole_name, name, over_seeds(flows), more | {"seeds": len(flows)})
 
 
-def _fitting_batch(own: own_model.OwnModel) -> int:
-    """The usual one, or a third of the samples that the doctor finds to fit in about 1 GB."""
-    most = Case.of(own.model, own.x, own.y, loss=own.loss).most
-    return min(own_model.BATCH, max(most // 3, 8))
-
-
 def _opened(source: Source, steps: int, data: Data, args: Namespace) -> AbstractContextManager:
     if isinstance(source, str):
-        keep = flow_training.moments(steps)
-        return own_model.opened(source, data, args.their_flags, steps, keep)
-    x, y = data.x_train, data.y_train
-    return nullcontext(own_model.OwnModel(source(), x, y, None, F.cross_entropy, None, args.data))
+        return own_model.opened(source, data, args.their_flags, steps, flow_training.moments(steps))
+    return nullcontext(own_model.OwnModel(source(), data.x_train, data.y_train, data=args.data))

@@ -40,12 +40,17 @@ class OwnModel(NamedTuple):
     model: nn.Module
     x: Any
     y: Any
-    optimizer: optim.Optimizer | None
-    loss: Any
-    program: Any
-    data: str  # where x and y come from
+    optimizer: optim.Optimizer | None = None
+    loss: Any = F.cross_entropy
+    program: Any = None  # a built-in network has none
+    data: str = OF_SCRIPT  # where x and y come from
     run: Run | None = None  # of a script
     batch_size: int = BATCH
+
+    def fitting_batch(self) -> int:
+        """The usual one, or a third of the samples that the doctor finds to fit in about 1 GB."""
+        most = Case.of(self.model, self.x, self.y, loss=self.loss).most
+        return min(BATCH, max(most // 3, 8))
 
 
 def is_script(target: str) -> bool:
@@ -68,7 +73,7 @@ def opened(
             return
         run = watched(program, steps, keep)
         with run.at_start() as setup:
-            yield OwnModel(*setup, program, OF_SCRIPT, run)
+            yield OwnModel(*setup, program, run=run)
 
 
 def program_of(target: str, data: Data, flags: Sequence[str]) -> Any:

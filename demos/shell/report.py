@@ -13,6 +13,7 @@ the evidence, and the last lines say what to try next.
 import io
 import textwrap
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -36,10 +37,11 @@ class Code(str):
     """A command or some code. It is indented and never wrapped, so that it can be copied."""
 
 
-class Sheet(NamedTuple):
-    """A drawing that lays out its own axes. Alone it gets the Figure, and else a SubFigure."""
+class Sheet(partial):
+    """Sheet(draw, a) calls draw(a, figure), which lays out its own axes.
 
-    draw: Callable[[Figure], object]
+    Alone it gets the Figure, and else a SubFigure.
+    """
 
 
 class Table(NamedTuple):
@@ -49,9 +51,9 @@ class Table(NamedTuple):
     align: str = ""
 
 
-def curves(nets: Sequence[Record], read: Callable[[Record], Any], first: int = 1) -> Record:
+def curves(nets: Sequence[Record], read: Callable[[Record], Any]) -> Record:
     """For a Chart: of each network, the list that `read` finds in each of its runs."""
-    return {net["name"]: [dict(enumerate(read(run), first)) for run in net["runs"]] for net in nets}
+    return {net["name"]: [dict(enumerate(read(run), 1)) for run in net["runs"]] for net in nets}
 
 
 def groups(records: Sequence[Record], key: str = "group") -> dict[str, list[Record]]:
@@ -87,8 +89,8 @@ def show(demo: ModuleType, result: Record) -> None:
 def plot(demo: ModuleType, result: Record, figure: Figure) -> None:
     """The sheets, and beneath them the panels in rows of up to three."""
     parts = list(demo.explain(result))
-    sheets = [part.draw for part in parts if isinstance(part, Sheet)]
-    panels = [part for part in parts if callable(part)]
+    sheets = [part for part in parts if isinstance(part, Sheet)]
+    panels = [part for part in parts if callable(part) and not isinstance(part, Sheet)]
     if len(sheets) == 1 and not panels:
         sheets[0](figure)
         return
