@@ -262,8 +262,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> Record:
     experiment, usual_depth = TOPICS[args.topic]
-    args.depth, study = args.depth or usual_depth, Study(args)
-    study.make_room("mlp", args.depth, args.width)
+    args.depth = args.depth or usual_depth
+    study = Study(args, room_for=("mlp", args.depth, args.width))
     experiment(study)
     return study.result | {"topic": args.topic}
 

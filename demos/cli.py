@@ -74,7 +74,7 @@ def parse(demo: ModuleType, argv: Sequence[str]) -> argparse.Namespace:
     if args.their_flags and not (args.files or args.target):
         raise ValueError("what follows -- is for your own file, and none is named")
     options.check_files_differ(parser, args)
-    args.seed_was_given, args.seed = args.seed is not None, args.seed or 0
+    args.typed_seed, args.seed = args.seed, args.seed or 0
     args.device = "cuda" if args.backend == "cupy" else "cpu"
     return args
 

@@ -72,8 +72,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> Record:
     depths = options.depths(args)
-    study = Study(args)
-    study.make_room("resnet", depths[-1], args.width)
+    study = Study(args, room_for=("resnet", depths[-1], args.width))
     experiment(study, depths, args.width)
     return study.result
 

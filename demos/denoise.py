@@ -118,9 +118,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> Record:
     if not 0.001 <= args.noise <= 100:
         raise ValueError("--noise must be from 0.001 to 100: the images' standard deviation is 1")
-    study = Study(args)
+    study = Study(args, room_for=("conv", 6, 2 * CHANNELS))
     data = study.data = study.data._replace(y_train=study.data.x_train, y_test=study.data.x_test)
-    study.make_room("conv", depth=6, width=2 * CHANNELS)
     clean = data.x_test[:8]  # the images to draw
     noisy = clean + args.noise * tinyres.randn_like(clean)
     experiment(study, args.noise, noisy)

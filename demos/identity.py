@@ -15,7 +15,7 @@ import math
 from functools import partial
 
 from tinyres import nn
-from tinyres.demos.kit import Data, Outcome, Recipe, Record, Study
+from tinyres.demos.kit import Data, Network, Outcome, Recipe, Record, Study
 from tinyres.demos.kit import beats, cli, finals, kaiming, losses, on_every_seed, options
 
 
@@ -75,8 +75,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> Record:
     study = Study(args)
-    study.make_room("mlp", args.depth, 2 * math.prod(study.data.shape))
     x, held_out = study.data.x_train.flatten(1), study.data.x_test.flatten(1)
+    study.floats = Network("mlp", args.depth, 2 * x.shape[1]).room((64, *study.data.shape))
     study.data = Data(study.data.name, x, x, held_out, held_out)  # the target is the input
     experiment(study, args.depth)
     return study.result

@@ -132,8 +132,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> Record:
-    study = Study(args)
-    study.make_room("mlp", args.depth, args.width)
+    study = Study(args, room_for=("mlp", args.depth, args.width))
     if "convnet" in args.parts and min(study.data.shape[1:]) < 4:
         raise ValueError("the convnet needs images of at least 4×4: use --parts deep symmetry")
     for f in dict.fromkeys(args.activation) if "deep" in args.parts else ():

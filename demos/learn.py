@@ -76,7 +76,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> dict:
-    folder, seed = args.folder.expanduser(), args.seed if args.seed_was_given else None
+    folder, seed = args.folder.expanduser(), args.typed_seed
     written = hand_out(folder, seed or 0)
     return {"folder": str(folder), "written": written, "exercises": grade(folder, seed)}
 

@@ -123,8 +123,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> Record:
-    study, f, bare, activated = Study(args), args.activation, {}, {}
-    study.make_room("mlp", args.steps, args.width)  # each step is a layer
+    study = Study(args, room_for=("mlp", args.steps, args.width))  # each step is a layer
+    f, bare, activated = args.activation, {}, {}
     kinds = [("Gaussian", 1)] + [("orthogonal", gain) for gain in sorted({1, *args.gain})]
     variants = {f"{kind}, gain {gain:.10g}": {"kind": kind, "gain": gain} for kind, gain in kinds}
     build = partial(Recurrent, steps=args.steps, width=args.width, f=f)

@@ -53,10 +53,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> Record:
-    given = {name: value for name in DEFAULTS if (value := getattr(args, name)) is not None}
+    typed = vars(args) | {"seed": args.typed_seed}
+    given = {name: typed[name] for name in DEFAULTS if typed[name] is not None}
     given |= {name: given[name][0] for name in ("lr", "optimizer") if name in given}
-    if not args.seed_was_given:
-        del given["seed"]
     saved = SavedRun(args)
     nets = network_flags.chosen(args)
     settings = saved.settle(DEFAULTS, given, [net.settings() for net in nets.values()])
@@ -81,7 +80,8 @@ def run(args: argparse.Namespace) -> Record:
             last = training.history[-1]
             loss, right = number(last["train_loss"]), last["test_accuracy"]
             note(f"epoch {len(training.history)}: loss {loss}, test accuracy {right:.1%}")
-        saved.keep(training, run)
+        if saved.path:
+            saved.keep(training, run)
 
     study.train(lambda *_, make: make(), variants, recipe, "", watch if saved.is_one else None)
     return study.result | {"settings": settings, "checkpoint": saved.path and str(saved.path)}

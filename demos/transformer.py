@@ -114,8 +114,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> Record:
-    study = Study(args)
-    study.make_room("transformer", args.depth, args.width)
+    study = Study(args, room_for=("transformer", args.depth, args.width))
     if study.data.shape[1] < 2:
         raise ValueError(f"a token is a row of the image, and {study.data.name} has only one row")
     experiment(study, args.depth, args.width)

@@ -17,7 +17,7 @@ from functools import partial
 import tinyres
 from tinyres import nn
 from tinyres.demos.kit import Figure, Heading, Network, Parts, Sheet, Table
-from tinyres.demos.kit import cli, first_batch, networks, options, parallel
+from tinyres.demos.kit import cli, first_batch, groups, networks, options, parallel
 from tinyres.demos.shell import network_flags
 from tinyres.demos.shell.lab import Found
 from tinyres.diagnostics import Flow, measure_flow, over_seeds, plot_flows
@@ -64,9 +64,8 @@ def run(args: argparse.Namespace) -> dict:
 
 
 def explain(result: dict) -> Parts:
-    flows: dict[str, dict[str, Flow]] = {}  # by activation and initializer
-    for net in result["networks"]:
-        flows.setdefault(net["activation"], {})[net["init"]] = net.flow
+    by_activation = groups(result["networks"], "activation")
+    flows = {f: {net["init"]: net.flow for net in nets} for f, nets in by_activation.items()}
     for activation, by_init in flows.items():
         yield from conclude(activation, by_init)
         yield Sheet(draw, activation, by_init)

@@ -102,8 +102,7 @@ def in_common(settings: Collection[Settings]) -> str:
     shared = [name for name in first if all(other.get(name) == first[name] for other in others)]
     usual = {"arch": "mlp", "norm": "none", "gain": 1, "branch_scale": 1}
     usual["order"] = networks.usual_order(first.get("block"))
-    unsaid = [name for name, value in usual.items() if first.get(name) == value]
-    return in_words(first, [name for name in shared if name not in unsaid])
+    return in_words(first, [name for name in shared if first[name] != usual.get(name)])
 
 
 def fewest_settings(network: Network, size: Settings | None = None) -> dict[str, Any]:

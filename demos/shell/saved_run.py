@@ -48,8 +48,6 @@ class SavedRun:
 
     def keep(self, training: Training, run: Record) -> None:
         """Before the first epoch, restore the run. Then and after each, save it if it is sound."""
-        if not self.path:
-            return
         state = training.model, training.optimizer, training.scheduler
         with training.own_stream():  # a checkpoint holds the random state of the moment
             if not training.history:

@@ -71,16 +71,15 @@ class Study:
         options.add_seeds(parser)
         training.add_flags(parser, recipe)
 
-    def __init__(self, args: argparse.Namespace) -> None:
+    def __init__(self, args: argparse.Namespace, room_for: tuple | None = None) -> None:
+        """It refuses now if a network of about that (arch, depth, width) cannot fit in memory."""
         self.args, self.epochs, self.seeds = args, args.epochs, options.seeds(args)
         self.data = training.load(args.data, args.device)
         self.steps = self.epochs * math.ceil(len(self.data.x_train) / Recipe().batch_size)
-        self.floats = 0.0  # how many numbers a run holds: it decides how many runs fit in memory
+        batch = Recipe().batch_size, *self.data.shape
+        # How many numbers a run holds. It decides how many runs fit in memory.
+        self.floats = Network(*room_for).room(batch) if room_for else 0.0
         self.result: Record = {"data": self.data.name, "networks": [], "claims": []}
-
-    def make_room(self, arch: str, depth: int, width: int) -> None:
-        """Refuse now if a network of about this kind and size cannot fit in memory."""
-        self.floats = Network(arch, depth, width).room((Recipe().batch_size, *self.data.shape))
 
     def train(
         self, build: Build, variants: Record, recipe: Recipe, title: str, watch: Watch | None = None

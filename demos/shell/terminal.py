@@ -69,8 +69,6 @@ def spread(values: Sequence[float]) -> str:
 
 def log_bar(value: float, low: float, high: float, width: int) -> str:
     """A bar, padded to the width, that grows with the logarithm from `low` to `high`."""
-    if not value > 0:
-        return " " * width
     share = math.log(min(value, high) / low) / math.log(high / low) if high > low else 1
     full, eighths = divmod(max(1, round(8 * width * share)), 8)
     return ("█" * full + " ▏▎▍▌▋▊▉"[eighths]).ljust(width)[:width]
