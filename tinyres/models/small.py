@@ -6,7 +6,7 @@ from typing import Any
 
 from .. import nn
 from ..core import Tensor, randn
-from ..nn.blocks import Initializer, LayerMaker
+from ..nn.blocks import Initializer, LayerMaker, initialized
 
 
 class DigitConvNet(nn.Sequential):
@@ -32,9 +32,9 @@ class DigitConvNet(nn.Sequential):
             make.activation(),
             nn.MaxPool2d(2),
             nn.Flatten(),
-            make.initialized(nn.Linear(32 * (height // 4) * (width // 4), 128)),
+            initialized(nn.Linear(32 * (height // 4) * (width // 4), 128), init),
             make.activation(),
-            make.initialized(nn.Linear(128, classes)),
+            initialized(nn.Linear(128, classes), init),
         )
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from .. import nn
 from ..core import check_choice, check_range
-from ..nn.blocks import ORDERS, LayerMaker
+from ..nn.blocks import ORDERS, LayerMaker, initialized
 
 Options = dict[str, Any]
 
@@ -42,7 +42,7 @@ class _Stack(nn.Sequential):
 
         if images:
             head.extend([nn.AdaptiveAvgPool2d(1), nn.Flatten()])
-        head.append(make.initialized(nn.Linear(last_width, classes)))
+        head.append(initialized(nn.Linear(last_width, classes), make.init))
         super().__init__({"stem": stem, "blocks": body, "head": head})
 
 

@@ -20,7 +20,7 @@ from .norms import BatchNorm1d, BatchNorm2d, GroupNorm, LayerNorm
 from .residual import Plain, Residual, ZeroPadShortcut
 from .stateless import GELU, Identity, LeakyReLU, ReLU, Sigmoid, Tanh
 
-__all__ = ["ACTIVATIONS", "ORDERS", "ConvBlock", "LinearBlock"]
+__all__ = ["ACTIVATIONS", "ORDERS", "ConvBlock", "LinearBlock", "initialized"]
 
 Activation = str | Callable[[], Module]  # a name below, or what makes the layer
 Initializer = Callable[[Tensor], object]
@@ -38,8 +38,17 @@ NORMS = ("none", "batch", "layer")
 SHORTCUTS = ("identity", "zero-pad", "projection")
 
 
+def initialized(layer: Linear | Conv2d, init: Initializer | None) -> Module:
+    """The layer, with weights from `init` and biases of 0. None keeps the layer's default."""
+    if init is not None:
+        init(layer.weight)
+        if layer.bias is not None:
+            zeros_(layer.bias)
+    return layer
+
+
 class LayerMaker:
-    """Makes W, N, f and whole branches, for images or vectors. `init=None` keeps the defaults."""
+    """Makes W, N, f and whole branches of them, for images or for vectors."""
 
     def __init__(
         self, images: bool, activation: Activation, norm: str, init: Initializer | None
@@ -60,20 +69,13 @@ class LayerMaker:
         return []
 
     def weights(
-        self, width: int, out_width: int, stride: int = 1, kernel: int = 3, bias: bool = False
+        self, width: int, out: int, stride: int = 1, kernel: int = 3, bias: bool = False
     ) -> Module:
         """With BatchNorm it gets a bias only on request: the next norm would subtract it again."""
         bias = bias or self.norm_kind != "batch"
         if not self.images:
-            return self.initialized(Linear(width, out_width, bias))
-        return self.initialized(Conv2d(width, out_width, kernel, stride, kernel // 2, bias=bias))
-
-    def initialized(self, layer: Linear | Conv2d) -> Module:
-        if self.init is not None:
-            self.init(layer.weight)
-            if layer.bias is not None:
-                zeros_(layer.bias)
-        return layer
+            return initialized(Linear(width, out, bias), self.init)
+        return initialized(Conv2d(width, out, kernel, stride, kernel // 2, bias=bias), self.init)
 
     def branch(self, order: str, width: int, out: int, stride: int, layers: int) -> Sequential:
         """F's layers, in the order they run. The first W changes the width, and has the stride."""
