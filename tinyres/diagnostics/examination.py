@@ -54,8 +54,7 @@ def measure_flow(
     with measuring(model, x, y, loss) as run:
         if len(rows := rows_of(run)) < 2:
             raise ValueError("the model has one weight layer, so there is no way back to follow")
-        flow = _unjudged(run, rows)
-        flow.trained = _is_trained(run) if trained is None else trained
+        flow = flow_of(run, trained=_is_trained(run) if trained is None else trained)
         # The theory knows the gradient that cross-entropy starts with. Another loss's is measured.
         start = None if loss is cross_entropy else run.gradient(first_tensor(run.output))
         is_behind = _behind_the_output(run, rows)
@@ -63,19 +62,29 @@ def measure_flow(
     if predict and not flow.trained:
         for each in zip(flow.layers, prediction.predict(model, x, start), is_behind, strict=False):
             _set_beside(*each)
-    flow = over_seeds([flow])
+        flow = over_seeds([flow])  # which adds the bands, and the growth that the theory expects
     if advise and not flow.trained and not flow.flows:  # other weights cannot cure a mere collapse
         flow.cure = _better_weights(model, x, y, loss, flow)
         explain(flow)
     return flow
 
 
-def flow_of(run: Recording, ignored: Collection[str] = ()) -> Flow:
+def flow_of(run: Recording, ignored: Collection[str] = (), trained: bool = False) -> Flow:
     """The way back to a layer is not judged if its parameter's name is among the `ignored`.
 
     Call it inside `untouched`.
     """
-    return _concluded(_unjudged(run, rows_of(run) if run.layers else [], ignored))
+    rows = rows_of(run) if run.layers else []
+    found: list[Any] = measured(run, rows)
+    *layers, output = found or [None]
+    flow = Flow(Layers(layers), output, [], {}, [], trained)
+    if layers:
+        first, last = (runs[0][1] for _, runs in (rows[0], rows[-2]))
+        flow.factors = factors_between(run, first, last)
+        flow.legs = {leg.layer: leg for leg in _legs(run, rows, ignored)}
+        if any(layer.is_lost for layer in layers):
+            flow.signal_factors = factors_between(run, first, last, forward=True)
+    return _concluded(flow)
 
 
 def tried(model: nn.Module, x: Any, y: Any, loss: Loss, change: Callable[[], object]) -> Flow:
@@ -92,19 +101,6 @@ def _concluded(flow: Flow) -> Flow:
     judge(flow)
     if flow.layers:
         explain(flow)
-    return flow
-
-
-def _unjudged(run: Recording, rows: Rows, ignored: Collection[str] = ()) -> Flow:
-    found: list[Any] = measured(run, rows)
-    *layers, output = found or [None]
-    flow = Flow(layers, output, [], {}, [])
-    if layers:
-        first, last = (runs[0][1] for _, runs in (rows[0], rows[-2]))
-        flow.factors = factors_between(run, first, last)
-        flow.legs = {leg.layer: leg for leg in _legs(run, rows, ignored)}
-        if any(layer.is_lost for layer in layers):
-            flow.signal_factors = factors_between(run, first, last, forward=True)
     return flow
 
 

@@ -61,24 +61,21 @@ def measuring(model: nn.Module, x: Any, y: Any, loss: Loss) -> Iterator[Recordin
 
 
 def measured(run: Recording, rows: Rows, with_values: bool = False) -> Layers:
-    return with_statuses([_layer(run, *row, with_values) for row in rows])
-
-
-def _layer(run: Recording, row: Layer, runs: Runs, with_values: bool) -> Layer:
-    step, ends = runs[0][0], [end.output for _, end in runs]
-    assert step.weight is not None
-    h, parameter = _joined(ends), run.parameters[row.parameter]
-    row.activation_rms = rms(constant(h))
-    row.gradient_rms = math.hypot(*map(run.gradient_rms, ends)) / math.sqrt(len(ends))
-    row.weight_rms, row.weight_gradient_rms = rms(parameter), run.gradient_rms(parameter)
-    row.fan_in_variance = math.prod(step.weight.shape[1:]) * row.weight_rms * row.weight_rms
-    row.cosine, row.token_cosine = _cosines(run, h, step)
-    row.saturated_share, row.dead_share = _stuck_shares(run, runs)
-    if with_values:
-        row.activations = _by_unit(h, step).copy()
-        row.gradients = _by_unit(_joined([*map(run.gradient_or_zeros, ends)]), step).copy()
-        row.weight = host(step.weight).reshape(len(step.weight), -1).copy()
-    return row
+    for row, runs in rows:
+        step, ends = runs[0][0], [end.output for _, end in runs]
+        assert step.weight is not None
+        h, parameter = _joined(ends), run.parameters[row.parameter]
+        row.activation_rms = rms(constant(h))
+        row.gradient_rms = math.hypot(*map(run.gradient_rms, ends)) / math.sqrt(len(ends))
+        row.weight_rms, row.weight_gradient_rms = rms(parameter), run.gradient_rms(parameter)
+        row.fan_in_variance = math.prod(step.weight.shape[1:]) * row.weight_rms * row.weight_rms
+        row.cosine, row.token_cosine = _cosines(run, h, step)
+        row.saturated_share, row.dead_share = _stuck_shares(run, runs)
+        if with_values:
+            row.activations = _by_unit(h, step).copy()
+            row.gradients = _by_unit(_joined([*map(run.gradient_or_zeros, ends)]), step).copy()
+            row.weight = host(step.weight).reshape(len(step.weight), -1).copy()
+    return with_statuses([row for row, _ in rows])
 
 
 def with_statuses(rows: list[Layer]) -> Layers:

@@ -110,13 +110,18 @@ class Monitor(Shown):
         self._model, self._batch, self._step, self._before = model, batch, 0, self._copies()
         self._probe()
 
+    @np.errstate(all="ignore")  # a run that diverges is worth recording
     def record(self) -> None:
         """Count one step, and measure it if it is due."""
         self._step += 1
         if self._step in self._due:
             self.steps.append(self._step)
             for name, weight in self._weights.items():
-                _measure(self.history[name], weight, self._before[name].to(weight))
+                own, before, grad = self.history[name], self._before[name].to(weight), weight.grad
+                size, change = rms(before), rms(constant(weight.array - before.array))
+                own["weight_std"].append(rms(constant(weight.array - weight.array.mean())))
+                own["gradient_rms"].append(math.nan if grad is None else rms(grad))
+                own["update_ratio"].append(change / size if size else math.nan)
             self._probe()
         if self._step + 1 in self._due:
             self._before = self._copies()
@@ -150,11 +155,3 @@ class Monitor(Shown):
         if path is not None:
             figure.savefig(path, dpi=110)
         return figure
-
-
-@np.errstate(all="ignore")  # a run that diverges is worth recording
-def _measure(series: dict[str, list[float]], weight: Tensor, before: Tensor) -> None:
-    size, change = rms(before), rms(constant(weight.array - before.array))
-    series["weight_std"].append(rms(constant(weight.array - weight.array.mean())))
-    series["gradient_rms"].append(math.nan if weight.grad is None else rms(weight.grad))
-    series["update_ratio"].append(change / size if size else math.nan)

@@ -1,6 +1,5 @@
 """A Flow's verdict in plain words: what was found, why, what to expect, and what to change."""
 
-import math
 from statistics import median
 
 from .factors import Factor, count, is_residual, product, strain
@@ -208,13 +207,13 @@ def _whole_change(layers: list[Layer], factors: list[Factor]) -> str:
 
 def equation(factors: list[Factor]) -> str:
     """If all kinds come equally often, it is that of one layer or block."""
-    terms = [f"{each.kind} ×{_digits(each.factor)}" for each in factors]
+    unit = "in all"
     if len(factors) > 1 and all(1 < each.count == factors[0].count for each in factors):
         unit = "a block" if count(factors, "block") else "a layer"
-        return f"{' · '.join(terms)} = ×{_digits(math.prod(f.factor for f in factors))} {unit}"
+        factors = [Factor(each.kind, each.factor) for each in factors]
     times = [f" ({each.count} times)" if each.count > 1 else "" for each in factors]
-    terms = [term + how_often for term, how_often in zip(terms, times, strict=True)]
-    return f"{' · '.join(terms)} = ×{_digits(product(factors))} in all" if factors else ""
+    terms = [f"{f.kind} ×{_digits(f.factor)}{n}" for f, n in zip(factors, times, strict=True)]
+    return f"{' · '.join(terms)} = ×{_digits(product(factors))} {unit}" if factors else ""
 
 
 def _digits(value: float) -> str:

@@ -12,7 +12,6 @@ from .. import nn
 from ..core import Op, Tensor, constant, zeros_like
 from ..core.graph import Node, backpropagate, newest_first, seed
 from ..core.memory import watch
-from ..ops.shapes import clone
 from .running import Loss, call_model, first_tensor, loss_of, map_tensors, observe_ops, on_device
 from .steps import Step, connect, meeting_points, rms
 
@@ -27,6 +26,7 @@ class Recording:
     trunk         the main path, from an input to `last`, the deepest step that the loss uses
     sums          the blocks on the trunk that add an ungated skip: the residual sums
     parameters    by name: the model's, and any others that it turned out to use
+    parameter_of  for a parameter, its name. Likewise for what is computed from it without the data
     meeting       for each step that the loss uses, the next that all its paths there go through
     onward        the same for its paths to `last`
     made_by       for a tensor, the step that made it, even from parameters alone
@@ -41,7 +41,7 @@ class Recording:
         self._signals: dict[Tensor, Step] = {}
         self._keepers: dict[Any, list[Any]] = {}  # by block of memory: see `_add`
         self._rms = cache(rms)  # of gradients, each of which is asked for several times
-        self._parameter_names: dict[Tensor, str] = {p: name for name, p in self.parameters.items()}
+        self.parameter_of: dict[Tensor, str] = {p: name for name, p in self.parameters.items()}
         self._names = {each: name or type(each).__name__ for name, each in model.named_modules()}
         self._module: Any = None  # the innermost of them that is running
 
@@ -74,10 +74,6 @@ class Recording:
         while step.index < (following := self.onward.get(step, step)).index <= end:
             yield step, following
             step = following
-
-    def parameter_of(self, tensor: Tensor) -> str | None:
-        """The name of the parameter that it is, or that it was computed from without the data."""
-        return self._parameter_names.get(tensor)
 
     def gradient(self, tensor: Tensor) -> Tensor | None:
         """∂loss/∂tensor, or None if no gradient gets there."""
@@ -120,17 +116,17 @@ class Recording:
             twin.array = keeper.output.array
         module = self._names.get(self._module, "loss")
         for x in inputs:
-            if isinstance(x, nn.Parameter) and x not in self._parameter_names:
+            if isinstance(x, nn.Parameter) and x not in self.parameter_of:
                 label = f"{module}.unregistered_{len(self.parameters)}"
-                self.parameters[label], self._parameter_names[x] = x, label
+                self.parameters[label], self.parameter_of[x] = x, label
         parents = [self._signals[x] for x in inputs if x in self._signals]
         inputs = [self._signals[x].output if x in self._signals else x for x in inputs]
         step = Step(op, output, inputs, settings, parents, module=module)
         self._find_weight(step)
         if not step.parents and step.weight is None:
             self.made_by[output] = step
-            if names := [name for x in inputs if (name := self.parameter_of(x))]:
-                self._parameter_names[output] = names[0]
+            if names := [name for x in inputs if (name := self.parameter_of.get(x))]:
+                self.parameter_of[output] = names[0]
             return
 
         self._add(step)
@@ -149,13 +145,13 @@ class Recording:
         connect(step)
         # The twin shares the memory. A write first hands the old numbers to each node that reads
         # them, so one node is there only to receive them.
-        keeper = Node(clone.op, rules=[clone], output=step.output)  # type: ignore[attr-defined]
+        keeper = Node(step.op, rules=[Tensor.clone], output=step.output)
         watch(keeper, step.output)
         self._keepers.setdefault(original._version, []).append((step.output, keeper))
 
     def _find_weight(self, step: Step) -> None:
         """An op is a weight layer if it applies one learned matrix or kernel."""
-        named = ((x, self.parameter_of(x)) for x in step.inputs if x.ndim > 1)
+        named = ((x, self.parameter_of.get(x)) for x in step.inputs if x.ndim > 1)
         learned = [(x, name) for x, name in named if name and self.parameters[name].ndim > 1]
         # Adding a table of positions, or scaling each unit, makes no layer. table[ids] does.
         applies_it = step.parents and (step.op.kind in ("product", "other") or step.op == "index")

@@ -221,7 +221,7 @@ def weak_branches(exam: Exam) -> Faults:
             norm(run.gradient(x)) * math.sqrt(len(x) / x.numel() if x.ndim else 1)  # of one column
             for step in block.back_to_fork(block.branch)
             for x in step.inputs[:2]  # the third is a bias
-            if run.parameter_of(x) and not step.op.is_linear
+            if x in run.parameter_of and not step.op.is_linear
         ]
         return max(sizes, default=0.0) / full if full > 0 else math.inf
 

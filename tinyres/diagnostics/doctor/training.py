@@ -187,7 +187,7 @@ def regularizer(exam: Exam) -> Faults:
         fix = f"Lower weight_decay from {decay:g} to 0.0001."
         yield from _held_back(exam, "weight decay", "optimizer", fix)
     # The loss reads the weights, or a hidden layer, other than through the output.
-    read = [s for s in run.made_by.values() if s.module == "loss" and run.parameter_of(s.output)]
+    read = [s for s in run.made_by.values() if s.module == "loss" and s.output in run.parameter_of]
     hidden = [run.meeting[s] for s in run.trunk if 0 < s.depth < run.depth and s in run.meeting]
     if read or any(step.module == "loss" for step in hidden):
         fix = "If one term of the loss is summed and another averaged, sum both. Otherwise "
