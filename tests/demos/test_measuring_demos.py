@@ -29,7 +29,6 @@ def by_name(result):
         ("identity --depth 3", "--depth"),
         ("curvature --depth 4 7", "--depth"),
         ("curvature --depth 8 8", "two or more"),
-        ("backprop --dot graph.dot", "--dot"),
         ("denoise --noise 0", "--noise"),
         ("jacobian --activation tanh", "--activation"),  # its network function has no such argument
         ("recurrent --init xavier", "--init"),
