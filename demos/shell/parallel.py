@@ -4,7 +4,9 @@ The matrices here are too small for BLAS to gain from threads, so each core gets
 own. loky starts them, and can send them any function, a lambda too.
 """
 
-import signal
+import os
+import time
+from _thread import start_new_thread
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, TypeVar
@@ -42,7 +44,14 @@ def run(
 
         fitting = options.free_memory() // (4 * floats + WORKER_BYTES)
         if (workers := min(most_workers or loky.cpu_count(), len(jobs), int(fitting))) > 1:
-            return _in_workers(loky.get_reusable_executor(workers, env=ONE_THREAD), tasks, label)
+            watch = {"initializer": start_new_thread, "initargs": (_end_with, (os.getpid(),))}
+            pool = loky.get_reusable_executor(workers, env=ONE_THREAD, **watch)
+            try:
+                started = [pool.submit(task) for task in tasks]
+                return [job.result() for job in terminal.progress(started, label)]
+            except BaseException:  # also Ctrl-C, which loky hands on as a job's error
+                pool.shutdown(kill_workers=True)  # or it would wait for the other jobs
+                raise
     return [task() for task in (terminal.progress(tasks, label) if len(tasks) > 1 else tasks)]
 
 
@@ -52,12 +61,8 @@ def _do(job: Callable[[], Result], random_state: Any, threads: int | None) -> Re
         return job()
 
 
-def _in_workers(pool: Any, tasks: Sequence[Callable], label: str) -> list[Any]:
-    """Ctrl-C reaches the workers too. loky hands it on as a job's error, so they print nothing."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # or `kill` would leave them behind
-    try:
-        started = [pool.submit(task) for task in tasks]
-        return [job.result() for job in terminal.progress(started, label)]
-    except BaseException:  # also Ctrl-C. The pool would wait for the other jobs.
-        pool.shutdown(kill_workers=True)
-        raise
+def _end_with(parent: int) -> None:
+    """A thread of each worker. A parent that is killed has no chance to end them."""
+    while os.getppid() == parent:  # an orphan gets another parent, except on Windows
+        time.sleep(0.5)
+    os._exit(1)

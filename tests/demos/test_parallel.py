@@ -79,7 +79,7 @@ def endless_demo(ctrl_c_works):
 
 @posix
 @pytest.mark.long
-@pytest.mark.parametrize("how", ["Ctrl-C", "kill"])
+@pytest.mark.parametrize("how", ["SIGINT", "SIGTERM", "SIGKILL"])
 def test_no_process_is_left_behind(how, endless_demo):
     def is_at_work(child):  # the others keep track of loky's resources
         with suppress(psutil.Error):
@@ -88,6 +88,10 @@ def test_no_process_is_left_behind(how, endless_demo):
     while sum(map(bool, map(is_at_work, psutil.Process(endless_demo.pid).children()))) < 2:
         assert endless_demo.poll() is None
         time.sleep(0.05)
-    endless_demo.terminate() if how == "kill" else os.killpg(endless_demo.pid, signal.SIGINT)
+    send = os.killpg if how == "SIGINT" else os.kill  # Ctrl-C reaches the workers too
+    send(endless_demo.pid, getattr(signal, how))
     _, said = endless_demo.communicate(timeout=60)  # when the last writer of stderr has gone
-    assert (endless_demo.returncode, said) == (130, "tinyres: interrupted\n")
+    if how == "SIGINT":
+        assert (endless_demo.returncode, said) == (130, "tinyres: interrupted\n")
+    else:
+        assert endless_demo.returncode == -getattr(signal, how) and "Traceback" not in said
