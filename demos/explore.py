@@ -14,10 +14,9 @@ import threading
 import webbrowser
 from contextlib import suppress
 
-from tinyres.demos import cli
 from tinyres.demos.explorer.export import export
 from tinyres.demos.explorer.server import listen
-from tinyres.demos.shell import options
+from tinyres.demos.kit import cli, options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -19,7 +19,7 @@ from collections.abc import Callable
 from itertools import pairwise
 
 from tinyres import nn
-from tinyres.demos.kit import cli
+from tinyres.demos.kit import cli, initialized
 from tinyres.demos.shell import flow_views, lab
 
 DEPTH, WIDTH = 50, 256
@@ -41,12 +41,8 @@ def network(
     has_bias = norm is not nn.BatchNorm1d  # which would subtract it again
 
     def linear(fan_in: int, fan_out: int, bias: bool = has_bias) -> nn.Module:
-        layer = nn.Linear(fan_in, fan_out, bias)
-        if init:  # or else it keeps PyTorch's default
-            init(layer.weight)
-        if init and layer.bias is not None:
-            nn.init.zeros_(layer.bias)
-        return layer
+        """`init` fills the weights, and the biases start at 0. None keeps PyTorch's default."""
+        return initialized(nn.Linear(fan_in, fan_out, bias), init)
 
     model = nn.Sequential(nn.Flatten(), linear(widths[0], widths[1]))
     hidden = [nn.Sequential(norm(n), activation(), linear(n, m)) for n, m in pairwise(widths[1:-1])]

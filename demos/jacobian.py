@@ -21,8 +21,7 @@ import numpy as np
 import tinyres
 from tinyres import Tensor, autograd, diagnostics, nn
 from tinyres.demos.kit import Chart, Claims, Network, Parts, Record, Table
-from tinyres.demos.kit import claim, first_batch, kaiming, on_every_seed, progress
-from tinyres.demos.kit import cli, options
+from tinyres.demos.kit import claim, cli, first_batch, kaiming, on_every_seed, options, progress
 
 NETWORKS = {
     "plain": {"skips": False, "norm": False},

@@ -25,8 +25,7 @@ import numpy as np
 import tinyres
 from tinyres import Tensor, autograd, nn
 from tinyres.demos.kit import Claims, Network, Parts, Record, Table
-from tinyres.demos.kit import claim, first_batch, number, on_every_seed
-from tinyres.demos.kit import cli, networks, options
+from tinyres.demos.kit import claim, cli, first_batch, networks, number, on_every_seed, options
 
 BIAS_VARIANCES = (0.0, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3)
 COLUMNS = 16  # values of σ_w²

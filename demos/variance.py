@@ -17,7 +17,7 @@ from functools import partial
 import tinyres
 from tinyres import nn
 from tinyres.demos.kit import Figure, Heading, Network, Parts, Sheet, Table
-from tinyres.demos.kit import cli, first_batch, groups, networks, options, parallel
+from tinyres.demos.kit import cli, first_batch, groups, initialized, networks, options, parallel
 from tinyres.demos.shell import network_flags
 from tinyres.demos.shell.lab import Found
 from tinyres.diagnostics import Flow, measure_flow, over_seeds, plot_flows
@@ -28,13 +28,10 @@ INITIALIZERS = ("small", "default", "xavier", "orthogonal", "kaiming", "large")
 
 
 def network(widths: list[int], init: Callable | None, activation: Callable) -> nn.Module:
+    """The biases start at 0. With no `init`, a layer keeps PyTorch's default: random biases."""
     layers: list[nn.Module] = [nn.Flatten()]
     for fan_in, fan_out in itertools.pairwise(widths):
-        linear = nn.Linear(fan_in, fan_out)
-        if init:  # or else it keeps PyTorch's default, with random biases
-            init(linear.weight)
-            nn.init.zeros_(linear.bias)
-        layers += [linear, activation()]
+        layers += [initialized(nn.Linear(fan_in, fan_out), init), activation()]
     return nn.Sequential(*layers[:-1])  # the classifier has no activation
 
 

@@ -17,8 +17,9 @@ from functools import partial
 from statistics import median
 
 import tinyres
-from tinyres import Tensor, diagnostics, nn
+from tinyres import diagnostics, nn
 from tinyres.diagnostics import Chart
+from tinyres.nn.blocks import initialized
 
 from . import options, parallel, training
 from .claims import Outcome, claim, finals
@@ -30,16 +31,7 @@ from .training import Data, Recipe, Record, Training
 Build = Callable[..., nn.Module]  # called with an image's shape, the classes, and its settings
 Watch = Callable[[Training, Record], None]
 
-
-def initialized(layer: nn.Linear | nn.Conv2d, init: Callable[[Tensor], Tensor]) -> nn.Module:
-    """The layer, with its weights from `init` and a bias of 0."""
-    init(layer.weight)
-    if layer.bias is not None:
-        nn.init.zeros_(layer.bias)
-    return layer
-
-
-kaiming = partial(initialized, init=nn.init.kaiming_normal_)
+kaiming = partial(initialized, init=nn.init.kaiming_normal_)  # the layer, with a bias of 0
 
 
 def measure_gradient(training: Training, run: Record) -> None:
