@@ -72,7 +72,7 @@ def measure_flow(
 def flow_of(run: Recording, ignored: Collection[str] = (), trained: bool = False) -> Flow:
     """The way back to a layer is not judged if its parameter's name is among the `ignored`.
 
-    Call it inside `untouched`.
+    With no hidden layer, nothing is. Call it inside `untouched`.
     """
     rows = rows_of(run) if run.layers else []
     found: list[Any] = measured(run, rows)
@@ -84,7 +84,9 @@ def flow_of(run: Recording, ignored: Collection[str] = (), trained: bool = False
         flow.legs = {leg.layer: leg for leg in _legs(run, rows, ignored)}
         if any(layer.is_lost for layer in layers):
             flow.signal_factors = factors_between(run, first, last, forward=True)
-    return _concluded(flow)
+        judge(flow)
+        explain(flow)
+    return flow
 
 
 def tried(model: nn.Module, x: Any, y: Any, loss: Loss, change: Callable[[], object]) -> Flow:
@@ -95,13 +97,6 @@ def tried(model: nn.Module, x: Any, y: Any, loss: Loss, change: Callable[[], obj
             change()
         with measuring(model, x, y, loss) as run:
             return flow_of(run)
-
-
-def _concluded(flow: Flow) -> Flow:
-    judge(flow)
-    if flow.layers:
-        explain(flow)
-    return flow
 
 
 def _legs(run: Recording, rows: Rows, ignored: Collection[str]) -> Iterator[Stretch]:
@@ -203,7 +198,9 @@ def over_seeds(flows: Sequence[Flow]) -> Flow:
     signal_factors = grouped(*(flow.signal_factors for flow in flows))
     cure = next((flow.cure for flow in flows if not flow.healthy), None)
     flow = Flow(Layers(layers), output, factors, legs, signal_factors, flows[0].trained, cure)
-    return _concluded(flow)
+    judge(flow)
+    explain(flow)
+    return flow
 
 
 def _geometric_mean(sizes: Sequence[float]) -> float:

@@ -158,17 +158,16 @@ def _unavoidable(run: Recording) -> set[Step]:
 
 
 def _handed_on(run: Recording, layer: Step) -> Step:
-    step, block, own = layer, None, [layer]
-    while step.index < (following := run.onward.get(step, step)).index < len(run.steps):
+    following, block, own = layer, None, [layer]
+    for step, following in run.links(layer):
         if following.origin != step.origin:
             if not _flows_into(following, step):
                 break
             block = following if following.fork else block
         elif not _is_own(following, step, block):
             break
-        step = following
-        if not _is_move(step):
-            own.append(step)
+        if not _is_move(following):
+            own.append(following)
     # Attention's 1/√d may be written before the product of q and k or after it.
     is_scaled = own[-1].op in ("mul", "div") and len(own[-1].parents) == 1
     feeds_attention = following.op == "matmul" and following.weight is None

@@ -133,8 +133,7 @@ def add(a: Moments, b: Moments) -> Result:
     # Refinements.
     branch, trunk = sorted((a, b), key=lambda x: (len(x.alignment), x.q))
     kept, extra = aligned_sum(trunk.alignment, branch.alignment, trunk.q, branch.q)
-    if extra:
-        Q, C = Q + extra * branch.Q, C + extra * branch.C
+    Q, C = Q + extra * branch.Q, C + extra * branch.C
     piled = 1 + float(cross.diagonal().mean()) / (a.q + b.q or 1)
     shape, focuses = marginals.of_sum(a.shape, b.shape, a.typical_values(), b.typical_values())
 
@@ -152,8 +151,7 @@ def merge(a: Gradient, b: Gradient) -> Gradient:
     # Refinements.
     branch, trunk = sorted((a, b), key=lambda d: d.g)
     kept, extra = aligned_sum(trunk.alignment, branch.alignment, trunk.g, branch.g)
-    if extra:
-        G, K = G + extra * branch.G, K + extra * branch.K
+    G, K = G + extra * branch.G, K + extra * branch.K
     focuses = [d.g * (marginals.EVEN if d.focus is None else d.focus) for d in (a, b)]
     focus = marginals.normalized(focuses[0] + focuses[1])
     return Gradient(G, K, blend((a.finite, b.finite), (a.g, b.g)), focus, kept)
