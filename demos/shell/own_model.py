@@ -251,5 +251,5 @@ def _made_up_tokens(model: nn.Module, words: int, device: Any) -> tuple[str, Ten
 
 
 def _output_shape(model: nn.Module, x: Tensor) -> tuple[int, ...]:
-    with diagnostics.untouched(model):
-        return first_tensor(model.eval()(x)).shape
+    with diagnostics.evaluating(model):
+        return first_tensor(model(x)).shape

@@ -48,16 +48,15 @@ def trace(output: Tensor, names: Names = None, gradient: Tensor | None = None) -
     grads = backpropagate([output._seed(gradient)], label, retain_graph=True)
     named = {x._node: x for x in (output, *(names or {}).values())}
     steps = Trace()
-    for node, name in label.items():
-        if node not in grads:  # a user's Function may send nothing to an input
-            continue
+    reached = [node for node in label if node in grads]  # a user's Function may send nothing back
+    for node in reached:
         with no_grad():
             sent = [(label[edge[0]], node.pull_back(*edge, grads[node])) for edge in node.edges()]
         shares = [(parent, host(share)) for parent, share in sent if share is not None]
         tensor = named.get(node, node.tensor())
         value = None if tensor is None else host(tensor).copy()
         rule = node.op.rule or f"the rule beside record('{node.op}', …)"
-        steps.append(TraceStep(name, str(node.op), rule, value, host(grads[node]), shares))
+        steps.append(TraceStep(label[node], str(node.op), rule, value, host(grads[node]), shares))
     return steps
 
 

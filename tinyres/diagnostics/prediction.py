@@ -25,10 +25,10 @@ from .recording import Recording
 from .running import first_tensor, on_device, untouched
 from .steps import Step, host
 from .theory import linear
-from .theory.finite_size import LARGEST_DRIFT
 from .theory.moments import Gradient, NoTheory, assume, checked, gradient_of
 from .theory.softmax import cross_entropy, through_log_softmax
 
+LARGEST_DRIFT = 3.5  # of the samples' sizes: see FiniteSize
 MOST_PAIRS = 150_000_000  # of positions, in all layers together: about 1.2 GB for the way back
 
 

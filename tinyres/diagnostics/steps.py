@@ -193,14 +193,15 @@ def _carried_whole(last: Step, past_blocks: bool = True) -> Iterator[Step]:
         if not step.output.is_floating_point():
             return
         yield step
-        picks_one = step.op == "index" and step.source and _rank(step) == _rank(step.source) - 1
-        if step.weight is not None or picks_one or (step.fork and not past_blocks):
+        is_end = step.weight is not None or (step.fork and not past_blocks)
+        if is_end or (step.op == "index" and _picks_one(step)):
             return
 
 
-def _rank(step: Step) -> int:
-    """How many axes of its output are longer than 1."""
-    return sum(size > 1 for size in step.output.shape)
+def _picks_one(index: Step) -> bool:
+    """Whether it has one axis fewer than it read, of those that are longer than 1."""
+    before, after = (sum(size > 1 for size in each.output.shape) for each in (index.source, index))
+    return after == before - 1
 
 
 def _make_block(join: Step, skip: Step, branch: Step, fork: Step) -> None:

@@ -10,7 +10,8 @@ from ...core import constant
 from ..recording import Recording
 from ..steps import Step, host, rms
 from ..theory.moments import NoTheory, assume
-from ..theory.weight_sharing import MOST_COPIES
+
+MOST_COPIES = 48  # as many as the estimate in theory/weight_sharing.py was tried on
 
 
 def variance_of(weight: np.ndarray) -> float:

@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-LARGEST_DRIFT = 3.5
 LARGEST_CHANCE = 4.0  # one layer's variance of ln g. Beyond it, under one unit passes a gradient
 
 

@@ -6,7 +6,7 @@ signal's *alignment* is its cosine with each such direction. Terms that share a 
 step, so a trunk of L copies grows more like L than like √L.
 
 For copies this is an estimate: the outputs of two uses are taken to have a fixed correlation, which
-was fitted to encoders of up to 12 layers, and tried on up to MOST_COPIES.
+was fitted to encoders of up to 12 layers, and tried on up to 48.
 """
 
 import math
@@ -14,7 +14,6 @@ from collections.abc import Hashable, Mapping
 
 Alignment = Mapping[Hashable, float]
 
-MOST_COPIES = 48
 FORWARD_CORRELATION = 0.7
 BACKWARD_CORRELATION = 0.65
 
