@@ -60,8 +60,7 @@ def trace(case: Case) -> Fault | None:
         tape, weights = Tape(), [p for p in case.model.parameters() if p.requires_grad]
         with observe_ops(tape.note_op, tape.call):
             loss = loss_of(case.loss, case.forward(), case.y)
-        has_graph = weights and loss.requires_grad
-        grads = autograd.grad(loss, weights, materialize_grads=True) if has_graph else ()
+        grads = autograd.grad(loss, weights, materialize_grads=True) if loss.requires_grad else ()
         return None if is_finite(loss, *grads) else first_non_finite(tape.find(loss), [case.model])
 
 
@@ -72,7 +71,7 @@ def first_non_finite(loss: Any, models: Iterable[nn.Module]) -> Fault | None:
     """
     if not isinstance(loss, Value):
         return None
-    call = next(filter(_breaks, _ops_behind(loss)), None) if is_finite(loss) else _op_of(loss)
+    call = next(filter(_breaks, _ops_behind(loss)), None) if is_finite(loss) else loss.op
     if call is None:
         return "loss", "The loss is finite, but its gradient is not.", OVERFLOW, SCALE_DOWN
     # A mask may hide bad values from the loss, but not from the slope.
@@ -80,7 +79,7 @@ def first_non_finite(loss: Any, models: Iterable[nn.Module]) -> Fault | None:
     while bad := [x for x in call.inputs if not is_finite(x)]:
         if not (made := [x for x in bad if isinstance(x, Value) and not _is_fetched(x)]):
             break
-        call = _op_of(made[0])
+        call = made[0].op
 
     names = {module: name for model in models for name, module in model.named_modules() if name}
     place = names.get(call.module, type(call.module).__name__) if call.module else "loss"
@@ -103,16 +102,12 @@ def first_non_finite(loss: Any, models: Iterable[nn.Module]) -> Fault | None:
 
 def _is_fetched(value: Value) -> bool:
     """Whether it is data that was only moved here."""
-    return not value.requires_grad and _op_of(value).function.is_rearrangement
-
-
-def _op_of(value: Value) -> Call:
-    return (value.inside or value).call
+    return not value.requires_grad and value.op.function.is_rearrangement
 
 
 def _ops_behind(loss: Value) -> list[Call]:
     """The newest first, as backward meets them. A user's own op cannot be run again."""
-    calls = history([loss], lambda value: value.requires_grad or value is loss, _op_of)
+    calls = history([loss], lambda value: value.requires_grad or value is loss, lambda x: x.op)
     return [call for call in reversed(calls) if call.function.again]
 
 

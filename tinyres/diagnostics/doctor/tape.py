@@ -47,10 +47,10 @@ class Value:
 
     call: Call
     position: int
+    op: Call = field(compare=False)  # that call or, if it is a module's, the op inside that made it
     tensor: Tensor = field(compare=False)  # its numbers, without the graph
     requires_grad: bool = field(compare=False)
     since: int = field(compare=False)  # the backward pass that its history goes back to
-    inside: "Value | None" = field(compare=False)  # of a module's result: the op that made it
 
 
 class Tape:
@@ -69,13 +69,14 @@ class Tape:
         if is_grad_enabled():  # an evaluation would only fill the memory
             values = [self.find(x) for x in inputs]
             module = self.running[-1] if self.running else None
-            self._note(Call(op, values, settings, values, their_line(), module), [output])
+            call = Call(op, values, settings, values, their_line(), module)
+            self._note(output, call, 0, op=call)
 
     def call(self, run: Any, *args: Any, **options: Any) -> Any:
         """Make a call that the engine hands over, and note it if it is a module's."""
         if not (args and isinstance(module := args[0], nn.Module)):
             return run(*args, **options)
-        call = None
+        call: Any = None
         if not self.running and is_grad_enabled():
             given = map_tensors((args[1:], options), self.find)
             call = Call(module, given[0], given[1], parts(given), their_line(), None)
@@ -84,8 +85,9 @@ class Tape:
             output = run(*args, **options)
         finally:
             self.running.pop()
-        if call:
-            self._note(call, parts(output))
+        for position, tensor in enumerate(parts(output) if call else ()):
+            if isinstance(inside := self.find(tensor), Value):  # not a weight that it only hands on
+                self._note(tensor, call, position, inside.op)
         return output
 
     def forget(self) -> None:
@@ -95,16 +97,11 @@ class Tape:
             if value.since < self.passes - MEMORY:
                 self._made.pop(key, None)
 
-    def _note(self, call: Call, outputs: list[Tensor]) -> None:
+    def _note(self, tensor: Tensor, call: Call, position: int, op: Call) -> None:
         since = min((x.since for x in call.inputs if isinstance(x, Value)), default=self.passes)
-        for position, tensor in enumerate(outputs):
-            inside = self.find(tensor) if call.is_module else None
-            if inside is tensor:  # the module only handed it on, and it may be a weight
-                continue
-            bare = constant(tensor.array)
-            value = Value(call, position, bare, tensor.requires_grad, since, inside)
-            key, self.latest = id(tensor), value if value.requires_grad else self.latest
-            self._made[key] = value, weakref.ref(tensor, lambda _, k=key: self._made.pop(k, None))  # type: ignore[misc]
+        value = Value(call, position, op, constant(tensor.array), tensor.requires_grad, since)
+        key, self.latest = id(tensor), value if value.requires_grad else self.latest
+        self._made[key] = value, weakref.ref(tensor, lambda _: self._made.pop(key, None))
 
 
 def history(ends: Iterable[Any], follow: Any, call_of: Any = attrgetter("call")) -> list[Call]:

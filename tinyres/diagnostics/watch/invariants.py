@@ -31,15 +31,14 @@ def wrong_mode(run: Watcher) -> Faults:
     It is the outermost module that counts. So BatchNorm may be frozen inside a model that trains.
     """
     late = [update for update in run.updates if update.in_eval]
-    if len(late) <= max(1, OFTEN * len(run.updates)):
-        return
-    if any(_mode_matters(each, set(late[0].in_eval)) for each in run.objectives.values()):
+    is_often = len(late) > max(1, OFTEN * len(run.updates))
+    if is_often and any(_mode_matters(each, late[0].in_eval) for each in run.objectives.values()):
         cause = "The model trains in evaluation mode, where dropout is off and BatchNorm is frozen."
         evidence = f"That is so for {len(late)} updates, from step {late[0].step} on."
         yield "model", evidence, cause, "Call model.train() again after each model.eval()."
 
 
-def _mode_matters(objective: Objective, trained: set[Tensor]) -> bool:
+def _mode_matters(objective: Objective, trained: list[Tensor]) -> bool:
     def switch_on(module: nn.Module) -> None:
         own = set(module.parameters())
         module.training = not own or not own.isdisjoint(trained)  # a frozen part may stay off

@@ -22,16 +22,15 @@ class Split:
         data = [x for call in calls for x in call.inputs if self._is_data(x) and numbers(x).ndim]
         self.samples = len(numbers(data[0])) if data else 0
 
-        on_batch: set[Call] = set()
-        weighted = []
+        on_batch: dict[Call, list[bool]] = {}  # with each, which of its inputs come from the batch
         for call in calls:
             sees = [self._is_batch(x) or getattr(x, "call", None) in on_batch for x in call.inputs]
-            on_batch.update([call] * any(sees))
-            if any(sees) and _has_weights(call, sees):
-                weighted.append(call)
+            if any(sees):
+                on_batch[call] = sees
+        weighted = [call for call, sees in on_batch.items() if _has_weights(call, sees)]
         before = history([x for call in weighted for x in call.inputs], lambda x: x.requires_grad)
         self.model_calls = sorted({*before, *weighted}, key=lambda call: call.order)
-        self.inputs = self._read_by(self.model_calls, self._is_batch)
+        self.inputs = [x for x in _read_by(self.model_calls) if self._is_batch(x)]
 
         # Where the loss reads several things of the batch, look for the one that they come from.
         for is_target in (self._is_batch, set(self.inputs).__contains__):
@@ -48,8 +47,9 @@ class Split:
             return is_of_batch and not is_target(x) and not x.call.is_module
 
         self.loss_calls = history([self.end], follow)
-        self.targets = self._read_by(self.loss_calls, self._is_batch)
-        outputs = self._read_by(self.loss_calls, self._is_output) or [self.end]
+        read = _read_by(self.loss_calls)
+        self.targets = [x for x in read if self._is_batch(x)]
+        outputs = [x for x in read if getattr(x, "call", None) in self.model_calls] or [self.end]
         self.outputs = sorted(outputs, key=lambda x: -x.call.order)  # the prediction comes first
         self.ends_in_one_call = all(x.call in self.model_calls[-1:] for x in self.outputs)
 
@@ -58,9 +58,6 @@ class Split:
         is_given = isinstance(x, Tensor) and x in self.given
         return (is_given or not x.requires_grad) and not isinstance(x, nn.Parameter)
 
-    def _is_output(self, x: Any) -> bool:
-        return isinstance(x, Value) and x.call in self.model_calls
-
     def _is_batch(self, x: Any) -> bool:
         """0, 1, 2, … only picks each sample's row, as in p[arange(n), y]."""
         tensor = numbers(x)
@@ -68,12 +65,6 @@ class Split:
             return False
         is_index = tensor.ndim == 1 < len(tensor) and not tensor.is_floating_point()
         return not (is_index and tensor.equal(arange(len(tensor)).to(tensor)))
-
-    @staticmethod
-    def _read_by(calls: list[Call], is_wanted: Any) -> list[Any]:
-        own = set(calls)
-        read = (x for call in calls for x in call.inputs if getattr(x, "call", None) not in own)
-        return list(dict.fromkeys(filter(is_wanted, read)))
 
     def batch(self) -> list[Tensor]:
         """Copies of the inputs, and then of the targets."""
@@ -125,9 +116,8 @@ class Replay(nn.Module):
         split = self._split
         now = replay(split.model_calls, dict(zip(split.inputs, inputs, strict=True)))
         # All that its last module returns, as the logits beside a loss of its own.
-        first, *others = (
-            now(split.model_calls[-1]) if split.ends_in_one_call else map(now, split.outputs)
-        )
+        last = split.model_calls[-1]
+        first, *others = now(last) if split.ends_in_one_call else map(now, split.outputs)
         return (first, *others) if others else first
 
 
@@ -155,6 +145,13 @@ def replay(calls: list[Call], known: dict[Any, Tensor]) -> Callable[[Any], Any]:
             settings = {"shape": (-1, *shape[1:])}  # for another number of samples
         results[call] = [call.function.run(arguments, settings)]
     return now
+
+
+def _read_by(calls: list[Call]) -> list[Any]:
+    """What those calls take from outside, each once."""
+    own = set(calls)
+    read = (x for call in calls for x in call.inputs if getattr(x, "call", None) not in own)
+    return list(dict.fromkeys(read))
 
 
 def _has_weights(call: Call, sees_batch: list[bool]) -> bool:

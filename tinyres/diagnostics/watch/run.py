@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Container, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -41,11 +41,9 @@ def watch(steps: int | None = None, keep: Container[int] = ()) -> Iterator["Run"
     check_sizes(steps=1 if steps is None else steps)
     run = Run(watcher := Watcher(steps or math.inf, keep))
     try:
-        with observe_ops(watcher.tape.note_op, watcher):
+        with suppress(Stop), observe_ops(watcher.tape.note_op, watcher):
             yield run
-        run.has_ended = True
-    except Stop:
-        pass
+            run.has_ended = True
     finally:
         watcher.finish()
 

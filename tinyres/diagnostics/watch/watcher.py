@@ -5,8 +5,7 @@ one. If it has moved, that was an update, whether an optimizer made it or a line
 """
 
 import math
-from collections.abc import Container, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Container, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -86,14 +85,10 @@ class Watcher:
             if isinstance(subject, Optimizer):
                 self._note_step(subject)
             elif function.__name__ == "backward" and subject.requires_grad:
-                with self._backward(subject):
-                    return function(*args, **options)
+                return self._backward(subject, lambda: function(*args, **options))
             elif function.__name__ == "grad" and _is_for_weights(*args):
-                weights = tuple(args[1])
-                with self._backward(subject) as gradients:
-                    found = function(subject, weights, *args[2:], **options)
-                    gradients.update(zip(weights, found, strict=True))
-                return found
+                args = subject, tuple(args[1]), *args[2:]  # a generator could be read only once
+                return self._backward(subject, lambda: function(*args, **options), asked=args[1])
         return function(*args, **options)
 
     def _note_step(self, optimizer: Optimizer) -> None:
@@ -112,9 +107,8 @@ class Watcher:
                 is_there = any(p.grad is not None and p.grad.array.any() for p in pending)
                 self.lost += not is_there and any(self._pending[p].gradient.any() for p in pending)
 
-    @contextmanager
-    def _backward(self, loss: Tensor) -> Iterator[dict[Tensor, Tensor]]:
-        """Around a backward pass. Gradients that do not go to `.grad` are put in the dict."""
+    def _backward(self, loss: Tensor, run: Callable[[], Any], asked: Sequence[Tensor] = ()) -> Any:
+        """`run` makes the pass. It fills `.grad`, or returns the gradients that are `asked` for."""
         self.settle()
         is_ruined = self.non_finite and not is_finite(*self.moved)
         if is_ruined or max(len(self.updates), self._idle) >= self.steps:
@@ -132,10 +126,9 @@ class Watcher:
         self.losses.append(float(loss.array.mean()))
         in_eval = self._note_pass(Split(end), weights) if isinstance(end, Value) else set()
 
-        gradients: dict[Tensor, Tensor] = {}
-        yield gradients
-        gradients = gradients or {p: p.grad for p in weights}
-        gradients = {p: grad for p, grad in gradients.items() if grad is not None}
+        result = run()
+        pairs = zip(asked, result, strict=True) if asked else ((p, p.grad) for p in weights)
+        gradients = {p: grad for p, grad in pairs if grad is not None}
         self._idle += 1
         for p, grad in gradients.items():
             before, gradient = (host(x).copy() for x in (p, grad))
@@ -145,6 +138,7 @@ class Watcher:
         if not self.non_finite and not is_finite(loss, *gradients.values()):
             self._note_non_finite(end)
         self.tape.forget()
+        return result
 
     def _note_pass(self, split: Split, weights: list[Tensor]) -> set[Tensor]:
         """Give it to its objective. Returns the weights of the models that ran in eval mode."""
