@@ -19,16 +19,14 @@ def unregistered(exam: Exam) -> Faults:
     case, run = exam.case, exam.run
     known = {*case.model.parameters(), *_stepped(case), *case.inputs, *run.made_by}
     for step in (step for step in run.made_by.values() if step.module != "loss"):
-        for x in step.inputs:
-            if x in known or not (x.requires_grad and (x.ndim or x.is_leaf) and x.array.any()):
-                continue
-            if any(s.output.shape == x.shape and (s.output == x).all() for s in run.steps):
-                continue
-            evidence = f"A '{step.op}' reads such weights, of the shape {x.shape}."
-            cause = "Weights that are missing from model.parameters() are never trained."
-            fix = "Make every layer in __init__, and keep a list of layers in nn.ModuleList. "
-            fix += "Wrap a bare weight in nn.Parameter, after any .to() or arithmetic."
-            yield step.module, evidence, cause, fix
+        for x in (x for x in step.inputs if x not in known):
+            is_weight = x.requires_grad and (x.ndim or x.is_leaf) and x.array.any()
+            if is_weight and not any(each.output.equal(x) for each in run.steps):
+                evidence = f"A '{step.op}' reads such weights, of the shape {x.shape}."
+                cause = "Weights that are missing from model.parameters() are never trained."
+                fix = "Make every layer in __init__, and keep a list of layers in nn.ModuleList. "
+                fix += "Wrap a bare weight in nn.Parameter, after any .to() or arithmetic."
+                yield step.module, evidence, cause, fix
 
 
 def not_stepped(exam: Exam) -> Faults:

@@ -5,7 +5,6 @@ The other checks look for their causes: in the inputs, the weights and the skips
 """
 
 import math
-from collections import defaultdict
 from collections.abc import Iterator
 from statistics import median
 
@@ -37,10 +36,10 @@ def unscaled_input(exam: Exam) -> Faults:
     Criterion: what the first weight layer reads is far larger than that, or hardly varies, and the
     layer's output goes anywhere but into a norm. A model that scales its own input passes.
     """
-    firsts = [step for step in exam.run.layers if step.depth == 1 and applies_matrix(step)]
-    firsts = [step for step in firsts if step.source.size > 0]  # a first state of zeros is sound
-    firsts = list({step.parameter: step for step in reversed(firsts)}.values())
-    first = max(firsts, key=lambda step: step.source.size, default=None)
+    layers = [step for step in exam.run.layers if step.depth == 1 and applies_matrix(step)]
+    # The first run of each counts, unless it reads a first state of zeros, which is sound.
+    firsts = {step.parameter: step for step in reversed(layers) if step.source.size > 0}
+    first = max(firsts.values(), key=lambda step: step.source.size, default=None)
     if first is None or all(step.op.kind == "norm" for step in _users(first)):
         return
     x = first.source
@@ -246,14 +245,12 @@ def blocked_skips(exam: Exam) -> Faults:
     branch. The limit falls with the depth, as each block may take a little.
     """
     run = exam.run
-    passed: dict[str, float] = defaultdict(lambda: 1.0)
-    firsts: dict[str, Step] = {}
-    for step in _on_the_skips(run):
-        passed[step.op] *= _share_passed(run, step)
-        firsts.setdefault(step.op, step)
+    passed = {step: _share_passed(run, step) for step in _on_the_skips(run)}
     fix = "Write every block as x + f(x), with all norms, activations, dropout and scales inside f."
     if (share := math.prod(passed.values())) < 1 / max(HOLDS_WITHIN, 10 * run.depth):
-        worst = firsts[min(passed, key=passed.__getitem__)]
+        ops = {step.op for step in passed}
+        by_op = {op: math.prod(passed[step] for step in passed if step.op == op) for op in ops}
+        worst = min(passed, key=lambda step: by_op[step.op])
         obstacle = "A norm" if worst.op.kind == "norm" else f"The {worst.op} operation"
         cause = f"{obstacle} stands on the skip connections, and blocks the gradient."
         evidence = f"Along {count(len(run.sums), 'skip')}, it shrinks to {share:.2g} of its size."

@@ -55,6 +55,8 @@ class Plan(NamedTuple):
     is_repeatable: bool = False  # all its batches were kept, and an optimizer made its updates
     schedule: str = ""
 
+    without: str = ""  # "weight decay", "penalty", "noise" or "freezing", if that is left out
+
 
 class Trial(NamedTuple):
     """How a run went, on the samples that judge it."""
@@ -133,8 +135,8 @@ class Trials:
         rates = self.plan.rates
         if (key := (decades, without, steady and min(rates) < max(rates))) not in self.done:
             rates = [10.0**decades * (max(rates) if steady else rate) for rate in rates]
-            plan = self.plan._replace(rates=rates)
-            self.done[key] = self.train(self.optimizer(without), plan, self.judged, without=without)
+            plan = self.plan._replace(rates=rates, without=without)
+            self.done[key] = self.train(self.optimizer(without), plan, self.judged)
         return self.done[key]
 
     def long_run(self, steps: int, enough: float = SOMETHING, optimizer: Any = None) -> Trial:
@@ -145,28 +147,24 @@ class Trials:
             judged, case = case.take(rows[:JUDGED]).draw(JUDGED), case.take(rows[JUDGED:])
         return self.train(optimizer, self.drawn(case, rate_of(optimizer), steps), judged, enough)
 
-    def train(
-        self, optimizer: Optimizer, plan: Plan, judged: Case, enough: float = inf, without: str = ""
-    ) -> Trial:
+    def train(self, optimizer: Optimizer, plan: Plan, judged: Case, enough: float = inf) -> Trial:
         """With a gain that is `enough`, it is judged 15 times on its way, and stops at that."""
 
         def updates() -> Iterator[None]:
-            for module in self.case.model.modules() if without == "noise" else ():
+            for module in self.case.model.modules() if plan.without == "noise" else ():
                 module.training = module.training and hasattr(module, "running_mean")
-            highest = rate_of(optimizer)
-            shares = [group["lr"] / highest if highest else 1 for group in optimizer.param_groups]
+            own_rates = [group["lr"] for group in optimizer.param_groups]
             for part in np.array_split(range(len(plan.rates)), 15 if enough < inf else 1):
                 for step in part.tolist():
-                    for group, share in zip(optimizer.param_groups, shares, strict=True):
-                        group["lr"] = plan.rates[step] * share
+                    set_rate(optimizer, plan.rates[step], like=own_rates)
                     optimizer.zero_grad()
                     for number in range(step * plan.passes, (step + 1) * plan.passes):
-                        self._backward(plan.batch(number), parameters_of(optimizer), without)
+                        self._backward(plan.batch(number), parameters_of(optimizer), plan.without)
                     optimizer.step()
                 yield
 
         with spare_weights(set(parameters_of(optimizer)) - set(self.case.model.parameters())):
-            return self._outcome(updates(), judged, enough, without)
+            return self._outcome(updates(), judged, enough, plan.without)
 
     def _backward(self, batch: Case, stepped: list[Tensor], without: str) -> None:
         """As loss.backward(), but no other tensor's `.grad` is touched."""
@@ -239,6 +237,13 @@ class Trials:
 
 def rate_of(optimizer: Optimizer | None) -> float:
     return max(group["lr"] for group in optimizer.param_groups) if optimizer else RATE
+
+
+def set_rate(optimizer: Optimizer, rate: float, like: list[float]) -> None:
+    """That is for its fastest group. The groups' rates keep the proportions that `like` has."""
+    highest = max(like)
+    for group, own in zip(optimizer.param_groups, like, strict=True):
+        group["lr"] = rate * (own / highest if highest else 1)
 
 
 def judge(case: Case) -> tuple[float, float, float]:

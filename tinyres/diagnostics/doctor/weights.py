@@ -4,7 +4,7 @@ The advice names every layer that it changes, and uses only what PyTorch has too
 """
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from ... import nn
@@ -87,7 +87,7 @@ def norm_scales(exam: Exam) -> dict[str, bool]:
 
 def usual_start(exam: Exam) -> Cure:
     """For all that is far from the usual, in either direction. It has not been tried yet."""
-    return Cure(exam, _odd(exam, "large") | _odd(exam, "small"), _gains(exam)[0])
+    return Cure(exam, {*_odd(exam, "large"), *_odd(exam, "small")}, _gains(exam)[0])
 
 
 def _matrices(exam: Exam) -> dict[str, Step]:
@@ -102,17 +102,15 @@ def _gains(exam: Exam) -> tuple[float, float]:
     return (1, KAIMING) if ranges and all(map(math.isfinite, ranges[0])) else (KAIMING, 1)
 
 
-def _odd(exam: Exam, too: str) -> set[str]:
+def _odd(exam: Exam, too: str) -> Iterator[str]:
     """Weights of one sign add up as large ones do, and so does a large bias."""
-    odd = set()
     for name, step in _matrices(exam).items():
         w: Any = step.weight
         variance, bias = rms(w) ** 2 * w[0].numel(), step.inputs[2:]
         is_one_sided = abs(w.mean()) > rms(w) * max(0.5, 3 / w.numel() ** 0.5)
         is_large = variance > USUAL[1] or is_one_sided or any(rms(b) > 1 for b in bias)
         if is_large if too == "large" else 0 < variance < USUAL[0]:
-            odd.add(name)
-    return odd
+            yield name
 
 
 def applies_matrix(step: Step) -> bool:

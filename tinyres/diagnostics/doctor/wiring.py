@@ -9,7 +9,7 @@ from ...core import Array, Tensor, arange, constant
 from ..steps import Step, rms
 from .case import FEW, Case, evaluating, moved
 from .exam import Exam
-from .report import Fault, Faults, count
+from .report import Fault, Faults, count, first_of
 
 ABRUPT = 1e-4  # an op that lets less than this share of a change through has lost it
 MATCH = 0.98  # the share of the targets that has to be found in an input, for it to hold them
@@ -127,7 +127,7 @@ def mixed_samples(exam: Exam) -> Fault | None:
             return None  # it scores each sample against the others, as for a contrastive loss
         if moved(few.output, few.draw(FEW).output).any():
             return None  # it draws random numbers that no seed of ours repeats
-        return _neighbours_matter(few) or _order_matters(few)
+        return _neighbours_matter(few) or first_of(_order_matters(few))
 
 
 def _neighbours_matter(case: Case) -> Fault | None:
@@ -187,18 +187,17 @@ def _is_batch_norm(step: Step) -> bool:
     return step.op.kind == "norm" or (step.op.kind == "reduction" and centres)
 
 
-def _order_matters(case: Case) -> Fault | None:
+def _order_matters(case: Case) -> Faults:
     """Criterion: move all samples on by one place, and their outputs or slopes do not follow."""
     now, then, roll = case.outcome(), case.rolled().outcome(), case.inputs[0].xp.roll
     evidence = "In another order, the same samples get other "
     if moved(now.output, roll(then.output, -1, 0), 0.01).mean() > 0.5 and not case.is_random():
         fix = "Index a table of positions by time, x.size(1), and add it along that axis."
-        return "output", evidence + "outputs.", WRONG_AXIS, fix
+        yield "output", evidence + "outputs.", WRONG_AXIS, fix
     has_labels_by_place = getattr(case.y, "ndim", 0) > 1 and not case.y.is_floating_point()
     if has_labels_by_place and moved(now.slope, roll(then.slope, -1, 0), 1).any(0).mean() > 0.5:
         fix = "Put the outputs' and the targets' axes in one order before you flatten them."
-        return "loss", evidence + "targets.", WRONG_AXIS, fix
-    return None
+        yield "loss", evidence + "targets.", WRONG_AXIS, fix
 
 
 # And not on its own answer

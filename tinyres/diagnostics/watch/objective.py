@@ -16,7 +16,7 @@ from ...ops.combine import cat
 from ...optim import SGD, Optimizer, lr_scheduler
 from ...optim.optimizer import parameters_of
 from ..doctor.case import FEW, Case
-from ..doctor.trials import LONG_STEPS, Plan
+from ..doctor.trials import LONG_STEPS, Plan, set_rate
 from ..running import Loss, call_model, spare_weights, untouched
 from .replay import Split
 
@@ -112,10 +112,8 @@ class Objective:
             return SGD(self.weights, rate)
         fresh = copy.copy(next(iter(self.optimizers)))
         groups = [group for groups in self.optimizers.values() for group in groups]
-        highest = max(group["lr"] for group in groups)
         fresh.state, fresh.param_groups = defaultdict(dict), [dict(group) for group in groups]
-        for group in fresh.param_groups:
-            group["lr"] = rate * (group["lr"] / highest if highest else 1)
+        set_rate(fresh, rate, like=[group["lr"] for group in groups])
         return fresh
 
     @contextmanager
