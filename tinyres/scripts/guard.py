@@ -58,9 +58,7 @@ class Guard:
                 self.write(path)
             case "os.mkdir", (path, _, folder) if not os.path.lexists(_full(path, folder)):
                 self.change(path, folder)
-            case ("os.symlink" | "os.link", (_, path, *_, folder)):
-                self.change(path, folder)
-            case "os.remove", (path, folder):
+            case ("os.remove", (path, folder)) | ("os.symlink" | "os.link", (_, path, *_, folder)):
                 self.change(path, folder)
             case ("os.rmdir" | "shutil.rmtree", (path, folder)):
                 self.twin.open_up(self.change(path, folder))
@@ -186,15 +184,13 @@ def listening(guard: Guard) -> Iterator[None]:
     elif not _latest[0].is_over:
         raise RuntimeError("a script that is being watched cannot open another")
     _latest[:], threads = [guard], set(threading.enumerate())
-    with ExitStack() as patches:
+    with ExitStack() as end:
         for name, position in SILENT.items():
             with suppress(ImportError):
-                patches.enter_context(patch(name, partial(_announce, resolve_name(name), position)))
-        try:
-            yield
-        finally:
-            _left_behind.update(set(threading.enumerate()) - threads)
-            atexit.register(_leave)  # the latest is the first to run
+                end.enter_context(patch(name, partial(_announce, resolve_name(name), position)))
+        end.callback(atexit.register, _leave)  # the latest is the first to run
+        end.callback(lambda: _left_behind.update(set(threading.enumerate()) - threads))
+        yield
 
 
 def is_theirs(frame: FrameType) -> bool:

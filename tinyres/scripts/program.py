@@ -15,7 +15,7 @@ from importlib.util import module_from_spec
 from multiprocessing import spawn
 from pathlib import Path
 from typing import Any, NoReturn
-from unittest.mock import patch
+from unittest.mock import Mock, patch
 
 from ..core import random
 from ..data import read_source
@@ -37,13 +37,13 @@ class Refused(PermissionError):
 class Program:
     """Their file. `module` holds its variables, once it has run."""
 
-    seeded = False  # whether it has called manual_seed
     stood_in = False  # whether it has imported torch, and got tinyres
     refusal = ""  # why the guard has stopped it
 
     def __init__(self, path: Path, name: str, flags: list[str], twin: Twin, device: str) -> None:
         self.path, self.flags, self.twin, self.device = path, flags, twin, device
         self.guard, self.stopper = Guard(twin, self._refuse), Stopper()
+        self.manual_seed = Mock(wraps=random.manual_seed)  # it notes whether it was `called`
         self.skipped: list[str] = []  # a notebook's shell lines
         top = _top_package(path)
         self.package = module_from_spec(ModuleSpec(PACKAGE, None, is_package=True))
@@ -117,10 +117,6 @@ class Program:
             data = preparation(name).items()
             return {key: value for key, value in data if "init_main" not in key} | {"ours": self}
 
-        def manual_seed(number: int) -> Any:
-            self.seeded = True
-            return random.manual_seed(number)
-
         matplotlib.use("agg")  # it has no window, so plt.show() returns at once
         with (
             standing_in(self),
@@ -132,7 +128,7 @@ class Program:
             patch.object(spawn, "get_preparation_data", for_child),
             patch.object(threading, "excepthook", lambda end: print(self.describe(end.exc_value))),
             patch.object(matplotlib, "use"),
-            patch("tinyres.manual_seed", manual_seed),
+            patch("tinyres.manual_seed", self.manual_seed),
             redirect_stdout(sys.stderr),
             warnings.catch_warnings(),
             ExitStack() as end,

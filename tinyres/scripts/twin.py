@@ -133,13 +133,12 @@ class Twin:
 
 def _new_folder_near(folder: Path) -> Path:
     """A hard link cannot lead to another drive, so on Windows the twin is best on theirs."""
-    temporary, name = Path(tempfile.gettempdir()).resolve(), MARK + os.urandom(6).hex()
+    temporary = Path(tempfile.gettempdir()).resolve()
     with suppress(OSError):
         if folder.drive != temporary.drive:
-            (base := Path(folder.anchor, name)).mkdir(0o700)
+            (base := Path(folder.anchor, MARK + os.urandom(6).hex())).mkdir(0o700)
             return base
-    (base := temporary / name).mkdir(0o700)
-    return base
+    return Path(tempfile.mkdtemp(prefix=MARK, dir=temporary))
 
 
 def _is_small(folder: Path) -> bool:

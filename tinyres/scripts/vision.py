@@ -17,18 +17,14 @@ from ..nn import functional as F
 from ..utils.data import Dataset
 
 Transform = Callable[[Any], Any]
-CLASSES = {
-    "mnist": "0 - zero,1 - one,2 - two,3 - three,4 - four,5 - five,6 - six,7 - seven,8 - eight,"
-    "9 - nine",
-    "fashion-mnist": "T-shirt/top,Trouser,Pullover,Dress,Coat,Sandal,Shirt,Sneaker,Bag,Ankle boot",
-    "cifar10": "airplane,automobile,bird,cat,deer,dog,frog,horse,ship,truck",
-}
+DIGITS = "zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"
 
 
 class MNIST(Dataset):
     """`data` is uint8: (N, 28, 28), or for CIFAR-10 (N, 32, 32, 3)."""
 
     name, folder = "mnist", "MNIST/raw"
+    class_names = ",".join(f"{number} - {word}" for number, word in enumerate(DIGITS))
 
     def __init__(
         self,
@@ -43,7 +39,7 @@ class MNIST(Dataset):
         self.targets: Any = from_numpy(labels.astype(np.int64))
         if self.name == "cifar10":
             self.data, self.targets = images.transpose(0, 2, 3, 1), labels.tolist()
-        self.root, self.train, self.classes = root, train, CLASSES[self.name].split(",")
+        self.root, self.train, self.classes = root, train, self.class_names.split(",")
         self.transform, self.target_transform = transform, target_transform
 
     train_data = test_data = property(lambda self: self.data)  # older names
@@ -61,10 +57,12 @@ class MNIST(Dataset):
 
 class FashionMNIST(MNIST):
     name, folder = "fashion-mnist", "FashionMNIST/raw"
+    class_names = "T-shirt/top,Trouser,Pullover,Dress,Coat,Sandal,Shirt,Sneaker,Bag,Ankle boot"
 
 
 class CIFAR10(MNIST):
     name, folder = "cifar10", ""
+    class_names = "airplane,automobile,bird,cat,deer,dog,frog,horse,ship,truck"
 
 
 class Compose:
