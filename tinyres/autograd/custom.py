@@ -33,9 +33,8 @@ def record(
             "x.array. An op that is composed of Tensor ops needs no record at all"
         )
     pairs = [_checked(op, number, pair, needs_output) for number, pair in enumerate(inputs)]
-    facts = Op(op)
-    facts.reads = ("output",) * needs_output
-    facts.places_read = tuple(range(len(pairs)))  # whatever it is called, it may read any input
+    facts = Op(op, reads="output" if needs_output else "")
+    facts.places_read = range(len(pairs))  # whatever it is called, it may read any input
     if not is_view:  # a rule may hold the array itself, so a later write must not reach that
         value = value.copy()
     return graph.record(SimpleNamespace(op=facts), value, *pairs, is_view=is_view)

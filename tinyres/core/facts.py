@@ -19,7 +19,7 @@ and its rule in words. Tests hold every op to what it states. The kinds:
 
 from collections.abc import Callable, Mapping, Sequence
 from math import inf
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -27,48 +27,45 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 class Op(str):
     """An op's name, with its facts. A bare Op("name") claims nothing."""
 
-    kind = "other"
-    rule = ""  # in words, where g is the gradient at the output y
-    reads: tuple[str, ...] = ()  # the inputs whose numbers its rules use, and perhaps "output"
-    places_read: tuple[int, ...] = ()  # where those inputs stand among its arguments
-    range = (-inf, inf)
-    is_elementwise = is_rearrangement = False
-    is_linear = False  # in all of its inputs together
-    is_product = False  # linear in each input, so that a rule reads only the others
-    again: Callable[..., Any] | None = None
+    def __new__(cls, name: str, *facts: Any, **more: Any) -> Self:
+        return super().__new__(cls, name)
+
+    def __init__(
+        self,
+        name: str,
+        kind: str = "other",
+        rule: str = "",  # in words, where g is the gradient at the output y
+        reads: str = "",  # the inputs whose numbers its rules use, and perhaps "output"
+        range: tuple[float, float] = (-inf, inf),
+        linear: bool = False,  # in all of its inputs together
+        again: Callable[..., Any] | None = None,  # computes it, as again(*inputs, **settings)
+    ) -> None:
+        self.kind, self.rule, self.range, self.again = kind, rule, range, again
+        self.reads = reads.split()
+        self.places_read: Sequence[int] = ()  # where those inputs stand among its arguments
+        self.is_elementwise = kind in ("copy", "step", "arithmetic", "activation")
+        self.is_rearrangement = kind in ("copy", "move")
+        self.is_linear = linear or self.is_rearrangement
+        self.is_product = kind == "product" or name == "mul"  # a rule reads only the other inputs
 
     def run(self, inputs: Sequence[Any], settings: Mapping[str, Any]) -> Any:
-        """Compute it again, from what an observer was shown, or with other inputs."""
+        """Compute its output again, from what an observer was shown, or with other inputs."""
         if self.again is None:
             raise NotImplementedError(f"'{self}' was recorded by name, so it cannot be run again")
-        return self.again(*inputs, **settings)
+        results = self.again(*inputs, **settings)
+        return results[0] if isinstance(results, tuple) else results  # a norm adds its statistics
 
 
-def op(
-    kind: str,
-    rule: str = "",
-    *,
-    reads: str = "",
-    range: tuple[float, float] = (-inf, inf),
-    linear: bool = False,
-    name: str = "",
-    again: Any = None,
-) -> Callable[[Function], Function]:
-    """Attach the facts to the function, as its `.op`. The function itself stays as it is.
+def op(kind: str, rule: str = "", name: str = "", **facts: Any) -> Callable[[Function], Function]:
+    """Attach an Op with those facts to the function, as its `.op`. The function stays as it is.
 
     `again` is for one that cannot be called as function(*inputs, **settings).
     """
 
     def attach(function: Any) -> Any:
-        facts = function.op = Op(name or function.__name__)
-        facts.kind, facts.rule, facts.range, facts.again = kind, rule, range, again or function
-        facts.reads = tuple(reads.split())
+        own = function.op = Op(name or function.__name__, kind, rule, **{"again": function} | facts)
         arguments = function.__code__.co_varnames
-        facts.places_read = tuple(arguments.index(x) for x in facts.reads if x != "output")
-        facts.is_elementwise = kind in ("copy", "step", "arithmetic", "activation")
-        facts.is_rearrangement = kind in ("copy", "move")
-        facts.is_linear = linear or facts.is_rearrangement
-        facts.is_product = kind == "product" or facts == "mul"
+        own.places_read = [arguments.index(x) for x in own.reads if x != "output"]
         return function
 
     return attach

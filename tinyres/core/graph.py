@@ -76,8 +76,7 @@ def by_product(y: Tensor, value: Array, rule: Rule) -> Tensor:
     return result
 
 
-LEAF = Op("leaf")
-LEAF.rule = "a leaf: its gradient is complete"
+LEAF = Op("leaf", rule="a leaf: its gradient is complete")
 
 
 @dataclass(slots=True, weakref_slot=True, eq=False, repr=False)

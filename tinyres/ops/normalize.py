@@ -15,12 +15,7 @@ from .arithmetic import unchanged
 from .operands import check_floats, check_match
 
 
-@op(
-    "norm",
-    "(g - mean(g) - y·mean(g·y))/σ",
-    reads="output",
-    again=lambda x, over, eps: standardize(x, over, eps)[0],
-)
+@op("norm", "(g - mean(g) - y·mean(g·y))/σ", reads="output")
 def standardize(x: Tensor, over: Shape, eps: float) -> tuple[Tensor, Array, Array]:
     """y = (x - μ)/σ, with σ = √(variance + ε), over the given axes. Returns y, μ and the variance.
 

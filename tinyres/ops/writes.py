@@ -14,16 +14,18 @@ from typing import Any
 
 from ..core.backend import Array, check_same_device, move
 from ..core.dtypes import to_array
-from ..core.for_ops import memory, op, random
-from ..core.graph import Node, Tensor, record
+from ..core.for_ops import Op, Tensor, memory, random, record
 from ..core.memory import layout
 from ..core.memory.snapshots import spare_readers
 from ..core.memory.versions import alive, note_view, views_of
 from ..core.modes import is_grad_enabled, mode
 from ..kernels.portable import assign
-from .arithmetic import add, div, mul, sub
+from .arithmetic import add, div, mul, sub, unchanged
 from .indexing import integers_first, plain_key, put
 from .operands import Operand, is_tensor
+
+# What an observer is shown of a write: the tensor is that result from now on.
+_WRITE = Op("write", "copy", "g, unchanged", again=unchanged)
 
 
 def setitem(x: Tensor, key: Any, value: Operand) -> None:
@@ -58,7 +60,7 @@ def overwrite(x: Tensor, result: Tensor) -> Tensor:
     if result.requires_grad:
         _follow_write(x, result.to(x.dtype))
     elif mode.observer is not None:
-        mode.observer(_write.op, x, [result], {})  # type: ignore[attr-defined]
+        mode.observer(_WRITE, x, [result], {})
     return x
 
 
@@ -247,14 +249,8 @@ def _follow_write(x: Tensor, result: Tensor) -> None:
 
 
 def _take_place(x: Tensor, result: Tensor) -> None:
-    node: Node = result._tracked_node()
+    node = result._tracked_node()
     node.tensor = (x._node or node).tensor  # retain_grad() still holds
     x._node = node
     if mode.observer is not None:
-        mode.observer(_write.op, x, [result], {})  # type: ignore[attr-defined]
-
-
-@op("copy", "g, unchanged", name="write")
-def _write(result: Tensor) -> Tensor:
-    """What an observer is shown of a write: the tensor is that result from now on."""
-    return result
+        mode.observer(_WRITE, x, [result], {})

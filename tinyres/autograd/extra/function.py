@@ -82,8 +82,7 @@ def _recorded(function: Any, ctx: _Context, args: Sequence[Any], outputs: Any) -
     if not floats:
         return outputs
     rules = [(x, partial(rule, i)) for i, x in enumerate(args) if ctx.needs_input_grad[i]]
-    facts = Op(name)
-    facts.reads = ("output",)
+    facts = Op(name, reads="output")
     flat = record(SimpleNamespace(op=facts), _joined([y.detach() for y in floats]).array, *rules)
     for x in saved:
         if x is not None:
