@@ -176,7 +176,7 @@ def test_a_missing_cublas_is_named_in_one_line(cuda, monkeypatch, command):
 
     monkeypatch.delattr(libs, "cublas")
     monkeypatch.setitem(sys.modules, f"{libs.__name__}.cublas", None)
-    backend._working.cache_clear()
+    backend._try_a_product.cache_clear()
     status, out, err = command("flow", "--backend", "cupy")
     assert (status, out, err.count("\n")) == (2, "", 1)
     assert "cublas" in err and 'pip install "cupy-cuda1' in err

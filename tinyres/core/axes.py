@@ -102,7 +102,7 @@ def stretched(small: Shape, large: Shape) -> Shape:
     """The axes of `large` that broadcasting from `small` adds or stretches."""
     added = len(large) - len(small)
     padded = (1,) * added + small
-    if added < 0 or any(a not in (1, b) for a, b in zip(padded, large, strict=True)):
+    if added < 0 or any(b < 0 or a not in (1, b) for a, b in zip(padded, large, strict=True)):
         raise ValueError(f"shape {small} does not broadcast to {large}")
     return tuple(axis for axis, size in enumerate(large) if padded[axis] != size)
 

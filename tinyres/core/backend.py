@@ -45,35 +45,30 @@ def device_of(array: Array) -> Device:
 
 def module_for(device: str) -> ModuleType:
     """The array module of a device. A missing GPU is an error, never a quiet return to NumPy."""
-    return np if Device(device) == "cpu" else _working(cupy_with_gpu())
+    return np if Device(device) == "cpu" else cupy_with_gpu(must_compute=True)
 
 
-def cupy_with_gpu() -> ModuleType:
+def cupy_with_gpu(must_compute: bool = False) -> ModuleType:
     try:
         import cupy
 
         cupy.cuda.runtime.getDeviceCount()  # raises if there is no card, or no driver that fits
+        if must_compute:
+            _try_a_product(cupy)
     except Exception as error:  # a broken install fails in many ways
-        raise _no_gpu(error) from error
+        cause = " ".join(word for word in str(error).split() if word.strip("="))  # in one line
+        raise RuntimeError(
+            f"the GPU cannot be used ({cause}). It needs an NVIDIA card and its driver. If CuPy or "
+            'one of the CUDA libraries is missing: pip install "cupy-cuda12x[ctk]" '
+            "(13x for CUDA 13)"
+        ) from error
     return cupy
 
 
 @functools.cache
-def _working(cupy: ModuleType) -> ModuleType:
+def _try_a_product(cupy: ModuleType) -> None:
     """CuPy loads CUDA's compiler and cuBLAS only when it needs them. One product needs both."""
-    try:
-        cupy.ones((2, 2), np.float32) @ cupy.ones((2, 2), np.float32)
-    except Exception as error:  # each library fails in its own way
-        raise _no_gpu(error) from error
-    return cupy
-
-
-def _no_gpu(error: Exception) -> RuntimeError:
-    cause = " ".join(word for word in str(error).split() if word.strip("="))  # in one line
-    return RuntimeError(
-        f"the GPU cannot be used ({cause}). It needs an NVIDIA card and its driver. If CuPy or "
-        'one of the CUDA libraries is missing: pip install "cupy-cuda12x[ctk]" (13x for CUDA 13)'
-    )
+    cupy.ones((2, 2), np.float32) @ cupy.ones((2, 2), np.float32)
 
 
 def move(array: Array, device: str) -> Array:

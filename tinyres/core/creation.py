@@ -14,20 +14,16 @@ from .tensor import Tensor, constant
 
 
 def _leaf(
-    array: Array,
-    usual_dtype: DType,
-    /,
-    *,
-    dtype: DType = None,
-    device: str | None = None,
-    requires_grad: bool = False,
+    array: Array, *, dtype: DType = None, device: str | None = None, requires_grad: bool = False
 ) -> Tensor:
-    array = to_array(array, usual_dtype if dtype is None else dtype)
+    """Unless a dtype is asked for, floats become float32 and integers int64."""
+    usual = float32 if array.dtype.kind == "f" else int64
+    array = to_array(array, usual if dtype is None else dtype)
     return constant(array).to(device).requires_grad_(requires_grad)
 
 
 def _floats(draws: Array, options: dict[str, Any]) -> Tensor:
-    result = _leaf(draws, float32, **options)
+    result = _leaf(draws, **options)
     if not result.is_floating_point():
         raise TypeError(f"rand and randn draw floats, not {result.dtype} values: use randint")
     return result
@@ -49,7 +45,7 @@ def tensor(data: Any, dtype: DType = None, **options: Any) -> Tensor:
     (dtype('int64'), dtype('float32'))
     """
     array = to_array(data.array if isinstance(data, Tensor) else data, dtype)
-    return _leaf(array.copy(), array.dtype, **options)
+    return _leaf(array.copy(), dtype=array.dtype, **options)
 
 
 def from_numpy(array: Array) -> Tensor:
@@ -69,7 +65,7 @@ def full(size: Shape, fill_value: Any, **options: Any) -> Tensor:
     xp = backend.module_for(options.get("device") or "cpu")
     if isinstance(fill_value, int):
         fill_value = dtype.type(fill_value)  # CuPy would refuse 10**30, even for a float
-    return _leaf(xp.full(size, fill_value, dtype), dtype, **options)
+    return _leaf(xp.full(size, fill_value, dtype), dtype=dtype, **options)
 
 
 def zeros(*size: Any, **options: Any) -> Tensor:
@@ -80,13 +76,11 @@ def ones(*size: Any, **options: Any) -> Tensor:
     return full(_shape(size, options), 1.0, **options)
 
 
-def empty(*size: Any, **options: Any) -> Tensor:
-    """A tensor for an initializer to fill. Until then it holds zeros."""
-    return zeros(*size, **options)
+empty = zeros  # a tensor for an initializer to fill. Until then it holds zeros
 
 
 def eye(n: int, m: int | None = None, **options: Any) -> Tensor:
-    return _leaf(np.eye(n, m), float32, **options)
+    return _leaf(np.eye(n, m), **options)
 
 
 def _bound(number: Any, options: dict[str, Any]) -> Any:
@@ -99,12 +93,11 @@ def _bound(number: Any, options: dict[str, Any]) -> Any:
 def arange(start: Any, end: Any = None, step: Any = 1, **options: Any) -> Tensor:
     start, end, step = (_bound(n, options) for n in (start, end, step))
     values = np.arange(0, start, step) if end is None else np.arange(start, end, step)
-    return _leaf(values, float32 if values.dtype.kind == "f" else int64, **options)
+    return _leaf(values, **options)
 
 
 def linspace(start: float, end: float, steps: int, **options: Any) -> Tensor:
-    values = np.linspace(_bound(start, options), _bound(end, options), steps)
-    return _leaf(values, float32, **options)
+    return _leaf(np.linspace(_bound(start, options), _bound(end, options), steps), **options)
 
 
 def rand(*size: Any, **options: Any) -> Tensor:
@@ -123,11 +116,11 @@ def randint(low: int = 0, high: Any = None, size: Any = None, **options: Any) ->
         low, high, size = 0, low, high
     if not isinstance(size, tuple | list):
         raise TypeError("randint needs a size, such as randint(0, 10, (5,))")
-    return _leaf(_generator(options).integers(low, high, size), int64, **options)
+    return _leaf(_generator(options).integers(low, high, size), **options)
 
 
 def randperm(n: int, **options: Any) -> Tensor:
-    return _leaf(_generator(options).permutation(n), int64, **options)
+    return _leaf(_generator(options).permutation(n), **options)
 
 
 def multinomial(
@@ -138,7 +131,7 @@ def multinomial(
     choice = _generator(options).choice
     draws = [choice(len(r), num_samples, replacement, r / r.sum()) for r in rows]
     shape = (*input.shape[:-1], num_samples)
-    return _leaf(np.reshape(draws, shape), int64, device=input.device, **options)
+    return _leaf(np.reshape(draws, shape), device=input.device, **options)
 
 
 def _like(make: Any, input: Tensor, **options: Any) -> Tensor:

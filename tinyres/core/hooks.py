@@ -1,12 +1,13 @@
 """A hook is a function that a module or a tensor calls on a user's behalf."""
 
 from collections.abc import Callable
-from typing import Any, Self
+from contextlib import AbstractContextManager
+from typing import Any
 
 Hooks = dict["HookHandle", Callable[..., Any]]
 
 
-class HookHandle:
+class HookHandle(AbstractContextManager["HookHandle"]):
     """Takes its hook off again with `remove()`, or at the end of a `with` block."""
 
     def __init__(self, hooks: Hooks, hook: Callable[..., Any]) -> None:
@@ -15,9 +16,6 @@ class HookHandle:
 
     def remove(self) -> None:
         self._hooks.pop(self, None)
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *exception: object) -> None:
         self.remove()

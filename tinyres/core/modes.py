@@ -4,6 +4,7 @@ import functools
 import inspect
 import threading
 from collections.abc import Callable
+from contextlib import ContextDecorator
 from typing import Any
 
 from .facts import Function
@@ -38,7 +39,7 @@ def is_grad_enabled() -> bool:
     return mode.recording[-1]
 
 
-class GradMode:
+class GradMode(ContextDecorator):
     """Turn recording on or off for a `with` block or a decorated function."""
 
     def __init__(self, enabled: bool) -> None:
@@ -51,10 +52,8 @@ class GradMode:
         mode.recording.pop()
 
     def __call__(self, function: Function) -> Function:
-        @functools.wraps(function)
-        def call(*args: Any, **options: Any) -> Any:
-            with self:
-                return function(*args, **options)
+        if not inspect.isgeneratorfunction(function):
+            return super().__call__(function)
 
         @functools.wraps(function)
         def steps(*args: Any, **options: Any) -> Any:
@@ -74,7 +73,7 @@ class GradMode:
                 except BaseException as error:  # from the caller's throw() or close()
                     resume, sent = generator.throw, error
 
-        return steps if inspect.isgeneratorfunction(function) else call  # type: ignore[return-value]
+        return steps  # type: ignore[return-value]
 
 
 def no_grad(function: Any = None, /) -> Any:

@@ -7,13 +7,9 @@ NumPy and on CuPy, and a checkpoint has one state to save. The numbers are not P
 import functools
 from collections.abc import Iterator
 from contextlib import contextmanager
-from types import ModuleType
 from typing import Any
 
 import numpy as np
-
-from ..kernels.activations import random_mask
-from ..kernels.arrays import Array, Shape
 
 
 class Generator:
@@ -58,11 +54,3 @@ def fork_rng() -> Iterator[None]:
         yield
     finally:
         set_rng_state(state)
-
-
-def coin_flips(shape: Shape, probability: float, xp: ModuleType) -> Array:
-    """A mask that is True with that probability (below 1), and the same on both backends.
-
-    Sending a host mask to the GPU at every step would be slow, so only a key is drawn here.
-    """
-    return random_mask(shape, probability, generator().integers(2**64, dtype=np.uint64), xp)

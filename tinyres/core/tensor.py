@@ -193,7 +193,7 @@ class Tensor(PyTorchMethods):
     argmax, argmin = more_keywords(comparisons.argmax), more_keywords(comparisons.argmin)
     all, any = more_keywords(comparisons.all), more_keywords(comparisons.any)
 
-    __setitem__, copy_, fill_, zero_ = writes.setitem, writes.copy_, writes.fill_, writes.zero_
+    __setitem__, copy_, fill_, zero_ = writes.setitem, writes.copy_, writes.copy_, writes.zero_
     add_, sub_, mul_, div_ = writes.add_, writes.sub_, writes.mul_, writes.div_
     normal_, uniform_ = writes.normal_, writes.uniform_
     __iadd__, __isub__, __imul__, __itruediv__ = add_, sub_, mul_, div_
@@ -247,6 +247,12 @@ class Tensor(PyTorchMethods):
         """The shape, or the length of one axis."""
         return self.shape if dim is None else self.shape[one_axis(dim, self.ndim)]
 
+    def dim(self) -> builtins.int:
+        return self.ndim
+
+    def tolist(self) -> Any:
+        return self.array.tolist()
+
     def numel(self) -> builtins.int:
         return self.array.size
 
@@ -258,8 +264,6 @@ class Tensor(PyTorchMethods):
 
     def __iter__(self) -> Iterator[Tensor]:
         return (self[row] for row in range(len(self)))
-
-    dim, tolist = shapes.dim, conversions.tolist
 
 
 def constant(array: Array) -> Tensor:

@@ -10,7 +10,7 @@ from math import inf
 from ..core.arguments import check_choice, check_range
 from ..core.axes import Shape, many_axes
 from ..core.for_ops import Array, Rule, Tensor, is_grad_enabled, op, record
-from ..core.random import coin_flips
+from ..core.random import generator
 from ..kernels import activations as kernels
 from .operands import floating, is_tensor
 from .reductions import sum_of_products
@@ -175,6 +175,8 @@ def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool 
     if p == 1:
         return input * 0
     x = floating(input)
-    kept = coin_flips(x.shape, 1 - p, x.xp)
+    # Sending a host mask to the GPU at every step would be slow, so only a key is drawn here.
+    key = generator().integers(2**64, dtype="uint64")
+    kept = kernels.random_mask(x.shape, 1 - p, key, x.xp)  # the same on both backends
     value = kernels.keep_where(kept, x.array) / float(1 - p)
     return record(dropout, value, (x, lambda grad: keep(grad, kept) / (1 - p)), p=p)

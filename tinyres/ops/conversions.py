@@ -63,10 +63,6 @@ def item(x: Tensor) -> Any:
     return x.array.item()
 
 
-def tolist(x: Tensor) -> Any:
-    return x.array.tolist()
-
-
 def as_number(convert: Callable[[Any], Any]) -> Callable[[Tensor], Any]:
     """The method for float(x), int(x) or `if x`."""
     return lambda x: convert(item(x))

@@ -23,10 +23,6 @@ def reshape(x: Tensor, *shape: Any) -> Tensor:
     return record(reshape, x.array.copy().reshape(after), (x, rule), shape=after)
 
 
-def dim(x: Tensor) -> int:
-    return x.ndim
-
-
 def view(x: Tensor, *shape: Any) -> Tensor:
     """reshape, for writing through. If it had to copy, a write would be lost, and raises."""
     result = reshape(x, *shape)
@@ -85,12 +81,10 @@ def expand(x: Tensor, *sizes: Any) -> Tensor:
     if -1 in shape:
         own = (-1,) * len(shape) + x.shape
         shape = tuple(own[i] if n == -1 else n for i, n in enumerate(shape, -len(shape)))
+    axes.stretched(x.array.shape, shape)  # raises if it does not broadcast
 
     def broadcast(array: Array) -> Array:
-        try:
-            value = np.broadcast_to(array, shape)  # which hands a CuPy array on to CuPy
-        except ValueError:
-            raise ValueError(f"shape {array.shape} does not broadcast to {shape}") from None
+        value = np.broadcast_to(array, shape)  # which hands a CuPy array on to CuPy
         return array.reshape(shape) if value.size == array.size else value  # that one is writable
 
     return record_view(expand, x, broadcast, unchanged, shape=shape)

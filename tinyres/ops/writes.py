@@ -131,14 +131,10 @@ def become(x: Tensor, view: Tensor) -> None:
         _take_place(x, view)
 
 
-def copy_(x: Tensor, source: Any) -> Tensor:
-    """Overwrite with the values of `source`, which may be on another device."""
-    x[...] = source.to(x.device) if is_tensor(source) else source
+def copy_(x: Tensor, value: Any) -> Tensor:
+    """Overwrite with a number, or with the values of a tensor, which may be on another device."""
+    x[...] = value.to(x.device) if is_tensor(value) else value
     return x
-
-
-def fill_(x: Tensor, value: Any) -> Tensor:
-    return copy_(x, value)
 
 
 def zero_(x: Tensor) -> Tensor:
