@@ -17,11 +17,13 @@ class Frame:
     def __init__(self, image: Shape, window: Window, ceil_mode: bool) -> None:
         sizes, inside = [], []
         self.overhangs = False  # whether the last windows reach beyond the padding
+        self.overlaps = False  # whether two windows may see the same pixel
         for size, kernel, stride, padding, dilation in zip(image[-2:], *window, strict=True):
             span, whole = dilation * (kernel - 1) + 1, size + 2 * padding
             last_start = math.ceil((whole - span) / stride) * stride
             if ceil_mode and 0 <= last_start < padding + size and last_start + span > whole:
                 whole, self.overhangs = last_start + span, True
+            self.overlaps |= span > stride
             sizes.append(whole)
             inside.append(slice(padding, padding + size))
         self.window, self.shape = window, (*image[:-2], *sizes)
@@ -86,9 +88,8 @@ def spread(values: Array, frame: Frame, winners: Sequence[Array]) -> Array:
         return images.reshape(frame.shape)
     values = in_order_of(winners[0], values)
     result = np.zeros_like(values, shape=frame.shape)
-    overlaps = frame.window.overlaps()
     for tap, wins in zip(frame.taps, winners, strict=True):
-        if overlaps:
+        if frame.overlaps:
             result[tap] += keep_where(wins, values)
         else:
             result[tap] = keep_where(wins, values)

@@ -65,17 +65,10 @@ class Window(NamedTuple):
             padded[tap] += share
         return inside
 
-    def overlaps(self) -> bool:
-        """Whether two windows may see the same pixel."""
-        sizes = zip(self.kernel, self.stride, self.dilation, strict=True)
-        return any(gap * (size - 1) >= stride for size, stride, gap in sizes)
-
     def taps(self, positions: Sequence[int]) -> list[Key]:
         """For each cell of the window, the slice of the padded image that it sees as it slides."""
         down, across = (
             [slice(start, start + stride * count, stride) for start in range(0, size * gap, gap)]
-            for count, size, stride, gap in zip(
-                positions, self.kernel, self.stride, self.dilation, strict=True
-            )
+            for size, stride, _, gap, count in zip(*self, positions, strict=True)
         )
         return [(..., rows, columns) for rows in down for columns in across]
