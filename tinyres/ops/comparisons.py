@@ -58,24 +58,18 @@ def isfinite(x: Tensor) -> Tensor:
     return record(isfinite, x.xp.isfinite(x.array), (x, None))
 
 
-def _place_of_extreme(name: str) -> Callable[..., Tensor]:
+def _reduction(name: str) -> Callable[..., Tensor]:
+    """The op for the array's method of that name."""
+
     @op("reduction", name=name)
-    def method(x: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
-        axis = dim if many_axes(dim, x.ndim) else None  # a 0-d array has none
+    def method(x: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+        axis: Dims = many_axes(dim, x.ndim)
+        if name in ("argmax", "argmin"):  # they take one axis, or None. A 0-d array has none
+            axis = dim if axis else None
         value = getattr(x.array, name)(axis, keepdims=keepdim)
         return record(method, value, (x, None), dim=dim, keepdim=keepdim)
 
     return method
 
 
-argmax, argmin = _place_of_extreme("argmax"), _place_of_extreme("argmin")
-
-
-@op("reduction")
-def all(x: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
-    value = x.array.all(many_axes(dim, x.ndim), keepdims=keepdim)
-    return record(all, value, (x, None), dim=dim, keepdim=keepdim)
-
-
-def any(x: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
-    return ~all(x == 0, dim, keepdim)
+argmax, argmin, all, any = map(_reduction, ("argmax", "argmin", "all", "any"))

@@ -39,13 +39,13 @@ def max(x: Tensor, dim: Any = None, keepdim: bool = False) -> Any:
     """The largest value or, along `dim`, (values, indices). There the first of a tie wins."""
     if is_tensor(dim):
         return x.maximum(dim)
-    return amax(x) if dim is None else _pick(x, x.argmax(dim, True), dim, keepdim)
+    return amax(x) if dim is None else pick(x, x.argmax(dim, True), dim, keepdim)
 
 
 def min(x: Tensor, dim: Any = None, keepdim: bool = False) -> Any:
     if is_tensor(dim):
         return x.minimum(dim)
-    return amin(x) if dim is None else _pick(x, x.argmin(dim, True), dim, keepdim)
+    return amin(x) if dim is None else pick(x, x.argmin(dim, True), dim, keepdim)
 
 
 def topk(x: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Extremes:
@@ -53,7 +53,7 @@ def topk(x: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = 
     check_axes("topk or sort", x, "…, values")
     if not 0 <= k <= x.size(dim):
         raise ValueError(f"cannot take the top {k} of {x.size(dim)} values")
-    return _pick(x, _top(x, k, axes.one_axis(dim, x.ndim), largest), dim, keepdim=True)
+    return pick(x, _top(x, k, axes.one_axis(dim, x.ndim), largest), dim, keepdim=True)
 
 
 @op("reduction", name="argsort")
@@ -63,6 +63,7 @@ def _top(x: Tensor, k: int, dim: int, largest: bool) -> Tensor:
     return record(_top, order[axes.along(dim, slice(k))], (x, None), k=k, dim=dim, largest=largest)
 
 
-def _pick(x: Tensor, indices: Tensor, dim: int, keepdim: bool) -> Extremes:
+def pick(x: Tensor, indices: Tensor, dim: int, keepdim: bool) -> Extremes:
+    """The values at those indices along `dim`, and the indices."""
     found = (take_along(x, dim, indices), indices)
     return Extremes(*(part if keepdim else part.squeeze(dim) for part in found))

@@ -5,7 +5,7 @@ from typing import Any
 from ...core.axes import Key, along, check_indices, one_axis
 from ...core.for_ops import Tensor, axes
 from .. import indexing
-from ..extremes import Extremes
+from ..extremes import Extremes, pick
 from ..operands import Operand, as_operand
 
 
@@ -64,10 +64,9 @@ def masked_select(x: Tensor, mask: Tensor) -> Tensor:
 
 
 def nonzero(x: Tensor, *, as_tuple: bool = False) -> Any:
-    if as_tuple and x.ndim == 0:
-        return nonzero(x[None], as_tuple=True)
-    places = x._of(x.xp.argwhere(x.array))
-    return places.unbind(1) if as_tuple else places
+    if as_tuple:
+        return nonzero(x if x.ndim else x[None]).unbind(1)
+    return x._of(x.xp.argwhere(x.array))
 
 
 def argsort(x: Tensor, dim: int = -1, descending: bool = False, *, stable: bool = False) -> Tensor:
@@ -88,7 +87,6 @@ def median(x: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
     if dim is None:
         middle = median(x.detach().flatten(), 0).values
         return x[(x == middle) | x.isnan()].amax()
-    last, order = axes.count(x.shape, dim) - 1, sort(x, dim)
+    last = axes.count(x.shape, dim) - 1
     place = x.isnan().any(dim, keepdim=True).long() * (last - last // 2) + last // 2
-    found = [part.gather(dim, place) for part in order]
-    return Extremes(*(part if keepdim else part.squeeze(dim) for part in found))
+    return pick(x, argsort(x, dim).gather(dim, place), dim, keepdim)

@@ -26,10 +26,6 @@ def as_type(x: Tensor, dtype: DType) -> Tensor:
     return x.to(getattr(dtype, "device", None), dtype.dtype if hasattr(dtype, "device") else dtype)
 
 
-def type_as(x: Tensor, other: Tensor) -> Tensor:
-    return x.to(other)
-
-
 def grad_fn(x: Tensor) -> Any:
     return None if x.is_leaf else x._node
 
@@ -48,8 +44,7 @@ def register_hook(x: Tensor, hook: Callable[[Tensor], Tensor | None]) -> HookHan
         return new if new is None else new.to(grad.dtype)
 
     node = x._tracked_node()
-    if node.hooks is None:
-        node.hooks = {}
+    node.hooks = node.hooks or {}
     return HookHandle(node.hooks, checked)
 
 

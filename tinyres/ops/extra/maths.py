@@ -165,10 +165,6 @@ def round(x: Tensor, *, decimals: int = 0) -> Tensor:
     return _nearest(x * 10.0**decimals) / 10.0**decimals if decimals else _nearest(x)
 
 
-def clamp_min(x: Tensor, min: Operand) -> Tensor:
-    return x.clamp(min=min)
-
-
 def clamp_max(x: Tensor, max: Operand) -> Tensor:
     return x.clamp(max=max)
 

@@ -93,18 +93,15 @@ def adaptive_max_pool2d(input: Tensor, output_size: Any, return_indices: bool = 
     """Within each row first, and then across rows, so that in a tie the first cell wins."""
     rows, columns = pool.size_for(input, output_size)
     height, width = input.shape[-2:]
-    if rows > 0 < columns and not (return_indices or height % rows or width % columns):
+    if not (return_indices or height % rows or width % columns):
         return pool.max_pool2d(input, (height // rows, width // columns))
     places = constant(input.xp.arange(height * width).reshape(height, width))
     values, places = input, places.expand(input.shape)
     for count in (columns, rows):
-        best, winners = [], []
-        for bin in pool.bins(values.shape[-1], count):
-            largest, where = values[..., bin].max(-1)
-            best.append(largest)
-            winners.append(where + bin.start)
-        values, places = stack(best, -2), places.gather(-1, stack(winners, -1)).mT
-    return (values, places.contiguous()) if return_indices else values
+        bins = pool.bins(values.shape[-1], count)
+        winners = stack([bin.start + values[..., bin].argmax(-1) for bin in bins], -1)
+        values, places = (each.gather(-1, winners).mT.contiguous() for each in (values, places))
+    return (values, places) if return_indices else values
 
 
 def max_unpool2d(
