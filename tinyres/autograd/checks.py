@@ -36,16 +36,14 @@ def gradcheck(
     for position, x in _checked_inputs(inputs):
         by_rules = _jacobian_by_rules(_outputs(func(*inputs)), x)
         by_differences = _jacobian_by_differences(lambda: _outputs(func(*inputs)), x, eps)
-        wrong = np.argwhere(~np.isclose(by_rules, by_differences, rtol, atol))
-        if len(wrong) and raise_exception:
-            row, column = wrong[0]
+        for row, column in np.argwhere(~np.isclose(by_rules, by_differences, rtol, atol)):
+            if not raise_exception:
+                return False
             raise RuntimeError(
                 f"the derivative of output element {row} by element {column} of input {position} "
                 f"is {by_rules[row, column]:.6g} by the rules, "
                 f"but {by_differences[row, column]:.6g} by finite differences"
             )
-        if len(wrong):
-            return False
     return True
 
 
@@ -54,10 +52,9 @@ def gradgradcheck(func: Callable[..., Any], inputs: Any, **options: Any) -> bool
     """Check second derivatives: run `gradcheck` on the backward pass itself."""
     inputs = as_tuple(inputs)
     tracked = [x for _, x in _checked_inputs(inputs)]
-    with random.fork_rng():
-        random.manual_seed(0)
-        outputs = _outputs(func(*inputs))
-        upstream = tuple(randn_like(y, requires_grad=y.requires_grad) for y in outputs)
+    outputs = _outputs(func(*inputs))
+    own = random.Generator().manual_seed(0)  # leaves the caller's random numbers alone
+    upstream = tuple(randn_like(y, requires_grad=y.requires_grad, generator=own) for y in outputs)
 
     def backward(*_: Any) -> tuple[Tensor, ...]:
         return pull_back(_outputs(func(*inputs)), tracked, upstream, create_graph=True)
