@@ -131,7 +131,7 @@ def multinomial(
     choice = _generator(options).choice
     draws = [choice(len(r), num_samples, replacement, r / r.sum()) for r in rows]
     shape = (*input.shape[:-1], num_samples)
-    return _leaf(np.reshape(draws, shape), device=input.device, **options)
+    return _leaf(np.array(draws, int64).reshape(shape), device=input.device, **options)
 
 
 def _like(make: Any, input: Tensor, **options: Any) -> Tensor:

@@ -61,13 +61,11 @@ def _on_cpu(tensors: Any) -> Any:
 
 
 def common_dtype(a: Array, b: Array) -> DType:
-    """The dtype in which two arrays meet."""
-    rank_a, rank_b = _RANK[a.dtype.kind], _RANK[b.dtype.kind]
-    if rank_a != rank_b:
-        return a.dtype if rank_a > rank_b else b.dtype
-    if (a.ndim == 0) != (b.ndim == 0):
-        return a.dtype if a.ndim else b.dtype
-    return np.promote_types(a.dtype, b.dtype)
+    """The dtype in which two arrays meet. The higher kind wins, and then one that has axes."""
+    rank_a, rank_b = ((_RANK[x.dtype.kind], x.ndim > 0) for x in (a, b))
+    if rank_a == rank_b:
+        return np.promote_types(a.dtype, b.dtype)
+    return a.dtype if rank_a > rank_b else b.dtype
 
 
 def number_for(number: Any, array: Array) -> Array:

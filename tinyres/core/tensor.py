@@ -266,6 +266,4 @@ class Tensor(PyTorchMethods):
         return (self[row] for row in range(len(self)))
 
 
-def constant(array: Array) -> Tensor:
-    """An array as a Tensor that no gradient reaches."""
-    return Tensor._of(array)
+constant = Tensor._of  # an array as a Tensor that no gradient reaches

@@ -23,7 +23,9 @@ def assign(target: Array, key: Key, source: Any) -> None:
 
 def add_at(target: Array, key: Key, source: Array) -> None:
     """target[key] += source, where an index that is repeated counts each time."""
-    if is_on_gpu(target) and target.itemsize < 4:  # CUDA's atomic addition takes nothing smaller
+    if not has_arrays(key):
+        target[key] += source
+    elif is_on_gpu(target) and target.itemsize < 4:  # CUDA's atomic addition takes nothing smaller
         wide = target.astype(np.float32 if target.dtype.kind == "f" else np.int32)
         add_at(wide, key, source)
         target[...] = wide

@@ -54,10 +54,7 @@ def scatter(shape: Shape, pieces: Sequence[tuple[Key, Tensor]]) -> Tensor:
     first = pieces[0][1]
     value = first.xp.zeros_like(first.array, shape=shape)  # in the pieces' memory order
     for key, piece in pieces:
-        if has_arrays(key):
-            add_at(value, key, piece.array)  # `+=` would count a repeated index once
-        else:
-            value[key] += piece.array
+        add_at(value, key, piece.array)  # `+=` would count a repeated index once
     rules = [(piece, functools.partial(index, key=key)) for key, piece in pieces]
     return record(scatter, value, *rules, shape=shape, keys=[key for key, _ in pieces])
 
@@ -122,30 +119,30 @@ def chunk(x: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
 
 def plain_key(key: Any, array: Array) -> Key:
     """An index as a tuple of ints, slices and private copies of arrays, on the array's device."""
-    parts = []
-    for part in key if isinstance(key, tuple) else (key,):
-        part = getattr(part, "array", part)
-        if isinstance(part, list | tuple | range | bool):
-            part = np.asarray(part, dtype=np.int64 if np.size(part) == 0 else None)
-        if is_array(part):
-            if part.dtype.kind == "f":
-                raise IndexError(
-                    f"indices must be integers or bools, not {part.dtype}: use .long()"
-                )
-            if part.dtype == np.uint8:  # PyTorch's older kind of mask
-                part = part != 0
-                if not set(part.shape) <= set(array.shape):
-                    raise IndexError("a uint8 index is a mask, and this does not fit: use .long()")
-            if is_on_gpu(part):
-                check_same_device(array, part)
-            # x[tensor(0)] is a view, like x[0]. The copy protects backward from a later write.
-            part = int(part) if part.ndim == 0 and part.dtype.kind != "b" else part.copy()
-        parts.append(part)
+    parts = [_plain(part, array) for part in (key if isinstance(key, tuple) else (key,))]
     if is_on_gpu(array):  # CuPy wraps indices around and accepts x[1.5], so NumPy tries first
         shape_only(array)[on_host(parts)]
         parts = [move(part, "cuda") if is_array(part) else part for part in parts]
     # With an ellipsis NumPy answers x[0, 1] with a 0-d view instead of a loose number.
     return tuple(parts) if any(part is ... for part in parts) else (*parts, ...)
+
+
+def _plain(part: Any, array: Array) -> Any:
+    part = getattr(part, "array", part)
+    if isinstance(part, list | tuple | range | bool):
+        part = np.asarray(part, dtype=np.int64 if np.size(part) == 0 else None)
+    if not is_array(part):
+        return part
+    if part.dtype.kind == "f":
+        raise IndexError(f"indices must be integers or bools, not {part.dtype}: use .long()")
+    if part.dtype == np.uint8:  # PyTorch's older kind of mask
+        part = part != 0
+        if not set(part.shape) <= set(array.shape):
+            raise IndexError("a uint8 index is a mask, and this does not fit: use .long()")
+    if is_on_gpu(part):
+        check_same_device(array, part)
+    # x[tensor(0)] is a view, like x[0]. The copy protects backward from a later write.
+    return int(part) if part.ndim == 0 and part.dtype.kind != "b" else part.copy()
 
 
 def integers_first(x: Tensor, key: Key) -> tuple[Tensor, Key]:

@@ -12,7 +12,6 @@ from ..core import Array, Tensor, check_axes, constant, is_grad_enabled, op, rec
 from ..kernels.pool import Frame, first_winners, places_of, spread
 from ..kernels.windows import Ints, Window, pair
 from .activations import keep
-from .arithmetic import add
 from .combine import stack
 from .indexing import scatter
 from .operands import check_floats
@@ -51,9 +50,8 @@ def max_pool2d(
 def _to_winners(grad: Tensor, frame: Frame, winners: list[Array]) -> Tensor:
     """Each window's gradient goes to its winner. The rule of that picks the winners out again."""
 
-    def rule(grad: Tensor) -> Tensor:
-        pairs = zip(frame.taps, winners, strict=True)
-        return functools.reduce(add, [keep(grad[tap], wins) for tap, wins in pairs])
+    def rule(grad: Tensor) -> Any:
+        return sum(keep(grad[tap], wins) for tap, wins in zip(frame.taps, winners, strict=True))
 
     value = spread(grad.array, frame, winners)
     return record(_to_winners, value, (grad, rule), frame=frame, winners=winners)

@@ -64,10 +64,8 @@ def claim_usual_order(y: Tensor, follows: Sequence[Tensor]) -> None:
 @functools.lru_cache(1024)
 def _without_gaps(shape: Shape, like: Shape) -> Shape:
     """Strides for that shape, in the order of those others."""
-    strides, step = [0] * len(shape), 1
-    for axis in reversed(_slowest_first(like) or range(len(shape))):
-        strides[axis], step = step, step * shape[axis]
-    return tuple(strides)
+    model = as_strided(np.empty(1, bool), shape, like or None)
+    return np.empty_like(model).strides  # a bool takes one byte, so these count elements
 
 
 def follow(view: Tensor, x: Tensor, move: Move) -> None:

@@ -18,8 +18,7 @@ def spare_readers(version: Version, stays: bool = False) -> None:
     for node in take_readers(version):
         for x in _watched(node, version):
             if x not in copies:
-                copies[x] = x._of(x.array.copy())
-                copies[x]._node = x._node
+                copies[x] = x._of(x.array.copy())._alias(x._node)
             _show(node, x, copies[x])
         # A user's own rule may hold the raw array, which no swap would reach.
         node.is_stale |= node.op.kind == "other" and not stays
