@@ -57,9 +57,7 @@ def take_along_dim(x: Tensor, indices: Tensor, dim: int) -> Tensor:
 
 
 def masked_select(x: Tensor, mask: Tensor) -> Tensor:
-    if mask.dtype != bool:
-        raise TypeError(f"the mask must be a bool Tensor, not {mask.dtype}")
-    x = x.where(mask, x)  # which broadcasts the two
+    x = x.where(mask, x)  # which checks the mask, and broadcasts the two
     return x[mask.expand(x.shape)]
 
 

@@ -8,15 +8,10 @@ import numpy as np
 
 from ...core.axes import along, one_axis
 from ...core.for_ops import Array, Shape, Tensor, axes, backend, check_axes, op
+from ...kernels.windows import Ints
 from ..indexing import index, scatter
 from ..operands import is_tensor
 from ..shapes import record_view
-
-Ints = int | Sequence[int]
-
-
-def _several(values: Any) -> tuple[int, ...]:
-    return tuple(values) if isinstance(values, Sequence) else (values,)
 
 
 def t(x: Tensor) -> Tensor:
@@ -63,15 +58,15 @@ def unbind(x: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
 
 
 def flip(x: Tensor, *positional: Any, dims: Ints = ()) -> Tensor:
-    dims = axes.unpack(positional) or _several(dims)
+    dims = axes.unpack(positional or (dims,))
     flipped = axes.many_axes(dims, x.ndim) if dims else ()
     return x[tuple(np.s_[::-1] if i in flipped else np.s_[:] for i in range(x.ndim))].clone()
 
 
 def roll(x: Tensor, shifts: Ints, dims: Ints = ()) -> Tensor:
-    if not _several(dims):
+    if dims in ((), []):
         return roll(x.flatten(), shifts, 0).reshape(x.shape)
-    for shift, dim in zip(_several(shifts), _several(dims), strict=True):
+    for shift, dim in zip(axes.unpack((shifts,)), axes.unpack((dims,)), strict=True):
         length = x.size(dim)
         x = index(x, along(one_axis(dim, x.ndim), (x.xp.arange(length) - shift) % max(length, 1)))
     return x

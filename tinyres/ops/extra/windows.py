@@ -3,7 +3,6 @@
 from typing import Any
 
 from ...core import Tensor, check_axes, constant
-from ...core.axes import check_indices
 from ...kernels.windows import Ints, Window, pair
 from .. import pool
 from ..combine import stack
@@ -118,7 +117,6 @@ def max_unpool2d(
         raise ValueError(f"indices of shape {indices.shape} do not fit values of {input.shape}")
     smallest = painted_size(input.shape[-2:], *window)
     height, width = (smallest if output_size is None else output_size)[-2:]
-    check_indices("index", indices, height * width)
     empty = input.new_zeros(*input.shape[:-2], height * width)
     filled = empty.scatter(-1, indices.flatten(-2), input.flatten(-2))
     return filled.reshape(*input.shape[:-2], height, width)
