@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from tests.support.op_cases import Choices
 from tinyres.kernels import (
     activations,
+    conv,
     conv_batch_last,
     conv_depthwise,
     conv_im2col,
@@ -48,11 +49,12 @@ def convolve_by_loops(x, weight, grad, window, groups):
 
 
 def convolve(module, x, weight, grad, window, groups):
-    return (
-        module.forward(x, weight, window, groups),
-        module.input_gradient(grad, weight, window, groups, x.shape),
-        module.weight_gradient(x, grad, window, groups),
-    )
+    with mock.patch.object(conv, "fastest_for", return_value=module):
+        return (
+            module.forward(x, weight, window, groups),
+            conv.input_gradient(grad, weight, window, groups, x.shape),
+            module.weight_gradient(x, grad, window, groups),
+        )
 
 
 def convolution(pick, groups, dilation, most):

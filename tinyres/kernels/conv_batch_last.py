@@ -29,10 +29,9 @@ def is_faster(shape: Shape, window: Window, groups: int) -> bool:
 
     With a stride across, only the batch is copied in one piece, and has to be long itself.
     """
-    is_long = window.positions(shape)[1] * shape[0] >= 48 and (
-        shape[0] > 4 or window.stride[1] == 1
-    )
-    return is_long and groups == 1 and window.dilation == (1, 1)
+    is_long = window.positions(shape)[1] * shape[0] >= 48
+    copies_fast = shape[0] > 4 or window.stride[1] == 1
+    return is_long and copies_fast and groups == 1 and window.dilation == (1, 1)
 
 
 def forward(x: Array, weight: Array, window: Window, groups: int = 1) -> Array:
@@ -52,15 +51,8 @@ def weight_gradient(x: Array, grad: Array, window: Window, groups: int = 1) -> A
 
 
 def input_gradient(grad: Array, weight: Array, window: Window, groups: int, shape: Shape) -> Array:
-    (kh, kw), (top, left) = window.kernel, window.padding
-    if window.stride == (1, 1) and top < kh and left < kw:
-        # The pixel under tap i of one window is under tap i - 1 of the next. So it collects its
-        # gradient by a convolution too, with the kernel turned around.
-        turned = weight[:, :, ::-1, ::-1].swapaxes(0, 1)
-        return forward(grad, turned, window._replace(padding=(kh - 1 - top, kw - 1 - left)))
-
     shares = _filters(weight).T @ by_rows(grad)
-    shares = shares.reshape(grad.shape[2], kh * kw, shape[1], grad.shape[3], len(grad))
+    shares = shares.reshape(grad.shape[2], weight[0, 0].size, shape[1], grad.shape[3], len(grad))
     return window.added_back(shares.transpose(1, 4, 2, 0, 3), shape, _TO_MEMORY)
 
 

@@ -1,4 +1,4 @@
-"""The three products for a depthwise convolution of stride 1: each channel has a filter of its own.
+"""The products for a depthwise convolution of stride 1: each channel has a filter of its own.
 
 There is nothing to sum over channels, so matrix products gain nothing. With a channel's padded
 images laid end to end, what a tap sees is that one long row, shifted. Long rows copy fast.
@@ -15,10 +15,9 @@ from .windows import Window
 
 def is_faster(shape: Shape, window: Window, groups: int, filters: int) -> bool:
     """The loop over channels pays only if each has a few thousand pixels."""
-    is_plain = (
-        window.stride == window.dilation == (1, 1) and np.less(window.padding, window.kernel).all()
-    )
-    return bool(is_plain) and shape[1] == groups == filters > 1 and math.prod(shape) > 1024 * groups
+    (kh, kw), (top, left) = window.kernel, window.padding
+    is_plain = window.stride == window.dilation == (1, 1) and top < kh and left < kw
+    return is_plain and shape[1] == groups == filters > 1 and math.prod(shape) > 1024 * groups
 
 
 def forward(x: Array, weight: Array, window: Window, groups: int) -> Array:
@@ -33,13 +32,6 @@ def weight_gradient(x: Array, grad: Array, window: Window, groups: int) -> Array
     _, shifted = _laid_out(x, x.shape, window.padding, window)
     padded_grad, _ = _laid_out(grad, x.shape, (0, 0), window)
     return np.vecdot(shifted, padded_grad.reshape(groups, 1, 1, -1))[:, None]
-
-
-def input_gradient(grad: Array, weight: Array, window: Window, groups: int, shape: Shape) -> Array:
-    """A convolution too, with the kernel turned around."""
-    (kh, kw), (top, left) = window.kernel, window.padding
-    turned = window._replace(padding=(kh - 1 - top, kw - 1 - left))
-    return forward(grad, weight[:, :, ::-1, ::-1], turned, groups)
 
 
 def _laid_out(x: Array, shape: Shape, corner: Shape, window: Window) -> tuple[Array, Array]:

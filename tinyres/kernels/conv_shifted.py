@@ -47,11 +47,6 @@ def forward(x: Array, weight: Array, window: Window, groups: int = 1) -> Array:
     return y.reshape(height, outputs, width, batch).transpose(FROM_MEMORY)
 
 
-def input_gradient(grad: Array, weight: Array, window: Window, groups: int, shape: Shape) -> Array:
-    """A convolution too, with the kernel turned around."""
-    return forward(grad, weight[:, :, ::-1, ::-1].swapaxes(0, 1), window)
-
-
 def weight_gradient(x: Array, grad: Array, window: Window, groups: int = 1) -> Array:
     (kh, kw), channels, rows = window.kernel, x.shape[1], by_rows(grad)
     total = np.zeros((kw, kh * channels, grad.shape[1]), x.dtype)

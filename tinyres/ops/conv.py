@@ -10,7 +10,7 @@ rules of each of these ops are the other two, to any order. The array work is in
 from typing import Any
 
 from ..core import Shape, Tensor, check_axes, check_split, op, record
-from ..kernels.conv import fastest_for
+from ..kernels.conv import fastest_for, input_gradient
 from ..kernels.windows import Ints, Window
 from .operands import check_match
 from .padding import pad
@@ -37,10 +37,9 @@ def conv2d_input_gradient(
 ) -> Tensor:
     """∂x, for an x of that shape. Used as a layer, this is a transposed convolution."""
     shape = (len(g), *shape[1:])
-    kernels = fastest_for(g.array, shape, window, groups, len(w))
     return record(
         conv2d_input_gradient,
-        kernels.input_gradient(g.array, w.array, window, groups, shape),
+        input_gradient(g.array, w.array, window, groups, shape),
         (g, lambda grad: convolve(grad, w, window=window, groups=groups)),
         (w, lambda grad: conv2d_weight_gradient(grad, g, window, groups)),
         window=window,
