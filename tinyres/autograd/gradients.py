@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ..core import Tensor, zeros_like
-from ..core.graph import backpropagate
+from ..core.graph import Node, backpropagate, seed
 from ..core.modes import GradMode, watchable
 
 Tensors = Tensor | Sequence[Tensor]
@@ -37,11 +37,7 @@ def grad(
     >>> slope.item(), curvature.item()
     (12.0, 12.0)
     """
-    outputs, inputs = as_tuple(outputs), as_tuple(inputs)
-    upstream = (None,) * len(outputs) if grad_outputs is None else as_tuple(grad_outputs)
-    if len(upstream) != len(outputs):
-        raise ValueError(f"{len(outputs)} outputs need as many grad_outputs, not {len(upstream)}")
-    seeds = [y._seed(gradient) for y, gradient in zip(outputs, upstream, strict=True)]
+    seeds, inputs = seeds_for(as_tuple(outputs), grad_outputs), as_tuple(inputs)
     nodes = [x._tracked_node() for x in inputs]
     found = backpropagate(seeds, nodes, retain_graph, create_graph)
 
@@ -57,6 +53,13 @@ def grad(
                 f"the outputs do not depend on input {index}: if so meant, pass allow_unused=True"
             )
     return tuple(grads)
+
+
+def seeds_for(outputs: Sequence[Tensor], grad_outputs: Any) -> list[tuple[Node, Tensor]]:
+    upstream = (None,) * len(outputs) if grad_outputs is None else as_tuple(grad_outputs)
+    if len(upstream) != len(outputs):
+        raise ValueError(f"{len(outputs)} outputs need as many grad_outputs, not {len(upstream)}")
+    return [seed(y, gradient) for y, gradient in zip(outputs, upstream, strict=True)]
 
 
 def pull_back(

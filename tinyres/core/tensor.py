@@ -85,7 +85,6 @@ class Tensor(PyTorchMethods):
     # Gradients
 
     backward = graph.backward
-    _seed = graph.seed
 
     @property
     def grad(self) -> Any:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..core import Tensor, no_grad
-from ..core.graph import Node, backpropagate, newest_first
+from ..core.graph import Node, backpropagate, newest_first, seed
 from .display import Shown, Table, some
 from .steps import host
 
@@ -45,7 +45,7 @@ def trace(output: Tensor, names: Names = None, gradient: Tensor | None = None) -
     [('mul1', 1.0), ('x', 6.0)]
     """
     label = _labels(output, names)
-    grads = backpropagate([output._seed(gradient)], label, retain_graph=True)
+    grads = backpropagate([seed(output, gradient)], label, retain_graph=True)
     named = {x._node: x for x in (output, *(names or {}).values())}
     steps = Trace()
     reached = [node for node in label if node in grads]  # a user's Function may send nothing back

@@ -7,7 +7,7 @@ from typing import Any
 
 from ...core import Op, Tensor, is_grad_enabled, memory, modes, record, zeros_like
 from ...ops.combine import cat
-from ..gradients import as_tuple
+from ..gradients import as_tuple, seeds_for
 
 
 class _Context:
@@ -116,7 +116,6 @@ def backward(
 ) -> None:
     """Tensor.backward, from several tensors at once."""
     tensors = as_tuple(tensors)
-    grads = [None] * len(tensors) if grad_tensors is None else as_tuple(grad_tensors)
-    seeds = [y._seed(grad)[1] for y, grad in zip(tensors, grads, strict=True)]
+    seeds = [seed for _, seed in seeds_for(tensors, grad_tensors)]
     with modes.enable_grad():
         _joined(tensors).backward(_joined(seeds), retain_graph, create_graph)
