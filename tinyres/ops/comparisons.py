@@ -2,8 +2,7 @@
 
 from collections.abc import Callable
 
-from ..core.axes import Dims, many_axes
-from ..core.for_ops import Array, Tensor, op, record
+from ..core.for_ops import Array, Dims, Tensor, axes, op, record
 from .operands import Operand, is_tensor, operands
 
 
@@ -63,7 +62,7 @@ def _reduction(name: str) -> Callable[..., Tensor]:
 
     @op("reduction", name=name)
     def method(x: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
-        axis: Dims = many_axes(dim, x.ndim)
+        axis: Dims = axes.many_axes(dim, x.ndim)
         if name in ("argmax", "argmin"):  # they take one axis, or None. A 0-d array has none
             axis = dim if axis else None
         value = getattr(x.array, name)(axis, keepdims=keepdim)

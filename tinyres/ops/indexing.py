@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.backend import check_same_device, move
-from ..core.for_ops import Tensor, axes, check_sizes, op, record
+from ..core.for_ops import Tensor, axes, backend, check_same_device, check_sizes, op, record
 from ..kernels.arrays import Array, Key, Shape, has_arrays, is_array, is_on_gpu, on_host, shape_only
 from ..kernels.portable import add_at, assign
 from .operands import is_tensor
@@ -122,7 +121,7 @@ def plain_key(key: Any, array: Array) -> Key:
     parts = [_plain(part, array) for part in (key if isinstance(key, tuple) else (key,))]
     if is_on_gpu(array):  # CuPy wraps indices around and accepts x[1.5], so NumPy tries first
         shape_only(array)[on_host(parts)]
-        parts = [move(part, "cuda") if is_array(part) else part for part in parts]
+        parts = [backend.move(part, "cuda") if is_array(part) else part for part in parts]
     # With an ellipsis NumPy answers x[0, 1] with a 0-d view instead of a loose number.
     return tuple(parts) if any(part is ... for part in parts) else (*parts, ...)
 

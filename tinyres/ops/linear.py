@@ -2,8 +2,7 @@
 
 import math
 
-from ..core import Tensor, constant, no_grad, op, record
-from ..core.axes import check_indices
+from ..core import Tensor, check_indices, constant, no_grad, op, record
 from .arithmetic import product, unchanged
 from .indexing import scatter
 from .operands import check_match, check_tensors

@@ -7,8 +7,7 @@ The op comes first. `cross_entropy`, below it, takes PyTorch's arguments. Labels
 import math
 from typing import Any, NamedTuple
 
-from ..core import Array, Tensor, check_range, constant, op, record
-from ..core.axes import check_indices, without
+from ..core import Array, Tensor, axes, check_indices, check_range, constant, op, record
 from ..kernels.activations import softmax
 from .activations import record_softmax
 from .averaging import average, averaged, expected
@@ -130,7 +129,7 @@ def class_axis(outputs: Tensor) -> int:
 
 def read_labels(outputs: Tensor, given: Tensor, ignore_index: int, smoothing: float = 0) -> Labels:
     axis, shape, xp = class_axis(outputs), outputs.array.shape, outputs.xp
-    if given.array.shape != (wanted := without(shape, (axis,))):
+    if given.array.shape != (wanted := axes.without(shape, (axis,))):
         raise ValueError(
             f"outputs of shape {shape} need labels of shape {wanted}, not {given.shape}: "
             "one class number per sample (.squeeze(1) a column, .argmax(1) one-hot rows)"

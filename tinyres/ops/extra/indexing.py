@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from ...core.axes import Key, along, check_indices, one_axis
 from ...core.for_ops import Tensor, axes
 from .. import indexing
 from ..extremes import Extremes, pick
@@ -25,11 +24,11 @@ def index_copy(x: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
     return indexing.put(x, _slices(x, dim, index), source)
 
 
-def _slices(x: Tensor, dim: int, index: Tensor) -> Key:
-    check_indices("index", index, x.size(dim))
+def _slices(x: Tensor, dim: int, index: Tensor) -> axes.Key:
+    axes.check_indices("index", index, x.size(dim))
     if index.ndim > 1:
         raise IndexError(f"the index must be a vector, not of shape {index.shape}")
-    return along(one_axis(dim, x.ndim), index.array.reshape(-1).copy())
+    return axes.along(axes.one_axis(dim, x.ndim), index.array.reshape(-1).copy())
 
 
 def scatter(x: Tensor, dim: int, index: Tensor, src: Any = None, *, value: Any = None) -> Tensor:
@@ -41,17 +40,17 @@ def scatter_add(x: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
     return x + indexing.scatter(x.shape, [_scattered(x, dim, index, src)])
 
 
-def _scattered(x: Tensor, dim: int, index: Tensor, src: Operand) -> tuple[Key, Tensor]:
+def _scattered(x: Tensor, dim: int, index: Tensor, src: Operand) -> tuple[axes.Key, Tensor]:
     """Where the values go, and the part of `src` that goes there."""
     indexing.check_along("scatter", x, dim, index)
     src = as_operand(x, src)
     if src.ndim and (src := src[tuple(map(slice, index.shape))]).shape != index.shape:
         raise ValueError(f"scatter's source must be as large as its index, {index.shape}")
-    return indexing.key_along(one_axis(dim, x.ndim), index), src
+    return indexing.key_along(axes.one_axis(dim, x.ndim), index), src
 
 
 def take_along_dim(x: Tensor, indices: Tensor, dim: int) -> Tensor:
-    axis, shape = one_axis(dim, x.ndim), tuple(map(max, x.shape, indices.shape))
+    axis, shape = axes.one_axis(dim, x.ndim), tuple(map(max, x.shape, indices.shape))
     sizes = [-1 if i == axis else size for i, size in enumerate(shape)]
     return x.expand(sizes).gather(dim, indices.expand(sizes))
 

@@ -6,7 +6,6 @@ from math import inf, pi
 
 import numpy as np
 
-from ...core.axes import along
 from ...core.for_ops import Dims, Tensor, axes, check_choice, op, record
 from ...kernels import portable
 from .. import arithmetic
@@ -238,7 +237,7 @@ def prod(x: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
         return prod(x.flatten(), 0)
     if x.size(dim) == 0:  # the product of nothing
         return x.sum(dim, keepdim) + 1
-    last = along(axes.one_axis(dim, x.ndim), slice(-1, None) if keepdim else -1)
+    last = axes.along(axes.one_axis(dim, x.ndim), slice(-1, None) if keepdim else -1)
     return cumprod(x, dim)[last].clone()
 
 
@@ -247,7 +246,7 @@ def _scan(x: Tensor, dim: int, combine: Callable[..., Tensor]) -> Tensor:
     axis, reach = axes.one_axis(dim, x.ndim), 1
     x = x.clone() if x.is_floating_point() else x.long().clone()
     while x.ndim and reach < x.shape[axis]:
-        earlier, later = along(axis, slice(-reach)), along(axis, slice(reach, None))
+        earlier, later = axes.along(axis, slice(-reach)), axes.along(axis, slice(reach, None))
         x, reach = put(x, later, combine(x[earlier], x[later])), 2 * reach
     return x
 
