@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..core import Tensor, backend, dtypes, enable_grad, randn_like, random
-from .gradients import as_tuple, jacobian_rows, pull_back
+from .gradients import as_tuple, jacobians, pull_back
 
 
 @enable_grad()
@@ -34,8 +34,9 @@ def gradcheck(
     """
     inputs = as_tuple(inputs)
     for position, x in _checked_inputs(inputs):
-        by_rules = _jacobian_by_rules(_outputs(func(*inputs)), x)
+        blocks = [jacobians(y, [x])[0] for y in _outputs(func(*inputs))]
         by_differences = _jacobian_by_differences(lambda: _outputs(func(*inputs)), x, eps)
+        by_rules = _flat(blocks).reshape(by_differences.shape)
         for row, column in np.argwhere(~np.isclose(by_rules, by_differences, rtol, atol)):
             if not raise_exception:
                 return False
@@ -77,12 +78,6 @@ def _outputs(result: Any) -> list[Tensor]:
 
 def _flat(tensors: Sequence[Tensor]) -> np.ndarray:
     return np.concatenate([backend.move(tensor.array, "cpu").ravel() for tensor in tensors])
-
-
-def _jacobian_by_rules(outputs: list[Tensor], x: Tensor) -> np.ndarray:
-    """One backward pass gives one row."""
-    rows = [_flat(row) for y in outputs for row in jacobian_rows(y, [x])]
-    return np.reshape(rows, (len(rows), x.numel()))
 
 
 def _jacobian_by_differences(run: Callable[[], list[Tensor]], x: Tensor, eps: float) -> np.ndarray:

@@ -8,8 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..core import Tensor, enable_grad, ones_like, zeros_like
-from ..ops.combine import stack
-from .gradients import Tensors, as_tuple, jacobian_rows, pull_back
+from .gradients import Tensors, as_tuple, jacobians, pull_back
 
 __all__ = ["hessian", "hvp", "jacobian", "jvp", "vjp"]
 
@@ -34,11 +33,7 @@ def jacobian(func: Function, inputs: Tensors, create_graph: bool = False) -> Any
             [0., 6.]])
     """
     xs, result = _call(func, inputs, create_graph)
-    blocks = []
-    for y in as_tuple(result):
-        by_input = zip(xs, zip(*jacobian_rows(y, xs, create_graph), strict=True), strict=True)
-        block = [stack(parts).reshape(y.shape + x.shape) for x, parts in by_input]
-        blocks.append(_shaped(inputs, block, create_graph))
+    blocks = [_shaped(inputs, jacobians(y, xs, create_graph), True) for y in as_tuple(result)]
     return blocks[0] if isinstance(result, Tensor) else tuple(blocks)
 
 

@@ -1,11 +1,12 @@
 """`grad`: the backward walk with its results returned, instead of added to `.grad`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from ..core import Tensor, zeros_like
 from ..core.graph import Node, backpropagate, seed
 from ..core.modes import GradMode, watchable
+from ..ops.combine import cat
 
 Tensors = Tensor | Sequence[Tensor]
 
@@ -74,11 +75,12 @@ def pull_back(
     return grad(ys, inputs, us, True, create_graph, materialize_grads=True)
 
 
-def jacobian_rows(
-    y: Tensor, inputs: Sequence[Tensor], create_graph: bool = False
-) -> Iterator[tuple[Tensor, ...]]:
-    """One backward pass for each element of y. A u that is 1 only there picks that row of J."""
+def jacobians(y: Tensor, inputs: Sequence[Tensor], create_graph: bool = False) -> list[Tensor]:
+    """∂y/∂x for each input x, of shape (*y, *x). One backward pass gives one row of each."""
+    rows = [[x.new_zeros(0)] for x in inputs]  # so that an empty y leaves something to join
     for index in range(y.numel()):
         unit = zeros_like(y)
-        unit.reshape(-1)[index] = 1
-        yield pull_back([y], inputs, [unit], create_graph)
+        unit.reshape(-1)[index] = 1  # a u that is 1 only there picks that row of J
+        for own, row in zip(rows, pull_back([y], inputs, [unit], create_graph), strict=True):
+            own.append(row.flatten())
+    return [cat(own).reshape(y.shape + x.shape) for own, x in zip(rows, inputs, strict=True)]
