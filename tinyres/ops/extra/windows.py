@@ -97,10 +97,13 @@ def adaptive_max_pool2d(input: Tensor, output_size: Any, return_indices: bool = 
     places = constant(input.xp.arange(height * width).reshape(height, width))
     values, places = input, places.expand(input.shape)
     for count in (columns, rows):
-        bins = pool.bins(values.shape[-1], count)
-        winners = stack([bin.start + values[..., bin].argmax(-1) for bin in bins], -1)
-        values, places = (each.gather(-1, winners).mT.contiguous() for each in (values, places))
-    return (values, places) if return_indices else values
+        best, winners = [], []
+        for bin in pool.bins(values.shape[-1], count):
+            largest, where = values[..., bin].max(-1)
+            best.append(largest)
+            winners.append(where + bin.start)
+        values, places = stack(best, -2), places.gather(-1, stack(winners, -1)).mT
+    return (values, places.contiguous()) if return_indices else values
 
 
 def max_unpool2d(
