@@ -115,14 +115,13 @@ def _outline(value: Any, name: str, tensors: dict[str, Tensor], keys: dict[int, 
 
 
 def _restore(outline: Any, tensors: dict[str, Tensor]) -> Any:
+    if isinstance(outline, list):
+        return [_restore(item, tensors) for item in outline]
     if not isinstance(outline, dict):
         return outline
     ((kind, content),) = outline.items()
-    if kind == "tensor":
-        return tensors[content]
-    if kind == "dict":
-        return {_restore(key, tensors): _restore(value, tensors) for key, value in content}
-    return {"list": list, "tuple": tuple}[kind](_restore(item, tensors) for item in content)
+    makers: Any = {"tensor": tensors.__getitem__, "dict": dict, "list": list, "tuple": tuple}
+    return makers[kind](_restore(content, tensors))
 
 
 def write_atomically(path: Path, content: bytes) -> None:
