@@ -134,3 +134,11 @@ def test_variable_and_backward_from_several_tensors():
     x = tensor([1.0, 2.0], requires_grad=True)
     autograd.backward([x.sum(), x * x], [None, tensor([1.0, 10.0])])
     assert x.grad.tolist() == [3, 41]
+
+
+def test_an_own_op_takes_no_facts_from_its_name():
+    x = tinyres.ones(2, requires_grad=True)
+    y = tinyres.autograd.record("mul", x.array**2, (x, lambda grad: 2 * x * grad))
+    x.detach().zero_()
+    with pytest.raises(RuntimeError, match="overwritten"):
+        y.sum().backward()

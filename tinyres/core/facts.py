@@ -46,7 +46,8 @@ class Op(str):
         self.is_elementwise = kind in ("copy", "step", "arithmetic", "activation")
         self.is_rearrangement = kind in ("copy", "move")
         self.is_linear = linear or self.is_rearrangement
-        self.is_product = kind == "product" or name == "mul"  # a rule reads only the other inputs
+        # A product is linear in each input, so that a rule reads only the others.
+        self.is_product = kind == "product" or (kind == "arithmetic" and name == "mul")
 
     def run(self, inputs: Sequence[Any], settings: Mapping[str, Any]) -> Any:
         """Compute its output again, from what an observer was shown, or with other inputs."""
