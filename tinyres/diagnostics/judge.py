@@ -83,7 +83,7 @@ def _verdict(trunk: list[Layer], rise: Stretch | None, fall: Stretch | None) -> 
         return "explodes"
     if "underflow" in statuses or (fall and fall.strain < 1 / HOLDS_WITHIN):
         return "vanishes"
-    return "is zero" if trunk and not any(layer.gradient_rms for layer in trunk) else "holds"
+    return "is zero" if not any(layer.gradient_rms for layer in trunk) else "holds"
 
 
 def _wakes(flow: Flow) -> bool:
@@ -132,7 +132,7 @@ def _trend(verdict: str, growth: float | None) -> str | None:
 
 def _activation_verdict(trunk: list[Layer], is_collapsed: bool) -> str:
     statuses = {layer.activation_status for layer in trunk}
-    sizes = [layer.activation_rms for layer in trunk] or [1]
+    sizes = [layer.activation_rms for layer in trunk]
     if "overflow" in statuses or sizes[-1] > sizes[0] * HOLDS_WITHIN:
         return "explodes"
     if "underflow" in statuses or sizes[-1] < sizes[0] / HOLDS_WITHIN:
