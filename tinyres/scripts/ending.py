@@ -22,13 +22,10 @@ class Stopper:
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        self.is_running, tracer = True, sys.gettrace()
-        try:
-            with patch.object(Watcher, "stop", lambda _: self.insist(Stop())):
-                yield
-        finally:
-            self.is_running = False
-            sys.settrace(tracer)
+        with ExitStack() as end, patch.object(Watcher, "stop", lambda _: self.insist(Stop())):
+            end.callback(sys.settrace, sys.gettrace())
+            end.enter_context(patch.object(self, "is_running", True))
+            yield
 
     def insist(self, error: BaseException) -> BaseException:
         """Python drops an exception as the `except` block ends. That is when we break in."""

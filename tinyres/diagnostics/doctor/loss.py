@@ -67,9 +67,7 @@ def _span(values: Array) -> str:
 
 def wrong_axis(exam: Exam) -> Faults:
     """Criterion: a softmax runs over one score, or not along the axis on which the loss picks."""
-    for step in _tail(exam.run):
-        if step.op.kind != "softmax" and step.op != "cross_entropy":
-            continue
+    for step in (s for s in _tail(exam.run) if s.op.kind == "softmax" or s.op == "cross_entropy"):
         shape, grad = step.inputs[0].shape, exam.run.gradient(step.output)
         over = step.settings.get("dim", min(1, len(shape) - 1))
         evidence = f"Here '{step.op}' runs over axis {over} of the shape {shape}"

@@ -130,8 +130,7 @@ def their_line() -> str:
 
 def their_frames() -> Iterator[FrameType]:
     """The running functions that are neither tinyres's nor Python's own, the innermost first."""
-    frame: FrameType | None = sys._getframe()
-    while frame:
+    frame: Any = sys._getframe()
+    while frame := frame.f_back:
         if not frame.f_code.co_filename.startswith(LIBRARIES):
             yield frame
-        frame = frame.f_back
