@@ -9,10 +9,13 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any
 
+from .core import Tensor
+
 # Files that have lost a name, or are gone.
 _FORMER_HOMES = """
     functions ops.combine ops.losses ops.pool ops.special core.graph core.layout core.memory
-    nn.containers nn.stateless compat compat.functional compat.layers
+    ops.conversions ops.shapes ops.writes nn.containers nn.stateless compat compat.functional
+    compat.layers
     compat.cycles compat.distributions compat.einsum compat.function compat.functions
     compat.methods compat.methods_index compat.methods_math compat.methods_shape compat.optimizers
     compat.samplers compat.schedules compat.weights
@@ -36,6 +39,8 @@ def _find(home: str, name: str) -> Any:
         for place in _PLACES.split():
             if callable(found := vars(import_module(place, __package__)).get(name)):
                 return found
+        if hasattr(Tensor, name):  # a method that was a function
+            return getattr(Tensor, name)
     raise AttributeError(f"module {home!r} has no attribute {name!r}")
 
 

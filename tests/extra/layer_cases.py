@@ -58,6 +58,7 @@ FUNCTIONS = [
         for mode in ("reflect", "replicate", "circular")
         for amounts in ((1, 4, 2, 0), (-1, 2, 3, -2))
     ),
+    ("pad(x, (3, -1), 'reflect')", (1, 2, 4)),  # it copies what it then crops
     ("max_pool2d(x, 3, 2, ceil_mode=True)", IMAGES),
     ("max_pool2d(x, (2, 3), 2, 1, (2, 1), True)", (4, 7, 6)),
     ("max_pool1d(x, 2, 3, 1, 2, True)", LINES),

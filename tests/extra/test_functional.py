@@ -108,7 +108,6 @@ def test_a_channel_is_dropped_whole(drop, shape):
     ("code", "message"),
     [
         ("F.pad(image, (4, 0), 'reflect')", "cannot reflect-pad 4 values"),
-        ("F.pad(image, (-2, 2), 'reflect')", "cannot reflect-pad 2 values"),
         ("F.pad(image, (1, 1), 'replicate', 2)", "takes no value"),
         ("F.interpolate(image, 2, mode='linear')", "no mode 'linear'"),
         ("F.interpolate(image, 2, align_corners=True)", "align_corners"),

@@ -215,7 +215,7 @@ def test_a_subclass_of_a_tabled_layer_keeps_its_settings():
     [
         ("nn.CELU(beta=2)", "CELU: .*'beta'"),
         ("nn.L1Loss(False)", "L1Loss: too many positional"),
-        ("nn.Dropout2d(2)(x)", "between 0 and 1"),
+        ("nn.Dropout2d(2)", "between 0 and 1"),
         ("nn.ConvTranspose2d(1, 1, 3, padding_mode='reflect')", "crop"),
         ("nn.ConvTranspose1d(3, 1, 3, 2)(x, output_size=[10])", "unexpected .*output_size"),
         ("nn.InstanceNorm1d(3, 1e-5, 0.1, True)", "affine"),
@@ -278,3 +278,14 @@ def test_a_shut_gate_of_an_lstm_keeps_its_digits():
     lstm = nn.LSTM(1, 1, bias=False)
     lstm.weight_ih_l0.data.copy_(tinyres.tensor([[-20.0], [-200], [20], [200]]))
     assert lstm(tinyres.ones(1, 1))[0].item() == pytest.approx(np.exp(-20), rel=1e-5, abs=0)
+
+
+def test_a_parameter_list_does_not_count_its_other_parameters():
+    entries = nn.ParameterList([tinyres.ones(1)])
+    entries.scale = nn.Parameter(tinyres.ones(5))
+    entries.append(tinyres.ones(2))
+    assert [len(p) for p in entries] == [1, 2] and set(entries.state_dict()) == {"0", "1", "scale"}
+
+
+def test_a_padding_layer_holds_an_amount_for_each_side():
+    assert (nn.ZeroPad2d(1).padding, nn.ZeroPad2d(1).value) == ((1, 1, 1, 1), 0)

@@ -45,7 +45,7 @@ WITHOUT_GRADIENTS = """
     T.FloatTensor(1, 2, 3).zero_(), T.LongTensor([1, 2]), T.Tensor(), T.Tensor((2, 3))
     x.type(T.LongTensor), n.type(T.Tensor), n.type(x.dtype), n.type_as(x), n.int(), n.byte()
     isinstance(n, T.LongTensor), isinstance(x, T.FloatTensor), x.is_cuda, x.grad_fn
-    x.shape.numel(), x.dim()
+    x.shape.numel(), x.dim(), n.type_as(other=x), x.sum().movedim(0, 0)
     x.T.is_contiguous(), x.is_contiguous(), (x.T * 2).is_contiguous(), x[:, :1].is_contiguous()
     n // 2, n % 2, n.fmod(2), n.div(-2, rounding_mode="trunc"), n.cumsum(0), n.prod()
     (n > 0).cumsum(0), n.sum(dtype=T.float64), n.softmax(0, dtype=T.float64), n ^ 5
@@ -140,7 +140,8 @@ def test_set_grad_enabled_as_a_block_a_decorator_and_a_statement():
         ("x.unfold(1, 2, 1).zero_()", "cannot be written"),
         ("x.narrow(1, 2, 2)", "within 3"),
         ("x.index_select(0, T.tensor([2]))", "outside 0 to 1"),
-        ("x.sum().movedim(0, 0)", "dimension 0"),
+        ("x.clamp_min(1, 2)", "clamp_min"),
+        ("x.tan(1)", r"^tan\(\)"),
         ("x.long() // 0", "by 0"),
         ("x.half()", "float32"),
     ],
@@ -159,3 +160,13 @@ def test_numpy_s_ufuncs_give_tensors_and_drop_no_gradient():
     assert x.grad.tolist() == [4, 5]
     with pytest.raises(RuntimeError, match="detach"):
         np.sqrt(x)
+
+
+def test_a_power_of_the_base_has_a_whole_logarithm():
+    powers = np.arange(-20, 21)
+    for base, log in (2.0, tinyres.log2), (10.0, tinyres.log10):
+        assert log(tinyres.tensor(base**powers).float()).tolist() == powers.tolist()
+
+
+def test_an_axis_may_be_an_integer_of_numpy():
+    assert tinyres.arange(3).roll(1, np.int64(0)).tolist() == [2, 0, 1]

@@ -61,18 +61,16 @@ def test_other_things_give_the_same_answers():
         assert repr(eval(question, {"it": it})) == repr(answer), it
 
 
-def test_a_parameter_list_that_only_knew_its_length_keeps_its_order_and_grows():
-    (stored,) = (
-        it
-        for it, *_ in pickle.loads(FULLEST.read_bytes())["others"]
-        if type(it) is nn.ParameterList
-    )
-    assert "_length" in vars(stored)
-    stored.append(tinyres.ones(1))
-    assert [p.shape for p in stored] == [(2, 4), (2, 4), (1,)]
-    assert (len(stored), list(stored.state_dict())) == (3, ["0", "1", "2"])
-
-
 def test_a_pickle_may_be_the_first_to_import_tinyres():
     program = r"import pickle; print(pickle.loads(b'ctinyres.compat.functional.in_place\nrelu\n.'))"
     assert "function relu" in subprocess.check_output([sys.executable, "-c", program], text=True)
+
+
+@pytest.mark.parametrize("name", ["tan", "log10", "floor", "clamp_min"])
+def test_a_method_can_be_pickled(name):
+    method = getattr(tinyres.Tensor, name)
+    assert pickle.loads(pickle.dumps(method)) is method
+
+
+def test_a_function_that_is_now_only_a_method_is_found():
+    assert pickle.loads(b"ctinyres.ops.shapes\ndim\n.")(tinyres.ones(2, 3)) == 2

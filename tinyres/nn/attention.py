@@ -70,7 +70,8 @@ class MultiheadAttention(Module):
         average_attn_weights: bool = True,
         is_causal: bool = False,
     ) -> tuple[Tensor, Tensor | None]:
-        check_axes("attention", query, "tokens, [batch], features")
+        layout = "[batch], tokens" if self.batch_first else "tokens, [batch]"
+        check_axes("attention", query, f"{layout}, features")
         if is_causal and attn_mask is None:
             raise ValueError("is_causal only describes attn_mask: pass the causal mask as well")
         swap = query.ndim == 3 and not self.batch_first

@@ -10,21 +10,21 @@ from .module import Module
 class Numbered(Module):
     """Holds modules in order, under the names "0", "1" and so on."""
 
-    _kind: type = Module  # of its entries
-
-    def __init__(self, modules: Iterable[Any] | None = None) -> None:
+    def __init__(self, modules: Iterable[Module] | None = None) -> None:
         super().__init__()
         self._names_in_order: list[str] = []  # in order, so that an index needs no search
         self.extend(() if modules is None else modules)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        was_listed = isinstance(vars(self).get(name), self._kind)
+        was_listed = isinstance(vars(self).get(name), Module)
         super().__setattr__(name, value)
-        if isinstance(value, self._kind) != was_listed:
-            (self._names_in_order.remove if was_listed else self._names_in_order.append)(name)
+        if isinstance(value, Module) and not was_listed:
+            self._names_in_order.append(name)
+        elif was_listed and not isinstance(value, Module):
+            self._names_in_order.remove(name)
 
     def __delattr__(self, name: str) -> None:
-        if isinstance(vars(self).get(name), self._kind):
+        if isinstance(vars(self).get(name), Module):
             self._names_in_order.remove(name)
         super().__delattr__(name)
 
@@ -55,9 +55,7 @@ class Numbered(Module):
 
     def __getitem__(self, index: int | slice) -> Any:
         if isinstance(index, slice):
-            # A plain ModuleList or ParameterList, because a user's subclass may need arguments.
-            plain = next(kind for kind in type(self).__mro__ if Numbered in kind.__bases__)
-            return plain(list(self)[index])
+            return ModuleList(list(self)[index])
         return getattr(self, self._names_in_order[index])
 
     def __setitem__(self, index: int, module: Module) -> None:

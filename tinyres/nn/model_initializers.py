@@ -46,8 +46,9 @@ def zero_gamma_(model: Module) -> Module:
                 f"zero_gamma_ needs branches that end in a norm with a scale, and one ends in "
                 f"{type(end).__name__}: use the post-activation order with a norm, or rezero_"
             )
-    for gamma_or_beta in Sequential(*ends).parameters():
-        zeros_(gamma_or_beta)
+    for end in ends:
+        for gamma_or_beta in end.parameters():
+            zeros_(gamma_or_beta)
     return model
 
 

@@ -29,14 +29,16 @@ def scaled_dot_product_attention(
     `enable_gqa`, a group of query heads shares each key and value.
     """
     if enable_gqa:
-        check_split(heads := query.size(-3), "query heads", key.size(-3))
+        heads = query.size(-3)
+        check_split(heads, "query heads", key.size(-3))
         key, value = (x.repeat_interleave(heads // x.size(-3), -3) for x in (key, value))
     if is_causal:
         if attn_mask is not None:
             raise ValueError("give attn_mask or is_causal=True, not both")
+        # True on and below the diagonal: a query may see itself and the keys before it.
         attn_mask = query._of(query.xp.tri(query.shape[-2], key.shape[-2], dtype=bool))
     if attn_mask is not None and attn_mask.dtype == bool:
-        attn_mask = ~attn_mask
+        attn_mask = ~attn_mask  # here True allows, and for `as_penalty` it blocks
     penalty = None if attn_mask is None else as_penalty(attn_mask, query)
     return dropout(attention_weights(query, key, penalty, scale), dropout_p) @ value
 

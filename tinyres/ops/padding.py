@@ -29,16 +29,16 @@ def pad(
     amounts = [(0, 0)] * (input.ndim - len(pad) // 2)
     amounts += zip(pad[-2::-2], pad[::-2], strict=True)
     check_choice("mode", mode, ("constant", *_NUMPY_MODES))
-    if min(pad, default=0) < 0:
-        input = _cropped(input, amounts)
-        amounts = [(max(before, 0), max(after, 0)) for before, after in amounts]
+    added = [(max(before, 0), max(after, 0)) for before, after in amounts]
     if mode == "constant":
-        return _with_constant(input, amounts, value)
+        return _with_constant(_cropped(input, amounts), added, value)
     if value:
         raise ValueError(f"mode={mode!r} copies the border from the input, and takes no value")
-    for axis in range(input.ndim - len(pad) // 2, input.ndim):
-        input = _with_copies(input, axis, *amounts[axis], mode)
-    return input
+    # As in PyTorch, circular wraps around what the cropping leaves. The others crop last.
+    x = _cropped(input, amounts) if mode == "circular" else input
+    for axis in range(x.ndim - len(pad) // 2, x.ndim):
+        x = _with_copies(x, axis, *added[axis], mode)
+    return x if mode == "circular" else _cropped(x, amounts)
 
 
 def _cropped(x: Tensor, amounts: list[tuple[int, int]]) -> Tensor:
@@ -47,7 +47,7 @@ def _cropped(x: Tensor, amounts: list[tuple[int, int]]) -> Tensor:
         if size + min(before, 0) + min(after, 0) < 0:
             raise ValueError(f"pad {(before, after)} crops more than the shape {x.shape} holds")
         key.append(slice(max(-before, 0), size - max(-after, 0)))
-    return x[tuple(key)]
+    return x[tuple(key)] if any(min(pair) < 0 for pair in amounts) else x
 
 
 def _with_constant(x: Tensor, amounts: list[tuple[int, int]], value: float | None) -> Tensor:

@@ -1,25 +1,48 @@
 """A dict of modules, a list and a dict of parameters, and a wrapper of a whole model."""
 
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, Self
 
 from ...core import Tensor
-from ..containers import Numbered
 from ..module import Module, Parameter
 
 
-def _add_parameter(self: Module, name: str, value: Any) -> None:
-    self.register_parameter(name, value if isinstance(value, Parameter) else Parameter(value))
+def _as_parameter(value: Tensor) -> Parameter:
+    return value if isinstance(value, Parameter) else Parameter(value)
 
 
-class ParameterList(Numbered):
+class ParameterList(Module):
     """A list whose parameters are found, trained and saved, as "0", "1" and so on."""
 
-    _kind = Parameter
-    add_module: Any = _add_parameter  # every entry comes in by this
-
     def __init__(self, values: Iterable[Tensor] | None = None) -> None:
-        super().__init__(values)
+        super().__init__()
+        self._length = 0
+        self.extend(() if values is None else values)
+
+    def append(self, value: Tensor) -> Self:
+        return self.extend([value])
+
+    def extend(self, values: Iterable[Tensor]) -> Self:
+        for value in list(values):
+            self.register_parameter(str(self._length), _as_parameter(value))
+            self._length += 1
+        return self
+
+    __iadd__ = extend
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __iter__(self) -> Iterator[Parameter]:
+        return (self[index] for index in range(len(self)))
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return ParameterList(list(self)[index])
+        return getattr(self, str(range(len(self))[index]))
+
+    def __setitem__(self, index: int, value: Tensor) -> None:
+        self.register_parameter(str(range(len(self))[index]), _as_parameter(value))
 
 
 def _of_the_entries(method: str, then: Callable[[Any], Any] = lambda x: x) -> Callable[..., Any]:
@@ -53,7 +76,6 @@ class ParameterDict(_Keyed):
     """A dict whose parameters are found, trained and saved."""
 
     _entries = "_parameters"
-    __setitem__ = _add_parameter
 
     def __init__(self, parameters: Mapping[str, Tensor] | None = None) -> None:
         super().__init__()
@@ -62,6 +84,9 @@ class ParameterDict(_Keyed):
     def update(self, entries: Any) -> None:
         """As in PyTorch, the keys of a plain dict are sorted."""
         super().update(sorted(entries.items()) if type(entries) is dict else entries)
+
+    def __setitem__(self, name: str, value: Tensor) -> None:
+        self.register_parameter(name, _as_parameter(value))
 
 
 class DataParallel(Module):

@@ -22,7 +22,6 @@ _GAINED: dict[str, Any] = {
     "MaxPool2d": {"dilation": 1, "return_indices": False, "ceil_mode": False},
     "Numbered": lambda old: {"_names_in_order": [k for k in old if hasattr(old[k], "forward")]},
     "MultiheadAttention": _attention,
-    "ParameterList": lambda old: {"_names_in_order": [*map(str, range(old["_length"]))]},
     "TransformerEncoderLayer": lambda old: {f"dropout{n}": old["residual_dropout"] for n in (1, 2)},
     "WeightedLoss": {"weight": None},
     **{name: {"inplace": False} for name in ("Dropout", "LeakyReLU", "ReLU")},

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ...core import Tensor
+from ...core import Tensor, check_range
 from ...kernels.windows import Ints
 from .. import functional as F
 from ..losses import Loss
@@ -34,17 +34,37 @@ class Stateless(Module):
 
 
 class _Dropout(Stateless):
+    def __init__(self, *args: Any, **settings: Any) -> None:
+        super().__init__(*args, **settings)
+        check_range("the dropout probability", settings["p"], 0, 1)
+
     def forward(self, input: Tensor) -> Tensor:
         return super().forward(input, training=self.training)
 
 
-def _pad(sides: int, mode: str) -> Callable[..., Tensor]:
-    def pad(input: Tensor, padding: Ints, value: float = 0.0) -> Tensor:
-        """`padding` is one number for all sides, or (left, right) and then (top, bottom)."""
-        amounts = padding if isinstance(padding, Sequence) else [padding] * sides
-        return F.pad(input, amounts, mode, value)
+class _Pad(Module):
+    """`padding` is one number for all sides, or (left, right) and then (top, bottom)."""
 
-    return pad
+    _sides: int
+    _mode = "constant"
+    value = 0.0
+
+    def __init_subclass__(cls, sides: int = 0, mode: str = "") -> None:
+        if sides:
+            cls._sides, cls._mode = sides, mode
+
+    def __init__(self, padding: Ints) -> None:
+        super().__init__()
+        self.padding = tuple(padding) if isinstance(padding, Sequence) else (padding,) * self._sides
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.pad(input, self.padding, self._mode, self.value)
+
+
+class _ConstantPad(_Pad):
+    def __init__(self, padding: Ints, value: float) -> None:
+        super().__init__(padding)
+        self.value = value
 
 
 def _unflatten(input: Tensor, dim: int, unflattened_size: Sequence[int]) -> Tensor:
@@ -85,16 +105,16 @@ class AvgPool1d(Stateless, of=F.avg_pool1d, **_POOL, ceil_mode=False, count_incl
 class MaxPool1d(Stateless, of=F.max_pool1d,
                 **_POOL, dilation=1, return_indices=False, ceil_mode=False): ...
 
-class CircularPad1d(Stateless, of=_pad(2, "circular"), padding=REQUIRED): ...
-class CircularPad2d(Stateless, of=_pad(4, "circular"), padding=REQUIRED): ...
-class ConstantPad1d(Stateless, of=_pad(2, "constant"), padding=REQUIRED, value=REQUIRED): ...
-class ConstantPad2d(Stateless, of=_pad(4, "constant"), padding=REQUIRED, value=REQUIRED): ...
-class ReflectionPad1d(Stateless, of=_pad(2, "reflect"), padding=REQUIRED): ...
-class ReflectionPad2d(Stateless, of=_pad(4, "reflect"), padding=REQUIRED): ...
-class ReplicationPad1d(Stateless, of=_pad(2, "replicate"), padding=REQUIRED): ...
-class ReplicationPad2d(Stateless, of=_pad(4, "replicate"), padding=REQUIRED): ...
-class ZeroPad1d(Stateless, of=_pad(2, "constant"), padding=REQUIRED): ...
-class ZeroPad2d(Stateless, of=_pad(4, "constant"), padding=REQUIRED): ...
+class CircularPad1d(_Pad, sides=2, mode="circular"): ...
+class CircularPad2d(_Pad, sides=4, mode="circular"): ...
+class ConstantPad1d(_ConstantPad, sides=2, mode="constant"): ...
+class ConstantPad2d(_ConstantPad, sides=4, mode="constant"): ...
+class ReflectionPad1d(_Pad, sides=2, mode="reflect"): ...
+class ReflectionPad2d(_Pad, sides=4, mode="reflect"): ...
+class ReplicationPad1d(_Pad, sides=2, mode="replicate"): ...
+class ReplicationPad2d(_Pad, sides=4, mode="replicate"): ...
+class ZeroPad1d(_Pad, sides=2, mode="constant"): ...
+class ZeroPad2d(_Pad, sides=4, mode="constant"): ...
 
 class Fold(Stateless, of=F.fold, output_size=REQUIRED, **_WINDOW): ...
 class PixelShuffle(Stateless, of=F.pixel_shuffle, upscale_factor=REQUIRED): ...

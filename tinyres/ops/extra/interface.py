@@ -26,6 +26,10 @@ def as_type(x: Tensor, dtype: DType) -> Tensor:
     return x.to(getattr(dtype, "device", None), dtype.dtype if hasattr(dtype, "device") else dtype)
 
 
+def type_as(x: Tensor, other: Tensor) -> Tensor:
+    return x.to(other)
+
+
 def grad_fn(x: Tensor) -> Any:
     return None if x.is_leaf else x._node
 

@@ -93,12 +93,16 @@ def addcdiv(x: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) ->
 def _smooth(
     name: str, rule: str, slope: Callable[..., Tensor], low: float = -inf, high: float = inf
 ) -> Callable[[Tensor], Tensor]:
-    """The op for NumPy's function of that name, which hands a CuPy array on to CuPy."""
+    """The op for NumPy's function of that name, which hands a CuPy array on to CuPy.
+
+    It computes in float64, so that the logarithm of 100 to the base 10 is exactly 2.
+    """
 
     @op("arithmetic", rule, reads="x", range=(low, high), name=name)
     def function(x: Tensor) -> Tensor:
         x = floating(x)
-        return record(function, getattr(np, name)(x.array), (x, lambda grad: grad * slope(x)))
+        value = getattr(np, name)(x.array.astype(np.float64)).astype(x.dtype)
+        return record(function, value, (x, lambda grad: grad * slope(x)))
 
     return function
 
@@ -162,6 +166,10 @@ trunc, _nearest = _staircase("trunc", np.trunc), _staircase("round", np.rint)
 def round(x: Tensor, *, decimals: int = 0) -> Tensor:
     """Halves go to the even neighbour."""
     return _nearest(x * 10.0**decimals) / 10.0**decimals if decimals else _nearest(x)
+
+
+def clamp_min(x: Tensor, min: Operand) -> Tensor:
+    return x.clamp(min=min)
 
 
 def clamp_max(x: Tensor, max: Operand) -> Tensor:

@@ -6,7 +6,7 @@ from ...core.axes import more_keywords
 from ...core.for_ops import dtypes
 from ...core.memory import layout
 from .. import activations, arithmetic, choices, elementwise, shapes
-from ..conversions import converter, to
+from ..conversions import converter
 from ..writes import in_place, reshaping_in_place
 from . import indexing as picks
 from . import interface, maths
@@ -19,7 +19,7 @@ class PyTorchMethods:
     grad_fn, is_cuda = property(interface.grad_fn), property(interface.is_cuda)
     register_hook, detach_ = interface.register_hook, interface.detach_
     is_contiguous = layout.is_contiguous
-    cuda, type, type_as = interface.cuda, interface.as_type, to
+    cuda, type, type_as = interface.cuda, interface.as_type, interface.type_as
     int, bool, byte = converter(dtypes.int32), converter(dtypes.bool_), converter(dtypes.uint8)
     half = bfloat16 = property(interface.no_half)
     new, new_tensor, new_full = interface.new, interface.new_tensor, interface.new_full
@@ -38,7 +38,7 @@ class PyTorchMethods:
     tan, sinh, cosh, erf = maths.tan, maths.sinh, maths.cosh, maths.erf
     asin, acos, atan, atan2 = maths.asin, maths.acos, maths.atan, maths.atan2
     floor, ceil, round, trunc = maths.floor, maths.ceil, maths.round, maths.trunc
-    clip, clamp_min, clamp_max = choices.clamp, choices.clamp, maths.clamp_max
+    clip, clamp_min, clamp_max = choices.clamp, maths.clamp_min, maths.clamp_max
     nan_to_num, isinf, isclose = maths.nan_to_num, maths.isinf, maths.isclose
     allclose, equal = maths.allclose, maths.equal
     logical_and, logical_or = maths.logical(operator.and_), maths.logical(operator.or_)

@@ -38,8 +38,12 @@ def unflatten(x: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
 
 
 def movedim(x: Tensor, source: Ints, destination: Ints) -> Tensor:
-    """NumPy works out the order, on an empty array whose sizes are the numbers of its axes."""
-    return x.permute(np.moveaxis(np.empty(range(x.ndim)), source, destination).shape)
+    moved = [one_axis(dim, x.ndim) for dim in axes.unpack((source,))]
+    places = [one_axis(dim, x.ndim) for dim in axes.unpack((destination,))]
+    order = [axis for axis in range(x.ndim) if axis not in moved]
+    for place, axis in sorted(zip(places, moved, strict=True)):
+        order.insert(place, axis)
+    return x.permute(order if x.ndim else ())
 
 
 def select(x: Tensor, dim: int, index: int) -> Tensor:
@@ -64,7 +68,7 @@ def flip(x: Tensor, *positional: Any, dims: Ints = ()) -> Tensor:
 
 
 def roll(x: Tensor, shifts: Ints, dims: Ints = ()) -> Tensor:
-    if dims in ((), []):
+    if not axes.unpack((dims,)):
         return roll(x.flatten(), shifts, 0).reshape(x.shape)
     for shift, dim in zip(axes.unpack((shifts,)), axes.unpack((dims,)), strict=True):
         length = x.size(dim)
