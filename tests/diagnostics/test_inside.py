@@ -93,3 +93,9 @@ def test_top_eigenvalue_is_that_of_the_whole_hessian(sign):
     model = nn.Sequential(first, nn.Tanh(), second)
     found = diagnostics.top_hessian_eigenvalue(model, x, y, lambda *a: sign * F.cross_entropy(*a))
     assert found == pytest.approx(expected, rel=1e-8)
+
+
+def test_an_automatic_name_is_never_one_that_the_caller_gave():
+    x = tinyres.tensor(2.0, requires_grad=True)
+    text = diagnostics.to_mermaid(x * x, {"mul1": x})
+    assert text.count("mul1") == 1 and "mul2" in text

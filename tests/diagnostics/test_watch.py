@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import tinyres
+import tinyres.data
 from tests.patients import loops
 from tests.patients.loops.kit import batches, mlp, step
 from tinyres import diagnostics, nn, optim
@@ -201,3 +202,20 @@ def test_it_watches_on_the_gpu(cuda):
             F.cross_entropy(model(x.cuda()), y.cuda()).backward()
             optimizer.step()
     assert run.report().findings[0].code == "stale-gradients"
+
+
+@pytest.mark.long
+def test_a_run_that_loses_what_it_had_gained_is_not_passed():
+    def loop():
+        digits = tinyres.data.load("digits")
+        x, y = tinyres.tensor(digits.x_train).flatten(1), tinyres.tensor(digits.y_train)
+        model = nn.Sequential(nn.Linear(64, 32), nn.ReLU(), nn.Linear(32, 10))
+        optimizer = optim.SGD(model.parameters(), 0.2)
+        for number in range(300):
+            optimizer.param_groups[0]["lr"] = 1.4 if 265 <= number < 280 else 0.2
+            rows = tinyres.randint(len(x), (64,))
+            optimizer.zero_grad()
+            F.cross_entropy(model(x[rows]), y[rows]).backward()
+            optimizer.step()
+
+    assert [f.code for f in watched(loop).report().findings] == ["learning-rate-too-high"]

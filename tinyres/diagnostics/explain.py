@@ -1,6 +1,7 @@
 """The backward pass of any Tensor, written out: as a list of steps, or as a diagram's source."""
 
 import html
+import itertools
 import re
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
@@ -91,6 +92,7 @@ def _labels(output: Tensor, names: Names) -> dict[Node, str]:
     """A name for every node, newest first: the caller's, or else its op and a number."""
     given = {tensor._node: name for name, tensor in (names or {}).items()}
     nodes = newest_first([output._tracked_node()])
-    others = (node for node in reversed(nodes) if node not in given)
-    given |= {node: f"{node.op}{number}" for number, node in enumerate(others, 1)}
+    numbers, taken = itertools.count(1), set(given.values())
+    for node in (node for node in reversed(nodes) if node not in given):
+        given[node] = next(name for n in numbers if (name := f"{node.op}{n}") not in taken)
     return {node: given[node] for node in nodes}

@@ -36,7 +36,7 @@ def through_depth(networks: Mapping[str, Sequence[Layer]], figure: Any = None) -
         found = {name: [_curve(rows, quantity)] for name, rows in networks.items()}
         theory = {name: _curve(rows, f"predicted_{quantity}") for name, rows in networks.items()}
         axes.update_datalim([(1, 1)], updatex=False, updatey=quantity == "cosine")  # its highest
-        Chart(title, "layer", "", found, theory, log=FLOAT32 * (quantity != "cosine"))(axes)
+        Chart(title, "layer", "", found, theory, log=0 if quantity == "cosine" else FLOAT32)(axes)
     has_theory = any(rows[0].predicted_activation_rms for rows in networks.values())
     key = "Sizes are root mean squares." + " Solid: measured. Dashed: theory." * has_theory
     _legend(figure, "lower center", ncols=2, title=key)

@@ -7,7 +7,7 @@ and shorter ones, and the result does not depend on the machine's speed.
 
 import copy
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from math import inf
@@ -50,7 +50,8 @@ class Plan(NamedTuple):
     passes: int = 1  # whose gradients are summed for one update
 
     # Of a run that was watched.
-    end: Iterable[None] = ()  # its one turn gives the model the last weights
+    curve: Sequence[float] = ()  # its first loss, and then the mean of each tenth
+    load_last_weights: Callable[[], None] = lambda: None
     is_whole: bool = False  # it was not stopped early
     is_repeatable: bool = False  # all its batches were kept, and an optimizer made its updates
     schedule: str = ""
@@ -128,7 +129,11 @@ class Trials:
     @cached_property
     def given(self) -> Trial:
         """The run with nothing changed. If it was watched, its own last weights are judged."""
-        return self._outcome(self.plan.end, self.judged, inf, "") if self.watched else self.again()
+
+        def at_once() -> Iterator[None]:
+            yield self.plan.load_last_weights()
+
+        return self._outcome(at_once(), self.judged, inf, "") if self.watched else self.again()
 
     def again(self, decades: int = 0, without: str = "", steady: bool = False) -> Trial:
         """At 10^decades times its rates, or if `steady`, at that many times the highest of them."""
@@ -182,7 +187,7 @@ class Trials:
         for p, grad in zip(stepped, grads, strict=False):
             p.grad = grad if p.grad is None else p.grad if grad is None else p.grad + grad
 
-    def _outcome(self, run: Iterable, judged: Case, enough: float, without: str) -> Trial:
+    def _outcome(self, run: Iterator, judged: Case, enough: float, without: str) -> Trial:
         """Judge the weights each time that the run pauses."""
         originals = {p: p.detach() for p in self.case.model.parameters()}
         with untouched(self.case.model), spare_weights(originals):
@@ -219,9 +224,11 @@ class Trials:
 
     @property
     def is_in_doubt(self) -> bool:
-        """Whether there is an optimizer, whose run ends poorly."""
-        enough = LEARNED if self.watched else 0.5
-        return self.case.optimizer is not None and not self.ends_below(enough)
+        """Whether there is an optimizer, whose run ends poorly or has lost what it had gained."""
+        if not self.watched:
+            return self.case.optimizer is not None and not self.ends_below(0.5)
+        first, *_, last = curve = self.watched.curve
+        return not (self.ends_below(LEARNED) and last < max(2 * min(curve), LEARNED * first / 2))
 
     @property
     def stalls(self) -> bool:

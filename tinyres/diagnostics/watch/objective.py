@@ -10,6 +10,8 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from ... import nn
 from ...core import Array, Tensor
 from ...ops.combine import cat
@@ -89,7 +91,9 @@ class Objective:
 
         rates = self.rates[:: -(-len(self.rates) // LONG_STEPS)]
         is_repeatable = len(self.batches) > 0.9 * len(self.losses) and bool(self.optimizers)
-        seen = map(self.load, [LATEST]), is_whole, is_repeatable, self.schedule
+        tenths = np.array_split(self.losses, min(10, len(self.losses)))
+        curve = [self.losses[0], *(float(tenth.mean()) for tenth in tenths)]
+        seen = curve, lambda: self.load(LATEST), is_whole, is_repeatable, self.schedule
         return Plan(rates, batch, self.passes_per_update, *seen)
 
     def rates_in_words(self) -> str:
