@@ -65,9 +65,10 @@ def parse(demo: ModuleType, argv: Sequence[str]) -> argparse.Namespace:
     if name not in TOOLS:
         add("--seed", type=options.integer(0), help="of everything random (default 0)")
         add("--backend", choices=("numpy", "cupy"), help="cupy needs an NVIDIA GPU (default numpy)")
-        add("--plot", type=options.plot_path, metavar="FILE", help="also draw it: .png, .svg, .pdf")
         workers = "processes that share the seeds and variants (default: one for each core)"
         add("--workers", type=options.integer(), metavar="N", help=workers)
+    if name not in TOOLS and (hasattr(demo, "explain") or hasattr(demo, "plot")):
+        add("--plot", type=options.plot_path, metavar="FILE", help="also draw it: .png, .svg, .pdf")
     end = argv.index("--") if "--" in argv else len(argv)
     args = parser.parse_args(argv[:end])
     args.their_flags = argv[end + 1 :]

@@ -123,8 +123,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> Record:
-    study = Study(args, room_for=("mlp", args.steps, args.width))  # each step is a layer
-    f, bare, activated = args.activation, {}, {}
+    study, f, bare, activated = Study(args), args.activation, {}, {}
+    study.floats = 8 * args.width * (args.width + args.steps * Recipe().batch_size)
+    options.check_memory(study.floats, "lower --width or --steps")
     kinds = [("Gaussian", 1)] + [("orthogonal", gain) for gain in sorted({1, *args.gain})]
     variants = {f"{kind}, gain {gain:.10g}": {"kind": kind, "gain": gain} for kind, gain in kinds}
     build = partial(Recurrent, steps=args.steps, width=args.width, f=f)

@@ -69,6 +69,8 @@ def run(args: argparse.Namespace) -> Record:
     study, variants = Study(args), {}
     x, classes = study.data.x_train[: recipe.batch_size], study.data.classes
     for name, net in nets.items():
+        if (net.arch, net.norm, recipe.batch_size) == ("mlp", "batch", 1):
+            raise ValueError("BatchNorm needs batches of 2 or more: use --norm layer or none")
         more = {"dropout": settings["dropout"]} if net.arch == "transformer" else {}
         study.floats = max(study.floats, net.room(x.shape))
         make = partial(net.build, x, classes, **more)
@@ -76,12 +78,12 @@ def run(args: argparse.Namespace) -> Record:
         variants[name if len(nets) > 1 else net.arch] = {"make": make}
 
     def watch(training: Training, run: Record) -> None:
+        if saved.path:  # first, because printing fails if its reader has left
+            saved.keep(training, run)
         if training.history:
             last = training.history[-1]
             loss, right = number(last["train_loss"]), last["test_accuracy"]
             note(f"epoch {len(training.history)}: loss {loss}, test accuracy {right:.1%}")
-        if saved.path:
-            saved.keep(training, run)
 
     study.train(lambda *_, make: make(), variants, recipe, "", watch if saved.is_one else None)
     return study.result | {"settings": settings, "checkpoint": saved.path and str(saved.path)}

@@ -18,8 +18,8 @@ from typing import Any
 
 import tinyres
 from tinyres import Tensor, nn
-from tinyres.demos.kit import Chart, Parts, Recipe, Record, Study, Training
-from tinyres.demos.kit import beats, cli, curves, losses, on_every_seed, options, spread
+from tinyres.demos.kit import Chart, Parts, Recipe, Record, Study, Table, Training
+from tinyres.demos.kit import beats, cli, curves, losses, number, on_every_seed, options, spread
 
 HEADS = 4
 VARIANTS: Record = {  # arguments of nn.TransformerEncoderLayer
@@ -104,6 +104,9 @@ def explain(result: Record) -> Parts:
     yield from losses(result)
     measured = [net for net in result["networks"] if net["name"] in VARIANTS][: len(VARIANTS)]
     tokens = curves(measured or result["networks"], lambda run: run["token_spread"])
+    rows = [[name, *map(number, seeds[0].values())] for name, seeds in tokens.items()]
+    title = "How much the tokens differ before training, on the first seed"
+    yield Table(title, ["after layer", *map(str, range(1, len(rows[0])))], rows)
     yield Chart("Before training", "layer", "how much the tokens differ", tokens)
 
 

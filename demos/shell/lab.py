@@ -169,7 +169,7 @@ def _examine(name: str, source: Source, recipe: Recipe, data: Data, args: Namesp
                 more["training"] = flow_training.follow(own, x, y, steps, recipe, data, args)
         for note in own.program.notes if is_theirs else ():
             warnings.warn(note, stacklevel=1)
-        if is_theirs and own.program.manual_seed.called and args.seeds > 1:
+        if is_theirs and own.program.has_own_seed and args.seeds > 1:
             warnings.warn(f"{name} sets its own seed, so --seeds runs it once", stacklevel=1)
             break
     suffix = " ({optimizer} {lr:.10g})" * (len(recipes(args, USUAL)) > 1)

@@ -77,6 +77,7 @@ _CALLED_FOR: dict[Any, Settings] = {  # by an initializer
     "deepnorm": {"order": "post-norm", "norm": "layer"},
 }
 _UNFIT = {("zero-gamma", "transformer"), *((name, "convnet") for name in FOR_BRANCHES)}
+_UNFIT |= {("sparse", arch) for arch in ("conv", "resnet", "convnet")}
 
 
 class Network(NamedTuple):

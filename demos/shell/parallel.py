@@ -6,7 +6,6 @@ own. loky starts them, and can send them any function, a lambda too.
 
 import os
 import time
-from _thread import start_new_thread
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, TypeVar
@@ -17,6 +16,9 @@ from threadpoolctl import threadpool_limits
 import tinyres
 
 from . import options, terminal
+import signal
+import threading
+from concurrent import futures
 
 Result = TypeVar("Result")
 
@@ -44,14 +46,7 @@ def run(
 
         fitting = options.free_memory() // (4 * floats + WORKER_BYTES)
         if (workers := min(most_workers or loky.cpu_count(), len(jobs), int(fitting))) > 1:
-            watch = {"initializer": start_new_thread, "initargs": (_end_with, (os.getpid(),))}
-            pool = loky.get_reusable_executor(workers, env=ONE_THREAD, **watch)
-            try:
-                started = [pool.submit(task) for task in tasks]
-                return [job.result() for job in terminal.progress(started, label)]
-            except BaseException:  # also Ctrl-C, which loky hands on as a job's error
-                pool.shutdown(kill_workers=True)  # or it would wait for the other jobs
-                raise
+            return _in_workers(tasks, label, workers)
     return [task() for task in (terminal.progress(tasks, label) if len(tasks) > 1 else tasks)]
 
 
@@ -61,8 +56,33 @@ def _do(job: Callable[[], Result], random_state: Any, threads: int | None) -> Re
         return job()
 
 
-def _end_with(parent: int) -> None:
-    """A thread of each worker. A parent that is killed has no chance to end them."""
-    while os.getppid() == parent:  # an orphan gets another parent, except on Windows
-        time.sleep(0.5)
-    os._exit(1)
+def _in_workers(tasks: Sequence[Callable], label: str, workers: int) -> list[Any]:
+    from loky import get_reusable_executor
+
+    me = os.getpid()
+    pool = get_reusable_executor(workers, initializer=_start, initargs=(me,), env=ONE_THREAD)
+    try:
+        # The workers start now, and inherit this deafness: only the parent answers Ctrl-C.
+        handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+        try:
+            started = [pool.submit(task) for task in tasks]
+        finally:
+            signal.signal(signal.SIGINT, handler)
+        finished = futures.as_completed(started)
+        for _ in terminal.progress(started, label):
+            next(finished).result()  # it raises a job's error at once
+        return [job.result() for job in started]
+    except BaseException as error:  # also Ctrl-C. The pool would wait for the other jobs.
+        pool.shutdown(kill_workers=True)
+        if isinstance(error, futures.BrokenExecutor):
+            raise RuntimeError("a worker died, perhaps out of memory: try --workers 1") from error
+        raise
+
+
+def _start(parent: int) -> None:
+    def end_with_parent() -> None:  # a parent that is killed has no chance to end its workers
+        while os.getppid() == parent:  # an orphan gets another parent, except on Windows
+            time.sleep(0.5)
+        os._exit(1)
+
+    threading.Thread(target=end_with_parent, daemon=True).start()

@@ -123,7 +123,7 @@ PIXELS = np.random.default_rng(0).integers(0, 256, (30, 6, 5))
 @pytest.mark.parametrize(
     ("changes", "words"),
     [
-        ({"y_train": Y + 1}, "training labels are [1, 2, 3] but the test labels are [0, 1, 2]"),
+        ({"y_train": Y + 1}, "training labels are 1..3 but the test labels are 0..2"),
         ({"y_test": Y[:6] + 1}, "no training image has the label 3"),
         ({"x_test": PIXELS[:6] / 255}, "span 0..255 but the test pixels span 0..1"),
         ({"x_train": PIXELS / 255}, "span 0..1 but the test pixels span 0..255"),

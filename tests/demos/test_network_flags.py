@@ -109,7 +109,7 @@ def test_train_takes_them(demo_json):
         ("--arch resnet --depth 20 30", "6n + 2"),
         ("--arch resnet --depth 8 9 --steps 1 --workers 1", "6n + 2"),
         ("--arch transformer --order pre-activation", "pre-norm or post-norm"),
-        ("--arch conv --init sparse", "sparse_ expects"),
+        ("--arch conv --init sparse", "does not fit the layers"),
         ("--arch transformer --norm batch", "takes no --norm"),
         ("--arch transformer --init zero-gamma", "does not fit"),
         ("--init zero-gamma --norm none", "with a norm"),

@@ -62,7 +62,7 @@ def test_a_job_that_is_known_to_be_small_gets_one_thread(floats, threads, monkey
 
 @pytest.mark.long
 def test_a_worker_that_dies_is_reported(two_workers):
-    with pytest.raises(RuntimeError, match="terminated.* memory"):
+    with pytest.raises(RuntimeError, match="--workers 1"):
         parallel.run([partial(os._exit, 1)] * 2, "")
 
 
@@ -95,3 +95,28 @@ def test_no_process_is_left_behind(how, endless_demo):
         assert (endless_demo.returncode, said) == (130, "tinyres: interrupted\n")
     else:
         assert endless_demo.returncode == -getattr(signal, how) and "Traceback" not in said
+
+
+@posix
+@pytest.mark.long
+def test_ctrl_c_while_the_workers_load_prints_one_line(endless_demo):
+    def is_worker(child):
+        with suppress(psutil.Error):
+            return "LokyProcess" in " ".join(child.cmdline())
+
+    while sum(map(bool, map(is_worker, psutil.Process(endless_demo.pid).children()))) < 2:
+        assert endless_demo.poll() is None
+        time.sleep(0.005)
+    os.killpg(endless_demo.pid, signal.SIGINT)
+    try:
+        endless_demo.wait(3)
+    except subprocess.TimeoutExpired:  # in the instant in which workers are started, it is ignored
+        os.killpg(endless_demo.pid, signal.SIGINT)
+    _, said = endless_demo.communicate(timeout=60)
+    assert endless_demo.returncode == 130 and "Traceback" not in said
+
+
+@pytest.mark.long
+def test_an_error_does_not_wait_for_an_earlier_job(two_workers):
+    with pytest.raises(ZeroDivisionError):
+        parallel.run([partial(time.sleep, 1e4), lambda: 1 / 0], "")

@@ -10,6 +10,7 @@ import pytest
 
 import tinyres
 from tinyres import checkpoint
+from tinyres.demos import cli
 from tinyres.demos.shell.training import Training
 from tinyres.nn import functional as F
 
@@ -183,7 +184,7 @@ def test_a_checkpoint_is_left_alone_when_the_flags_conflict(flags, message, comm
         ("--arch convnet --depth 3", "takes no --depth"),
         ("--arch transformer --width 6", "4 heads"),
         ("--arch resnet --depth 8 9", "6n + 2"),
-        ("--arch mlp --norm layer batch --batch-size 1", "use a larger batch"),
+        ("--arch mlp --norm layer batch --batch-size 1", "use --norm layer"),
         ("--momentum 0.5", "--optimizer sgd"),
         ("--arch mlp --width 10000000", "GiB"),
     ],
@@ -192,3 +193,12 @@ def test_refusals(flags, message, command, monkeypatch):
     monkeypatch.setattr(Training, "step", lambda _: pytest.fail("it began to train"))
     status, _, err = command("train", *flags.split())
     assert status == 2 and message in err and len(err.splitlines()) == 1
+
+
+def test_an_epoch_is_saved_although_its_line_cannot_be_printed(monkeypatch):
+    def fail(text):
+        raise OSError("the reader has left")
+
+    monkeypatch.setattr("tinyres.demos.train.note", fail)
+    assert cli.main(start(MLP)) == 2
+    assert len(checkpoint.read("run.st")["extra"]["history"]) == 1

@@ -1,7 +1,6 @@
 """A data set ready for training: classes numbered from 0, and inputs of mean 0 and variance 1."""
 
 import re
-import reprlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -90,8 +89,8 @@ def mismatches(train: Examples, test: Examples) -> Iterator[str]:
     known, asked = (np.unique(part).tolist() for part in np.split(labels, [len(train.labels)]))
     if unseen := sorted(set(asked) - set(known)):
         yield (
-            f"the training labels are {reprlib.repr(known)} but the test labels are "
-            f"{reprlib.repr(asked)}: no training image has the label {unseen[0]!r}"
+            f"the training labels are {known[0]!r}..{known[-1]!r} but the test labels are "
+            f"{asked[0]!r}..{asked[-1]!r}: no training image has the label {unseen[0]!r}"
         )
     if differ_in_scale(train.images, test.images):
         yield (

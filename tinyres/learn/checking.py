@@ -10,9 +10,9 @@ import os
 import sys
 import traceback
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
-from unittest.mock import Mock
 
 import numpy as np
 
@@ -28,6 +28,10 @@ from .workbook import FILE_OF, FILES, Workbook, home_of
 
 class Waiting(BaseException):
     """The second part has called a function that does not pass yet."""
+
+
+def wait_for(exercise: str, *_: Any, **__: Any) -> None:
+    raise Waiting(exercise)
 
 
 class Checker:
@@ -91,7 +95,7 @@ class Checker:
         reports = self.journal.entries()
         for each in EXERCISES:
             if each.inputs is not None and not reports[each.name]["passed"]:
-                engine[each.function] = Mock(side_effect=Waiting(each.name))  # a call raises it
+                engine[each.function] = partial(wait_for, each.name)
         answer, clinic = engine[exercise.function], self.workbook.package.clinic
         lab = self.workbook.untouched("_lab", "clinic.py")  # they may have changed its helpers
         case = case_of(clinic.SEED, clinic.EDITION)

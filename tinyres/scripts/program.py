@@ -15,7 +15,7 @@ from importlib.util import module_from_spec
 from multiprocessing import spawn
 from pathlib import Path
 from typing import Any, NoReturn
-from unittest.mock import Mock, patch
+from unittest.mock import patch
 
 from ..core import random
 from ..data import read_source
@@ -38,12 +38,12 @@ class Program:
     """Their file. `module` holds its variables, once it has run."""
 
     stood_in = False  # whether it has imported torch, and got tinyres
+    has_own_seed = False
     refusal = ""  # why the guard has stopped it
 
     def __init__(self, path: Path, name: str, flags: list[str], twin: Twin, device: str) -> None:
         self.path, self.flags, self.twin, self.device = path, flags, twin, device
         self.guard, self.stopper = Guard(twin, self._refuse), Stopper()
-        self.manual_seed = Mock(wraps=random.manual_seed)  # it notes whether it was `called`
         self.skipped: list[str] = []  # a notebook's shell lines
         top = _top_package(path)
         self.package = module_from_spec(ModuleSpec(PACKAGE, None, is_package=True))
@@ -51,6 +51,10 @@ class Program:
         parts = PACKAGE, *path.parent.relative_to(top).parts, path.stem.replace(".", "_")
         self.module = module_from_spec(ModuleSpec(".".join(parts), None))
         vars(self.module).update(__name__=name or ".".join(parts), __file__=str(twin.of(path)))
+
+    def manual_seed(self, seed: int) -> Any:
+        self.has_own_seed = True
+        return random.manual_seed(seed)
 
     def __reduce__(self) -> Any:
         """Sent to a spawned process, it runs there too."""
