@@ -5,8 +5,11 @@ own. loky starts them, and can send them any function, a lambda too.
 """
 
 import os
+import signal
+import threading
 import time
 from collections.abc import Callable, Sequence
+from concurrent import futures
 from functools import partial
 from typing import Any, TypeVar
 
@@ -16,9 +19,6 @@ from threadpoolctl import threadpool_limits
 import tinyres
 
 from . import options, terminal
-import signal
-import threading
-from concurrent import futures
 
 Result = TypeVar("Result")
 
