@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from itertools import product
+from typing import Any
 
 import tinyres
 from tinyres import Tensor, nn
@@ -149,7 +150,7 @@ def _advice(net: Network, words: str, changes: Settings, args: Namespace) -> Rec
 
 def _examine(name: str, source: Source, recipe: Recipe, data: Data, args: Namespace) -> Found:
     """Measure with each seed. Histograms and training are those of the first."""
-    flows, more = [], Record(network=None, try_flags="")
+    flows, more = dict[Any, Flow](), Record(network=None, try_flags="")
     steps, is_theirs = args.steps or own_model.STEPS, isinstance(source, str)
     theory, trained = bool(args.in_detail or args.plot), None if is_theirs else name == "trained"
     measure = partial(measure_flow, predict=theory, advise=is_theirs, trained=trained)
@@ -158,7 +159,12 @@ def _examine(name: str, source: Source, recipe: Recipe, data: Data, args: Namesp
         with _opened(source, steps, data, args) as own:
             size = args.batch or own.fitting_batch()
             x, y = sample_batch(own.x, own.y, size, model=own.model if is_theirs else None)
-            flows.append(measure(own.model, x, y, own.loss))
+            flow = measure(own.model, x, y, own.loss)
+            draw = tuple(row.weight_rms for row in flow.layers) if is_theirs else seed
+            if draw in flows:  # as when a script sets its own seed
+                warnings.warn(f"{name} ignores the seed, so --seeds counts it once", stacklevel=1)
+                break
+            flows[draw] = flow
             if seed != args.seed:
                 continue
             more |= {"data": own.data, "batch": batch_size(x)}
@@ -169,12 +175,9 @@ def _examine(name: str, source: Source, recipe: Recipe, data: Data, args: Namesp
                 more["training"] = flow_training.follow(own, x, y, steps, recipe, data, args)
         for note in own.program.notes if is_theirs else ():
             warnings.warn(note, stacklevel=1)
-        if is_theirs and own.program.has_own_seed and args.seeds > 1:
-            warnings.warn(f"{name} sets its own seed, so --seeds runs it once", stacklevel=1)
-            break
     suffix = " ({optimizer} {lr:.10g})" * (len(recipes(args, USUAL)) > 1)
     whole_name = name + suffix.format(**more.get("training", {}))
-    return Found(whole_name, name, over_seeds(flows), more | {"seeds": len(flows)})
+    return Found(whole_name, name, over_seeds([*flows.values()]), more | {"seeds": len(flows)})
 
 
 def _opened(source: Source, steps: int, data: Data, args: Namespace) -> AbstractContextManager:

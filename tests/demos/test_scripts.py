@@ -100,7 +100,7 @@ def test_their_chdir_and_their_seed_do_not_outlast_them(command, script, tmp_pat
     (tmp_path / "inner").mkdir()
     file = script("import os, torch\nos.chdir('inner')\ntorch.manual_seed(1)\n" + MODEL + LOOP)
     status, _, err = command("flow", file, "--steps", 1, "--seeds", 3, "--plot", "flow.svg")
-    assert status == 0 and "sets its own seed" in err
+    assert status == 0 and "ignores the seed" in err
     assert (tmp_path / "flow.svg").exists() and os.getcwd() == str(tmp_path)
 
 

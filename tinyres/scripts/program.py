@@ -17,7 +17,6 @@ from pathlib import Path
 from typing import Any, NoReturn
 from unittest.mock import patch
 
-from ..core import random
 from ..data import read_source
 from ..nn import Module
 from .ending import Stopper, exiting
@@ -38,7 +37,6 @@ class Program:
     """Their file. `module` holds its variables, once it has run."""
 
     stood_in = False  # whether it has imported torch, and got tinyres
-    has_own_seed = False
     refusal = ""  # why the guard has stopped it
 
     def __init__(self, path: Path, name: str, flags: list[str], twin: Twin, device: str) -> None:
@@ -51,10 +49,6 @@ class Program:
         parts = PACKAGE, *path.parent.relative_to(top).parts, path.stem.replace(".", "_")
         self.module = module_from_spec(ModuleSpec(".".join(parts), None))
         vars(self.module).update(__name__=name or ".".join(parts), __file__=str(twin.of(path)))
-
-    def manual_seed(self, seed: int) -> Any:
-        self.has_own_seed = True
-        return random.manual_seed(seed)
 
     def __reduce__(self) -> Any:
         """Sent to a spawned process, it runs there too."""
@@ -132,7 +126,6 @@ class Program:
             patch.object(spawn, "get_preparation_data", for_child),
             patch.object(threading, "excepthook", lambda end: print(self.describe(end.exc_value))),
             patch.object(matplotlib, "use"),
-            patch("tinyres.manual_seed", self.manual_seed),
             redirect_stdout(sys.stderr),
             warnings.catch_warnings(),
             ExitStack() as end,
