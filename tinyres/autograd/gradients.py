@@ -3,9 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ..core import Tensor, zeros_like
-from ..core.graph import Node, backpropagate, seed
-from ..core.modes import GradMode, watchable
+from ..core import Tensor, graph, modes, zeros_like
 from ..ops.combine import cat
 
 Tensors = Tensor | Sequence[Tensor]
@@ -15,7 +13,7 @@ def as_tuple(values: Any) -> tuple[Any, ...]:
     return (values,) if isinstance(values, Tensor) else tuple(values)
 
 
-@watchable
+@modes.watchable
 def grad(
     outputs: Tensors,
     inputs: Tensors,
@@ -40,12 +38,12 @@ def grad(
     """
     seeds, inputs = seeds_for(as_tuple(outputs), grad_outputs), as_tuple(inputs)
     nodes = [x._tracked_node() for x in inputs]
-    found = backpropagate(seeds, nodes, retain_graph, create_graph)
+    found = graph.backpropagate(seeds, nodes, retain_graph, create_graph)
 
     grads: list[Tensor | None] = []
     for index, (x, node) in enumerate(zip(inputs, nodes, strict=True)):
         if node in found:
-            with GradMode(create_graph):
+            with modes.GradMode(create_graph):
                 grads.append(found[node]._packed())  # a rule may hand one array to several inputs
         elif materialize_grads or allow_unused:
             grads.append(zeros_like(x) if materialize_grads else None)
@@ -56,11 +54,11 @@ def grad(
     return tuple(grads)
 
 
-def seeds_for(outputs: Sequence[Tensor], grad_outputs: Any) -> list[tuple[Node, Tensor]]:
+def seeds_for(outputs: Sequence[Tensor], grad_outputs: Any) -> list[tuple[graph.Node, Tensor]]:
     upstream = (None,) * len(outputs) if grad_outputs is None else as_tuple(grad_outputs)
     if len(upstream) != len(outputs):
         raise ValueError(f"{len(outputs)} outputs need as many grad_outputs, not {len(upstream)}")
-    return [seed(y, gradient) for y, gradient in zip(outputs, upstream, strict=True)]
+    return [graph.seed(y, gradient) for y, gradient in zip(outputs, upstream, strict=True)]
 
 
 def pull_back(

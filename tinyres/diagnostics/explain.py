@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core import Tensor, no_grad
-from ..core.graph import Node, backpropagate, newest_first, seed
+from ..core import Tensor, graph, no_grad
 from .display import Shown, Table, some
 from .steps import host
 
@@ -46,7 +45,7 @@ def trace(output: Tensor, names: Names = None, gradient: Tensor | None = None) -
     [('mul1', 1.0), ('x', 6.0)]
     """
     label = _labels(output, names)
-    grads = backpropagate([seed(output, gradient)], label, retain_graph=True)
+    grads = graph.backpropagate([graph.seed(output, gradient)], label, retain_graph=True)
     named = {x._node: x for x in (output, *(names or {}).values())}
     steps = Trace()
     reached = [node for node in label if node in grads]  # a user's Function may send nothing back
@@ -88,10 +87,10 @@ def _diagram(output: Tensor, names: Names, box: Callable[[str], str], arrow: str
     return "".join([*(f"  n{n}{box(text)}\n" for n, text in enumerate(texts)), *arrows])
 
 
-def _labels(output: Tensor, names: Names) -> dict[Node, str]:
+def _labels(output: Tensor, names: Names) -> dict[graph.Node, str]:
     """A name for every node, newest first: the caller's, or else its op and a number."""
     given = {tensor._node: name for name, tensor in (names or {}).items()}
-    nodes = newest_first([output._tracked_node()])
+    nodes = graph.newest_first([output._tracked_node()])
     numbers, taken = itertools.count(1), set(given.values())
     for node in (node for node in reversed(nodes) if node not in given):
         given[node] = next(name for n in numbers if (name := f"{node.op}{n}") not in taken)

@@ -12,9 +12,7 @@ from typing import Any
 import numpy as np
 
 from .. import nn
-from ..core import Tensor, constant, ones_like
-from ..core.backend import Array, module_of, move
-from ..core.graph import backpropagate, seed
+from ..core import Array, Tensor, backend, constant, graph, ones_like
 from ..ops.losses import cross_entropy
 from .factors import SMALLEST, between, kind_of
 from .layers import Layer, Layers, Rows, Runs, rows_of
@@ -135,7 +133,7 @@ def _stuck_shares(run: Recording, runs: Runs) -> tuple[float, float]:
 def _joined(tensors: list[Tensor]) -> Array:
     """The values of a layer's runs. If it had several, they lie along a new first axis."""
     first, *others = (tensor.array for tensor in tensors)
-    return module_of(first).stack([first, *others]) if others else first
+    return backend.module_of(first).stack([first, *others]) if others else first
 
 
 def _slopes(steps: list[Step], at: Array) -> Array:
@@ -146,7 +144,7 @@ def _slopes(steps: list[Step], at: Array) -> Array:
         inputs = [values.get(tensor, tensor) for tensor in step.inputs]
         values[step.output] = y = step.op.run(inputs, step.settings)
     node = x._tracked_node()
-    grads = backpropagate([seed(y, ones_like(y))], [node])
+    grads = graph.backpropagate([graph.seed(y, ones_like(y))], [node])
     return abs(grads[node].array) if node in grads else x.xp.zeros_like(at)
 
 
@@ -155,7 +153,7 @@ def _is_saturated(steps: list[Step], x: Array, slopes: Array) -> Array:
 
     ReLU never levels off. ReLU6 does, but below 0 it is merely off, as any rectifier is.
     """
-    xp, op, n = module_of(x), steps[-1].op, len(LANDMARKS)
+    xp, op, n = backend.module_of(x), steps[-1].op, len(LANDMARKS)
     if (op.kind == "activation" and op.range[1] == math.inf) or x.size < n:
         return xp.zeros(x.shape, bool)
     landmarks = xp.tile(xp.asarray(LANDMARKS, x.dtype), x.size // n + 1)[: x.size].reshape(x.shape)
@@ -167,7 +165,7 @@ def _is_saturated(steps: list[Step], x: Array, slopes: Array) -> Array:
 def _by_unit(values: Array, layer: Step) -> np.ndarray:
     """(samples × positions, units). A kernel's units are its channels, a matrix's the last axis."""
     assert layer.weight is not None
-    values = np.atleast_2d(move(values, "cpu"))
+    values = np.atleast_2d(backend.move(values, "cpu"))
     axes = (-3 if values.ndim > 3 else 1, -1) if layer.weight.ndim == 4 else (-1, 1)
     axis = next((axis for axis in axes if values.shape[axis] == len(layer.weight)), axes[0])
     return np.moveaxis(values, axis, -1).reshape(-1, values.shape[axis])
@@ -197,7 +195,7 @@ def _mean_cosine(h: Array) -> float | None:
     A row of zeros has no direction, and is not counted.
     """
     h = h.astype("float64")
-    lengths = module_of(h).einsum("...i,...i->...", h, h)[..., None, :] ** 0.5  # (…, 1, n)
+    lengths = backend.module_of(h).einsum("...i,...i->...", h, h)[..., None, :] ** 0.5  # (…, 1, n)
     total, n = 1 / (lengths + (lengths == 0)) @ h, (lengths != 0).sum(-1)  # Σu in one product
     pairs, cosines = int((n * (n - 1)).sum()), float((total * total).sum() - n.sum())
     return min(cosines / pairs, 1.0) if pairs and math.isfinite(cosines) else None

@@ -9,9 +9,7 @@ from functools import cache, cached_property
 from typing import Any
 
 from .. import nn
-from ..core import Op, Tensor, constant, zeros_like
-from ..core.graph import Node, backpropagate, newest_first, seed
-from ..core.memory import watch
+from ..core import Op, Tensor, constant, graph, memory, zeros_like
 from .running import Loss, call_model, first_tensor, loss_of, map_tensors, observe_ops, on_device
 from .steps import Step, connect, meeting_points, rms
 
@@ -90,8 +88,8 @@ class Recording:
         """By node, from one backward pass that leaves the graph and every `.grad` as they were."""
         if self.loss._node is None:
             return {}
-        nodes = newest_first([self.loss._node])
-        return backpropagate([seed(self.loss, None)], nodes, retain_graph=True)
+        nodes = graph.newest_first([self.loss._node])
+        return graph.backpropagate([graph.seed(self.loss, None)], nodes, retain_graph=True)
 
     def _enter(self, x: Tensor) -> Tensor:
         """An input gets a Tensor of its own, at which the gradient can be read."""
@@ -145,8 +143,8 @@ class Recording:
         connect(step)
         # The twin shares the memory. A write first hands the old numbers to each node that reads
         # them, so one node is there only to receive them.
-        keeper = Node(step.op, rules=[Tensor.clone], output=step.output)
-        watch(keeper, step.output)
+        keeper = graph.Node(step.op, rules=[Tensor.clone], output=step.output)
+        memory.watch(keeper, step.output)
         self._keepers.setdefault(original._version, []).append((step.output, keeper))
 
     def _find_weight(self, step: Step) -> None:

@@ -10,8 +10,7 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 
 from .. import nn
-from ..core import Tensor, as_tensor, check_sizes
-from ..core.memory import Version
+from ..core import Tensor, as_tensor, check_sizes, memory
 from ..core.modes import enable_grad, mode
 from ..core.random import Generator, fork_rng
 from ..ops.losses import cross_entropy
@@ -76,7 +75,7 @@ def spare_weights(parameters: Iterable[Tensor]) -> Iterator[None]:
     saved = [(p, p.array, p._version, p._grad) for p in set(parameters)]
     try:
         for p, array, _, _ in saved:
-            p.array, p._version, p._grad = array.copy(), Version(), None
+            p.array, p._version, p._grad = array.copy(), memory.Version(), None
         yield
     finally:
         for p, array, version, grad in saved:

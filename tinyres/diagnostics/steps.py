@@ -21,8 +21,7 @@ from weakref import ref
 
 import numpy as np
 
-from ..core import Op, Tensor
-from ..core.backend import move
+from ..core import Op, Tensor, backend
 
 JOINS = ("add", "sub", "cat")
 LONGEST_PROJECTED_BRANCH = 4  # weight layers. A longer one merely reads the same input again
@@ -88,7 +87,7 @@ class Step:
 
 def host(x: Tensor) -> np.ndarray:
     """Its numbers as NumPy's array. Unless it is on a GPU, that is no copy."""
-    return move(x.array, "cpu")
+    return backend.move(x.array, "cpu")
 
 
 def rms(x: Tensor) -> float:

@@ -8,10 +8,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple, Self, TypeVar
 
-from ..core import Tensor, as_tensor
-from ..core.dtypes import float32, float64
+from ..core import Tensor, as_tensor, dtypes, modes, no_grad
 from ..core.hooks import HookHandle, Hooks, run_hooks
-from ..core.modes import no_grad, watchable
 from ..kernels.allocator import pausing_the_collector
 from .extra.module import PyTorchMethods
 from .parameter import Parameter
@@ -56,7 +54,7 @@ class Module(PyTorchMethods):
         raise NotImplementedError(f"{type(self).__name__} has no forward method")
 
     @pausing_the_collector  # only for speed
-    @watchable
+    @modes.watchable
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if not (self._pre_hooks or self._hooks):
             return self.forward(*args, **kwargs)
@@ -219,10 +217,10 @@ class Module(PyTorchMethods):
         return self.to(device if isinstance(device, str) else f"cuda:{device}")
 
     def float(self) -> Self:
-        return self.to(float32)
+        return self.to(dtypes.float32)
 
     def double(self) -> Self:
-        return self.to(float64)
+        return self.to(dtypes.float64)
 
     # Saving
 

@@ -8,9 +8,7 @@ from collections.abc import Callable
 from math import inf
 
 from ..core.arguments import check_choice, check_range
-from ..core.axes import Shape, many_axes
-from ..core.for_ops import Array, Rule, Tensor, is_grad_enabled, op, record
-from ..core.random import generator
+from ..core.for_ops import Array, Rule, Shape, Tensor, axes, is_grad_enabled, op, random, record
 from ..kernels import activations as kernels
 from .operands import floating, is_tensor
 from .reductions import sum_of_products
@@ -146,7 +144,7 @@ def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tenso
 @op("softmax", "y·(g - Σg·y)", reads="output", range=(0, 1))
 def softmax(x: Tensor, dim: int) -> Tensor:
     """y = eˣ/Σeˣ, and ∂x = y·(g - Σ g·y). Shifting x by its maximum avoids overflow."""
-    x, over = floating(x), many_axes([dim], x.ndim)
+    x, over = floating(x), axes.many_axes([dim], x.ndim)
     return record_softmax(x, kernels.softmax(x.array, over)[0], over)
 
 
@@ -158,7 +156,7 @@ def record_softmax(x: Tensor, value: Array, over: Shape) -> Tensor:
 @op("softmax", "g - eʸ·Σg", reads="output", range=(-inf, 0))
 def log_softmax(x: Tensor, dim: int) -> Tensor:
     """y = x - ln Σeˣ, and ∂x = g - eʸ·Σg. It stays exact where softmax underflows to 0."""
-    x, over = floating(x), many_axes([dim], x.ndim)
+    x, over = floating(x), axes.many_axes([dim], x.ndim)
     rule = (x, lambda grad, y: grad - y.exp() * grad.sum(over, keepdim=True))
     _, shifted, whole = kernels.softmax(x.array, over)
     return record(log_softmax, shifted - x.xp.log(whole), rule, dim=max(over, default=0))
@@ -176,7 +174,7 @@ def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool 
         return input * 0
     x = floating(input)
     # Sending a host mask to the GPU at every step would be slow, so only a key is drawn here.
-    key = generator().integers(2**64, dtype="uint64")
+    key = random.generator().integers(2**64, dtype="uint64")
     kept = kernels.random_mask(x.shape, 1 - p, key, x.xp)  # the same on both backends
     value = kernels.keep_where(kept, x.array) / float(1 - p)
     return record(dropout, value, (x, lambda grad: keep(grad, kept) / (1 - p)), p=p)

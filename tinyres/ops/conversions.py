@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from ..core.for_ops import Tensor, backend, dtypes, memory, op, record
-from ..core.memory import layout
 from .operands import is_tensor
 
 
@@ -15,7 +14,7 @@ def detach(x: Tensor) -> Tensor:
     """The same memory, cut off from the graph."""
     result = record(detach, x.array, (x, None), is_view=True)
     if x._strides is not None:
-        layout.follow(result, x, lambda array: array)
+        memory.layout.follow(result, x, lambda array: array)
     return result
 
 
@@ -26,7 +25,7 @@ def set_data(x: Tensor, source: Tensor) -> None:
     if x.requires_grad and not source.is_floating_point():
         raise TypeError(f"a tensor that requires grad cannot hold {source.dtype} values")
     memory.count_write(x)
-    layout.take_over(x, source)
+    memory.layout.take_over(x, source)
 
 
 @op("copy", "g, converted back")
@@ -74,7 +73,7 @@ def numpy(x: Tensor) -> np.ndarray:
         raise RuntimeError("NumPy cannot track this tensor's gradient: use .detach().numpy()")
     if x.device != "cpu":
         raise TypeError("this tensor is on cuda and NumPy on the cpu: use .cpu().numpy()")
-    layout.reorder(x)  # from here on, nobody can tell us of a write
+    memory.layout.reorder(x)  # from here on, nobody can tell us of a write
     return x.array
 
 

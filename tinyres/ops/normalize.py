@@ -6,8 +6,7 @@ and shift follow, so that the network can still choose another size.
 
 from collections.abc import Sequence
 
-from ..core import Array, Shape, Tensor, axes, check_split, memory, op, record
-from ..core.graph import by_product
+from ..core import Array, Shape, Tensor, axes, check_split, graph, memory, op, record
 from ..kernels.arrays import terms
 from ..kernels.normalize import blend, scaled_and_shifted, small_buffers, standardized
 from . import reductions
@@ -34,7 +33,7 @@ def standardize(x: Tensor, over: Shape, eps: float) -> tuple[Tensor, Array, Arra
 
     @small_buffers  # only for speed
     def rule(grad: Tensor, y: Tensor) -> Tensor:
-        std = by_product(y, sigma, lambda grad_std: grad_std * y / n)
+        std = graph.by_product(y, sigma, lambda grad_std: grad_std * y / n)
         return (grad - average(grad) - y * average(grad * y)) / std
 
     return record(standardize, value, (x, rule), over=over, eps=eps), mean, variance

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..core import Tensor, check_choice
-from ..core.axes import along
+from ..core import Tensor, axes, check_choice
 from .combine import cat
 from .indexing import put, scatter
 
@@ -62,5 +61,5 @@ def _with_copies(x: Tensor, axis: int, before: int, after: int, mode: str) -> Te
     if max(before, after) > {"reflect": size - 1, "circular": size}.get(mode, np.inf) or size == 0:
         raise ValueError(f"cannot {mode}-pad {size} values by {before} and {after}")
     sources = np.pad(np.arange(size), (before, after), _NUMPY_MODES[mode])  # type: ignore[call-overload]
-    borders = [x[along(axis, part)] for part in (sources[:before], sources[before + size :])]
+    borders = [x[axes.along(axis, part)] for part in (sources[:before], sources[before + size :])]
     return cat([borders[0], x, borders[1]], axis)

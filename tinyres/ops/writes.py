@@ -12,9 +12,8 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from ..core.backend import Array, check_same_device, move
 from ..core.dtypes import to_array
-from ..core.for_ops import Op, Tensor, memory, random, record
+from ..core.for_ops import Array, Op, Tensor, backend, check_same_device, memory, random, record
 from ..core.memory import layout
 from ..core.memory.snapshots import spare_readers
 from ..core.memory.versions import alive, note_view, views_of
@@ -37,7 +36,7 @@ def setitem(x: Tensor, key: Any, value: Operand) -> None:
         assign(target.array, last, source)
         memory.count_write(target)
         return
-    values = value if is_tensor(value) else x._of(move(to_array(source, x.dtype), x.device))
+    values = value if is_tensor(value) else x._of(backend.move(to_array(source, x.dtype), x.device))
     while values.shape[:1] == (1,):  # so that its gradient is only ever summed, never padded
         values = values.squeeze(0)
     overwrite(target, put(target, last, values))
@@ -198,7 +197,7 @@ def _raw(x: Tensor, source: Operand) -> Any:
         return source.array
     if isinstance(source, int | float):
         return float(source) if x.is_floating_point() else source
-    return move(to_array(source, x.dtype if x.is_floating_point() else None), x.device)
+    return backend.move(to_array(source, x.dtype if x.is_floating_point() else None), x.device)
 
 
 def _check_writable(x: Tensor) -> None:

@@ -8,8 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, MutableMapping, Sequen
 from types import GenericAlias
 from typing import Any
 
-from ..core import Tensor, as_tensor, check_sizes, multinomial, randint, randperm
-from ..core.dtypes import float64
+from ..core import Tensor, as_tensor, check_sizes, dtypes, multinomial, randint, randperm
 from ..ops.combine import stack
 
 __all__ = ["DataLoader", "RandomSampler", "Sampler", "SequentialSampler", "default_collate"]
@@ -98,7 +97,7 @@ def default_collate(batch: list[Any]) -> Any:
     if isinstance(first, str | bytes):
         return batch
     if type(first) is float:  # which has more digits than a float32
-        return as_tensor(batch, float64)
+        return as_tensor(batch, dtypes.float64)
     return stack([as_tensor(sample) for sample in batch])
 
 
@@ -239,7 +238,7 @@ class WeightedRandomSampler(Sampler):
     def __init__(
         self, weights: Any, num_samples: int, replacement: bool = True, generator: Any = None
     ) -> None:
-        self.weights = as_tensor(weights, dtype=float64)
+        self.weights = as_tensor(weights, dtype=dtypes.float64)
         self.num_samples, self.replacement, self.generator = num_samples, replacement, generator
 
     def __iter__(self) -> Iterator[int]:

@@ -11,9 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ... import nn
-from ...core import Tensor, fork_rng, is_grad_enabled
-from ...core.graph import newest_first
-from ...core.memory import Version
+from ...core import Tensor, fork_rng, graph, is_grad_enabled, memory
 from ...optim.optimizer import Optimizer, parameters_of
 from ..doctor.finite import first_non_finite, is_finite
 from ..doctor.report import Fault
@@ -37,7 +35,7 @@ class Pending(NamedTuple):
     gradient: np.ndarray
     is_stale: bool  # the gradient holds one that an earlier update used
     in_eval: bool  # its model ran in evaluation mode
-    writes: tuple[Version, int]  # a step that is too small to show is a write all the same
+    writes: tuple[memory.Version, int]  # a step that is too small to show is a write all the same
 
 
 class Update(NamedTuple):
@@ -114,7 +112,7 @@ class Watcher:
         if is_ruined or max(len(self.updates), self._idle) >= self.steps:
             raise self.stop()
 
-        nodes = reversed(newest_first([loss._tracked_node()]))
+        nodes = reversed(graph.newest_first([loss._tracked_node()]))
         leaves = [x for node in nodes if not node.parents and (x := node.tensor()) is not None]
         weights: list[Tensor] = [x for x in leaves if isinstance(x, nn.Parameter)] or leaves
         cleared = {p for p in weights if p.grad is None or not p.grad.array.any()}
@@ -199,5 +197,5 @@ def _is_for_weights(loss: Any = None, inputs: Any = None, *_: Any) -> bool:
     return is_loss and not isinstance(inputs, Tensor | None)
 
 
-def _writes(p: Tensor) -> tuple[Version, int]:
+def _writes(p: Tensor) -> tuple[memory.Version, int]:
     return p._version, p._version.writes

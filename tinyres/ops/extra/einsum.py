@@ -8,8 +8,7 @@ import math
 import re
 from typing import Any
 
-from ...core import Tensor
-from ...core.axes import unpack
+from ...core import Tensor, axes
 
 _DOTS = [chr(0x3B1 + axis) for axis in range(24)]  # Greek letters, for the axes under a "..."
 
@@ -19,7 +18,7 @@ def einsum(equation: str, *operands: Any) -> Tensor:
     >>> einsum("ij,j->i", Tensor([[1, 2], [3, 4]]), Tensor([1, 1]))
     tensor([3., 7.])
     """
-    tensors: list[Tensor] = list(unpack(operands))  # type: ignore[arg-type]
+    tensors: list[Tensor] = list(axes.unpack(operands))  # type: ignore[arg-type]
     names, wanted = _parse(equation, tensors)
     (x, letters), *others = zip(tensors, names, strict=True)
     for done, (y, its_letters) in enumerate(others, 2):

@@ -3,8 +3,7 @@
 import operator
 
 from ...core.axes import more_keywords
-from ...core.for_ops import dtypes
-from ...core.memory import layout
+from ...core.for_ops import dtypes, memory
 from .. import activations, arithmetic, choices, elementwise, shapes
 from ..conversions import converter
 from ..writes import in_place, reshaping_in_place
@@ -18,7 +17,7 @@ class PyTorchMethods:
 
     grad_fn, is_cuda = property(interface.grad_fn), property(interface.is_cuda)
     register_hook, detach_ = interface.register_hook, interface.detach_
-    is_contiguous = layout.is_contiguous
+    is_contiguous = memory.layout.is_contiguous
     cuda, type, type_as = interface.cuda, interface.as_type, interface.type_as
     int, bool, byte = converter(dtypes.int32), converter(dtypes.bool_), converter(dtypes.uint8)
     half = bfloat16 = property(interface.no_half)

@@ -4,8 +4,7 @@ from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
-from ...core import check_range
-from ...core.backend import Array, module_of
+from ...core import Array, backend, check_range
 from ...nn.extra.settings import REQUIRED, take_settings
 from ..optimizer import OPTIONS, Group, Optimizer, State, remembered
 
@@ -88,5 +87,5 @@ class Adamax(_Adaptive, lr=2e-3, betas=(0.9, 0.999), eps=1e-8, weight_decay=0):
     def _direction(self, grad: Array, memory: Any, t: int, group: Group) -> Array:
         beta1, beta2 = group["betas"]
         mean, largest = _average_in(memory("exp_avg"), grad, beta1), memory("exp_inf")
-        largest[...] = module_of(grad).maximum(beta2 * largest, abs(grad) + group["eps"])
+        largest[...] = backend.module_of(grad).maximum(beta2 * largest, abs(grad) + group["eps"])
         return mean / (1 - beta1**t) / largest
