@@ -15,7 +15,6 @@ topics are:
     input      does the input have to be standardized?
 """
 
-import argparse
 import math
 from collections.abc import Callable
 from functools import partial
@@ -252,7 +251,7 @@ TOPICS: Record = {  # each experiment, and its usual depth
 }
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: options.Parser) -> None:
     parser.add_argument("topic", choices=TOPICS, metavar="TOPIC", help="one of those above")
     help = f"layers, even (default: {', '.join(f'{t} {n}' for t, (_, n) in TOPICS.items())})"
     parser.add_argument("--depth", type=options.integer(4, step=2), metavar="N", help=help)
@@ -260,7 +259,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     Study.add_arguments(parser, epochs=10, recipe="SGD 0.01, or the topic's rates")
 
 
-def run(args: argparse.Namespace) -> Record:
+def run(args: options.Flags) -> Record:
     experiment, usual_depth = TOPICS[args.topic]
     args.depth = args.depth or usual_depth
     study = Study(args, room_for=("mlp", args.depth, args.width))

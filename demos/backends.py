@@ -6,7 +6,6 @@ pays a fixed price for every operation that it starts, so it needs a large
 batch to come out ahead.
 """
 
-import argparse
 import time
 
 import tinyres
@@ -98,12 +97,12 @@ def explain(result: Record) -> Parts:
     yield Chart(title, "batch size", "milliseconds", lines, log_x=True)
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: options.Parser) -> None:
     options.add_count(parser, "--width", 16, "channels in the network")
     options.add(parser, "--batches", [1, 4, 16, 64, 256], "batch sizes", options.integer())
 
 
-def run(args: argparse.Namespace) -> Record:
+def run(args: options.Flags) -> Record:
     sizes, gpu, missing = sorted(set(args.batches)), None, None
     Network("conv", depth=7, width=args.width).room((sizes[-1], 3, 32, 32))
     try:

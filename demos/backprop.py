@@ -5,7 +5,6 @@ you can check every step by hand. Then it checks the result without any
 calculus, by nudging each weight.
 """
 
-import argparse
 from collections import defaultdict
 from functools import partial
 
@@ -112,13 +111,13 @@ def draw_graph(steps: list[Record], figure: Figure) -> None:
             axes.text(*middle, f"{share['gradient']:.3g}", color="C3", ha="center")
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: options.Parser) -> None:
     add = partial(parser.add_argument, type=options.writable_path, metavar="FILE")
     add("--mermaid", help="write the graph as Mermaid")
     add("--dot", help="write the graph for Graphviz")
 
 
-def run(args: argparse.Namespace) -> Record:
+def run(args: options.Flags) -> Record:
     weights = {}
     for name in ("w0", "w1", "w2"):
         value = round(0.3 + tinyres.rand().item(), 1)  # positive, so that the ReLU is on

@@ -11,7 +11,6 @@ have BatchNorm. Without skips, that makes the gradient grow in every layer, and
 λ with it.
 """
 
-import argparse
 import copy
 from itertools import product
 
@@ -97,13 +96,13 @@ def explain(result: Record) -> Parts:
     yield Chart(title, "layers", "learning rate", by_depth("safe_rate"), rule, log_x=True)
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: options.Parser) -> None:
     options.add(parser, "--depth", [6, 16, 40], "layers", options.integer(4, 100, 2))
     options.add_count(parser, "--width", 32, "units in a layer", 16)
     options.add_data(parser)
 
 
-def run(args: argparse.Namespace) -> Record:
+def run(args: options.Flags) -> Record:
     depths, rows = options.depths(args), []
     x, y, classes = first_batch(args, 128)
     data = Data(args.data, x.double(), y, x, y)  # float32 would lose what a tiny step gains

@@ -10,7 +10,6 @@ otherwise. Each plain network here starts with the weights of its residual
 twin. Only the skip connections differ.
 """
 
-import argparse
 from functools import partial
 from statistics import median
 
@@ -63,14 +62,14 @@ def experiment(study: Study, depths: list[int], width: int) -> None:
     )
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: options.Parser) -> None:
     about = "two or more numbers of layers, each 6n + 2"
     options.add(parser, "--depth", [20, 56], about, options.integer(8, step=6))
     options.add_count(parser, "--width", 8, "channels in the first stage")
     Study.add_arguments(parser, epochs=10, recipe="SGD 0.02")
 
 
-def run(args: argparse.Namespace) -> Record:
+def run(args: options.Flags) -> Record:
     depths = options.depths(args)
     study = Study(args, room_for=("resnet", depths[-1], args.width))
     experiment(study, depths, args.width)

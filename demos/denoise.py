@@ -12,7 +12,6 @@ but detail, so it asks more of the skips. All four networks are scored alike,
 by the squared error of x̂.
 """
 
-import argparse
 from functools import partial
 from typing import Any
 
@@ -109,13 +108,13 @@ def draw_images(rows: Record, axes: Any) -> None:
     axes.grid(False)
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: options.Parser) -> None:
     help = "the noise's standard deviation; the images' is 1 (default 0.5)"
     parser.add_argument("--noise", type=options.non_negative, default=0.5, metavar="σ", help=help)
     Study.add_arguments(parser, epochs=20, recipe="Adam 0.003")
 
 
-def run(args: argparse.Namespace) -> Record:
+def run(args: options.Flags) -> Record:
     if not 0.001 <= args.noise <= 100:
         raise ValueError("--noise must be from 0.001 to 100: the images' standard deviation is 1")
     study = Study(args, room_for=("conv", 6, 2 * CHANNELS))

@@ -11,7 +11,6 @@ test images go through as one batch, so BatchNorm uses that batch's statistics:
 its running averages lag behind in the first steps.
 """
 
-import argparse
 import math
 from collections.abc import Callable
 from functools import partial
@@ -54,7 +53,7 @@ def mlp(
     return model.append(layer(data.classes))
 
 
-def race(recipe: str, depth: int, data: Data, args: argparse.Namespace) -> Record:
+def race(recipe: str, depth: int, data: Data, args: options.Flags) -> Record:
     """The steps that the fastest learning rate needs, and that rate. Nothing if none gets there."""
     x, y = diagnostics.sample_batch(data.x_test, data.y_test, 512)
     racers = []
@@ -129,7 +128,7 @@ def explain(result: Record) -> Parts:
     yield Chart(title, "layers", "steps", lines, failures, levels=levels, log_x=True)
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: options.Parser) -> None:
     options.add(parser, "--depth", [6, 16, 40, 100], "layers", options.integer(2, step=2))
     options.add(parser, "--lr", [0.02, 0.004, 0.0008], "rates to race", options.non_negative)
     options.add_count(parser, "--width", 32, "units in a layer")
@@ -137,7 +136,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_data(parser)
 
 
-def run(args: argparse.Namespace) -> Record:
+def run(args: options.Flags) -> Record:
     data, depths = load(args.data, args.device), options.depths(args)
     floats = Network("mlp", depths[-1], args.width).room((64, *data.shape), times=len(args.lr))
     steps: Record = {name: {} for name in RECIPES}

@@ -11,7 +11,6 @@ was.
                                                 (model, x, y, loss, optimizer)
 """
 
-import argparse
 import math
 import re
 from dataclasses import asdict
@@ -94,7 +93,7 @@ CASES: dict[str, list[tuple[str, dict[str, Any]]]] = {  # the sick network, and 
 }
 
 
-def examine(args: argparse.Namespace, data: Data) -> Record:
+def examine(args: options.Flags, data: Data) -> Record:
     """Watch a person's file as it trains, and then look at the model as it started."""
     source, done = own_model.OF_SCRIPT, [0.0]
     with own_model.program_of(args.target, data, args.their_flags) as program:
@@ -156,7 +155,7 @@ FUNCTION_STEPS = 40  # of the loop that trains a function's model
 MOST_SAMPLES = 1500  # of a larger data set, the walk-through trains on this many
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: options.Parser) -> None:
     add = parser.add_argument
     add("target", nargs="?", metavar="FILE[:FUNCTION]", help="your script, notebook or model")
     help = f"updates to watch (default {own_model.STEPS}; of a function, {FUNCTION_STEPS})"
@@ -167,7 +166,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_data(parser)
 
 
-def run(args: argparse.Namespace) -> Record:
+def run(args: options.Flags) -> Record:
     data = load(args.data, args.device)
     if args.target is not None:
         return examine(args, data)

@@ -8,7 +8,6 @@ controls are the flags of `tinyres flow`, and so are its numbers.
                                      install nothing
 """
 
-import argparse
 import sys
 import threading
 import webbrowser
@@ -19,7 +18,7 @@ from tinyres.demos.explorer.server import listen
 from tinyres.demos.kit import cli, options
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: options.Parser) -> None:
     add = parser.add_argument
     add("--no-browser", action="store_true", help="only print the address")
     options.add_count(parser, "--port", 8642, "if it is in use, a free one is taken", 0, 65535)
@@ -27,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--export", metavar="DIR", help="write the page and its Python there; needs npm and pip")
 
 
-def run(args: argparse.Namespace) -> dict:
+def run(args: options.Flags) -> dict:
     if args.export is not None:
         if args.backend == "cupy":
             raise ValueError("an exported page runs NumPy in the browser: drop --backend cupy")

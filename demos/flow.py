@@ -14,12 +14,11 @@ compares four networks before any training.
     tinyres flow FILE.py:FUNCTION                your model
 """
 
-import argparse
 from collections.abc import Callable
 from itertools import pairwise
 
 from tinyres import nn
-from tinyres.demos.kit import cli, initialized
+from tinyres.demos.kit import cli, initialized, options
 from tinyres.demos.shell import flow_views, lab
 
 DEPTH, WIDTH = 50, 256
@@ -56,11 +55,11 @@ def network(
 # sentences come from its result. shell/lab.py calls it for each network that the flags describe.
 
 
-def run(args: argparse.Namespace) -> dict:
+def run(args: options.Flags) -> dict:
     return lab.run(args, network, NETWORKS)
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: options.Parser) -> None:
     lab.add_arguments(parser, {"depth": DEPTH, "width": WIDTH})
 
 

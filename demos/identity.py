@@ -10,7 +10,6 @@ with usual and with small weights, to tell what the skip does from what small
 weights do.
 """
 
-import argparse
 import math
 from functools import partial
 
@@ -68,12 +67,12 @@ def experiment(study: Study, depth: int) -> None:
     )
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: options.Parser) -> None:
     options.add_count(parser, "--depth", 12, "layers, an even number", 2, 10_000, 2)
     Study.add_arguments(parser, epochs=15, recipe="Adam 0.001")
 
 
-def run(args: argparse.Namespace) -> Record:
+def run(args: options.Flags) -> Record:
     study = Study(args)
     x, held_out = study.data.x_train.flatten(1), study.data.x_test.flatten(1)
     study.floats = Network("mlp", args.depth, 2 * x.shape[1]).room((64, *study.data.shape))

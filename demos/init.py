@@ -9,7 +9,6 @@ and out, compute the same value and get the same gradient. They stay copies of
 one unit, unless rounding parts them.
 """
 
-import argparse
 import math
 from functools import partial
 from itertools import pairwise
@@ -120,7 +119,7 @@ def count_units(training: Training, run: Record) -> None:
     run["distinct_units"] = int((~np.tril(equal, -1).any(axis=1)).sum())  # unlike all before them
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: options.Parser) -> None:
     parts, inits = ["deep", "convnet", "symmetry"], [n for n in INITIALIZERS if n != "equal"]
     options.add(parser, "--parts", parts, "the experiments to run", parts)
     options.add(parser, "--init", inits, "the initializers to compare", INITIALIZERS)
@@ -131,7 +130,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     Study.add_arguments(parser, epochs=20, recipe="Adam 0.001, and SGD 0.003 for the deep network")
 
 
-def run(args: argparse.Namespace) -> Record:
+def run(args: options.Flags) -> Record:
     study = Study(args, room_for=("mlp", args.depth, args.width))
     if "convnet" in args.parts and min(study.data.shape[1:]) < 4:
         raise ValueError("the convnet needs images of at least 4×4: use --parts deep symmetry")

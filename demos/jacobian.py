@@ -14,8 +14,6 @@ made it useful. Before any training, this asks three things:
    the skips?
 """
 
-import argparse
-
 import numpy as np
 
 import tinyres
@@ -119,13 +117,13 @@ def explain(result: Record) -> Parts:
     yield Chart(title, "branches on the path", "% of the gradient's variance", shares, log=0)
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: options.Parser) -> None:
     options.add_count(parser, "--depth", 50, "layers, an even number", 4, 400, 2)
     options.add_count(parser, "--width", 64, "units in a layer", 8)
     options.add_data(parser)
 
 
-def run(args: argparse.Namespace) -> Record:
+def run(args: options.Flags) -> Record:
     x, y, classes = first_batch(args, 256)
     Network("mlp", args.depth, args.width).room(x.shape, times=3)
     x, nets = x.flatten(1).double(), {}  # the weakest directions need float64's digits

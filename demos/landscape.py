@@ -11,8 +11,6 @@ direction is made as long as its row of weights, and a distance of 1 means the
 same in both networks (Li et al., 2018).
 """
 
-import argparse
-
 import numpy as np
 
 import tinyres
@@ -119,7 +117,7 @@ def draw_surfaces(nets: list[Record], figure: Figure) -> None:
         axes.set(xlabel="direction 1", ylabel="direction 2", xticks=(-1, 0, 1), yticks=(-1, 0, 1))
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: options.Parser) -> None:
     options.add_count(parser, "--depth", 24, "layers, an even number", 4, 10_000, 2)
     options.add_count(parser, "--width", 64, "units in a layer")
     options.add_count(parser, "--epochs", 40, f"at the most, to reach a loss of {GOAL}")
@@ -127,7 +125,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_data(parser)
 
 
-def run(args: argparse.Namespace) -> Record:
+def run(args: options.Flags) -> Record:
     data, recipe = load(args.data, args.device), Recipe(args.epochs, "sgd", args.lr)
     inputs, nets = data.x_train[0].numel(), []
     Network("mlp", args.depth, args.width).room((64, *data.shape), times=2)

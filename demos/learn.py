@@ -6,7 +6,6 @@ that you build. Every later call grades your answers and says what to do next.
 Your files are never overwritten: to start one afresh, delete it.
 """
 
-import argparse
 import textwrap
 from pathlib import Path
 
@@ -69,13 +68,13 @@ def labelled(label: str, text: str) -> Code:
     return Code(f"{label:16} {textwrap.indent(text, ' ' * 17).lstrip()}")
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: options.Parser) -> None:
     parser.add_argument("folder", type=Path, metavar="DIR", help="where your files are, or will be")
     meaning = "draws the networks in clinic.py (default: the seed that it has, or 0 for a new one)"
     parser.add_argument("--seed", type=options.integer(0), help=meaning)
 
 
-def run(args: argparse.Namespace) -> dict:
+def run(args: options.Flags) -> dict:
     folder, seed = args.folder.expanduser(), args.typed_seed
     written = hand_out(folder, seed or 0)
     return {"folder": str(folder), "written": written, "exercises": grade(folder, seed)}

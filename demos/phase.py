@@ -13,7 +13,6 @@ explodes, which they call chaos. This measures the edge between the two, and
 compares it with the formula.
 """
 
-import argparse
 import itertools
 import math
 from collections.abc import Callable
@@ -128,14 +127,14 @@ def draw_map(result: Record, axes: Any) -> None:
     axes.set_title(f"{result['activation']}: the gradient vanishes in blue, and explodes in red")
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: options.Parser) -> None:
     options.add_count(parser, "--depth", 40, "layers", 2, 200)
     options.add_count(parser, "--width", 256, "units in a layer")
     options.add(parser, "--activation", "tanh", "in every layer", networks.ACTIVATIONS)
     options.add_data(parser)
 
 
-def run(args: argparse.Namespace) -> Record:
+def run(args: options.Flags) -> Record:
     x, _, _ = first_batch(args, 32)
     Network("mlp", args.depth, args.width).room(x.shape)
     f = networks.ACTIVATIONS[args.activation]()

@@ -11,7 +11,6 @@ network reads an image a few pixels at a time, and then names its class. In
 training, the gradient is clipped to a length of 1.
 """
 
-import argparse
 import math
 from functools import partial
 
@@ -114,7 +113,7 @@ def explain(result: Record) -> Parts:
     yield "Training changes the matrix, so a poor first gradient need not stop all learning."
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: options.Parser) -> None:
     options.add_count(parser, "--steps", 64, "time steps over which an image is read", 2, 10_000)
     options.add_count(parser, "--width", 64, "numbers in the state h")
     options.add(parser, "--gain", [0.5, 2], "to compare with 1", options.non_negative)
@@ -122,7 +121,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     Study.add_arguments(parser, epochs=20, recipe="Adam 0.001")
 
 
-def run(args: argparse.Namespace) -> Record:
+def run(args: options.Flags) -> Record:
     study, f, bare, activated = Study(args), args.activation, {}, {}
     study.floats = 8 * args.width * (args.width + args.steps * Recipe().batch_size)
     options.check_memory(study.floats, "lower --width or --steps")

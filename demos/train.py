@@ -7,7 +7,6 @@ with the saved settings. On NumPy the result is the same, bit for bit, as if it
 had never stopped.
 """
 
-import argparse
 from functools import partial
 from statistics import median
 from typing import Any
@@ -30,7 +29,7 @@ USUAL: dict[str, Record] = {
 DEFAULTS: Record = {"seed": 0, "dropout": 0.0} | Recipe(epochs=10)._asdict()
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: options.Parser) -> None:
     def add(name: str, about: str, **how: Any) -> None:
         """The default is None, so that a flag left out can be told from one that was given."""
         parser.add_argument(options.flag(name), help=f"{about} (default {DEFAULTS[name]})", **how)
@@ -52,7 +51,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--resume", action="store_true", help=help)
 
 
-def run(args: argparse.Namespace) -> Record:
+def run(args: options.Flags) -> Record:
     typed = vars(args) | {"seed": args.typed_seed}
     given = {name: typed[name] for name in DEFAULTS if typed[name] is not None}
     given |= {name: given[name][0] for name in ("lr", "optimizer") if name in given}

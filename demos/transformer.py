@@ -12,7 +12,6 @@ near 0 and rises. Pre-norm, x + F(N(x)), leaves that path clear. It is also
 common advice to put dropout on the branch F.
 """
 
-import argparse
 from functools import partial
 from typing import Any
 
@@ -110,13 +109,13 @@ def explain(result: Record) -> Parts:
     yield Chart("Before training", "layer", "how much the tokens differ", tokens)
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: options.Parser) -> None:
     options.add_count(parser, "--depth", 6, "layers, each of attention and a small MLP")
     options.add_count(parser, "--width", 32, f"numbers in a token, a multiple of {HEADS}")
     Study.add_arguments(parser, epochs=8, recipe="Adam 0.001 and 0.01")
 
 
-def run(args: argparse.Namespace) -> Record:
+def run(args: options.Flags) -> Record:
     study = Study(args, room_for=("transformer", args.depth, args.width))
     if study.data.shape[1] < 2:
         raise ValueError(f"a token is a row of the image, and {study.data.name} has only one row")

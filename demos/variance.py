@@ -9,7 +9,6 @@ signal and its gradient through a deep plain network, for each pair.
     tinyres variance --activation mine.py:swish --init kaiming mine.py:my_init
 """
 
-import argparse
 import itertools
 from collections.abc import Callable
 from functools import partial
@@ -40,7 +39,7 @@ def suits(flow: Flow) -> bool:
     return flow.signal_arrives and flow.flows
 
 
-def run(args: argparse.Namespace) -> dict:
+def run(args: options.Flags) -> dict:
     x, y, classes = first_batch(args, 64)
     widths = [x[0].numel(), *[args.width] * (args.depth - 1), classes]
     floats = Network("mlp", args.depth, args.width).room(x.shape)
@@ -121,7 +120,7 @@ def draw(activation: str, flows: dict[str, Flow], figure: Figure) -> None:
     figure.suptitle(spelled(activation), fontweight="bold")
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: options.Parser) -> None:
     options.add_count(parser, "--depth", DEPTH, "weight layers", 3)
     options.add_count(parser, "--width", WIDTH, "units in a layer")
     add, name_or_file = partial(parser.add_argument, nargs="+"), network_flags.name_or_file

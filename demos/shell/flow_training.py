@@ -1,7 +1,6 @@
 """`tinyres flow --steps`: what the loss does, and what becomes of the gradient meanwhile."""
 
 import math
-from argparse import Namespace
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -10,7 +9,7 @@ import numpy as np
 
 from tinyres.diagnostics import Chart, Monitor, some, training_state
 
-from . import own_model
+from . import options, own_model
 from .report import Heading, Parts, Table
 from .training import Data, Recipe, Record, Training, optimizer_for
 
@@ -23,7 +22,7 @@ def moments(steps: int) -> set[int]:
 
 
 def follow(
-    own: Any, x: Any, y: Any, steps: int, recipe: Recipe, data: Data, args: Namespace
+    own: Any, x: Any, y: Any, steps: int, recipe: Recipe, data: Data, args: options.Flags
 ) -> Record:
     """Train a built-in network, or a function's. A script has run already."""
     watch = partial(Monitor, own.model, moments(steps), (x, y, own.loss))

@@ -1,7 +1,6 @@
 """`tinyres flow` and its flags: which networks to measure, with which seeds, and their training."""
 
 import warnings
-from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
@@ -34,7 +33,7 @@ class Found(Record):
             row |= binned
 
 
-def add_arguments(parser: ArgumentParser, size: Settings) -> None:
+def add_arguments(parser: options.Parser, size: Settings) -> None:
     add = parser.add_argument
     help = "your script, notebook or FILE.py:FUNCTION. It comes first, and its own flags after --"
     add("files", nargs="*", metavar="FILE", help=help)
@@ -50,7 +49,9 @@ def add_arguments(parser: ArgumentParser, size: Settings) -> None:
     options.add_seeds(parser)
 
 
-def run(args: Namespace, mlp: Callable[..., nn.Module], lesson: Mapping[str, Settings]) -> Record:
+def run(
+    args: options.Flags, mlp: Callable[..., nn.Module], lesson: Mapping[str, Settings]
+) -> Record:
     """Each network with each optimizer and rate."""
     _check(args)
     data = load(args.data, args.device)
@@ -92,7 +93,7 @@ def run(args: Namespace, mlp: Callable[..., nn.Module], lesson: Mapping[str, Set
     return {"networks": found}
 
 
-def _networks(args: Namespace, lesson: Mapping[str, Settings]) -> dict[str, Network]:
+def _networks(args: options.Flags, lesson: Mapping[str, Settings]) -> dict[str, Network]:
     """Flags that give only a size get the lesson's networks, at that size."""
     nets = network_flags.chosen(args)
     first, *others = nets.values()
@@ -125,7 +126,7 @@ def _resnet18(path: str | None, x: Tensor, y: Tensor) -> tuple[dict[str, Source]
     return fresh if path is None else {"trained": trained} | fresh, x
 
 
-def _check(args: Namespace) -> None:
+def _check(args: options.Flags) -> None:
     has_script = any(map(own_model.is_script, args.files))
     if sum(map(bool, (args.files, args.model, args.network))) > 1:
         raise ValueError("give one of: your own files, --model, or flags that describe a network")
@@ -137,7 +138,7 @@ def _check(args: Namespace) -> None:
         raise ValueError(f"{'--lr' if args.lr else '--optimizer'} needs --steps N")
 
 
-def _advice(net: Network, words: str, changes: Settings, args: Namespace) -> Record:
+def _advice(net: Network, words: str, changes: Settings, args: options.Flags) -> Record:
     """It ends in the whole command that was tried. "try_flags" is what that adds or changes."""
     if not changes:
         return {"try": words}
@@ -148,7 +149,7 @@ def _advice(net: Network, words: str, changes: Settings, args: Namespace) -> Rec
     return {"try": f"{words}: tinyres flow {as_flags(flags)}", "try_flags": as_flags(changes)}
 
 
-def _examine(name: str, source: Source, recipe: Recipe, data: Data, args: Namespace) -> Found:
+def _examine(name: str, source: Source, recipe: Recipe, data: Data, args: options.Flags) -> Found:
     """Measure with each seed. Histograms and training are those of the first."""
     flows, more = dict[Any, Flow](), Record(network=None, try_flags="")
     steps, is_theirs = args.steps or own_model.STEPS, isinstance(source, str)
@@ -180,7 +181,7 @@ def _examine(name: str, source: Source, recipe: Recipe, data: Data, args: Namesp
     return Found(whole_name, name, over_seeds([*flows.values()]), more | {"seeds": len(flows)})
 
 
-def _opened(source: Source, steps: int, data: Data, args: Namespace) -> AbstractContextManager:
+def _opened(source: Source, steps: int, data: Data, args: options.Flags) -> AbstractContextManager:
     if isinstance(source, str):
         return own_model.opened(source, data, args.their_flags, steps, flow_training.moments(steps))
     return nullcontext(own_model.OwnModel(source(), data.x_train, data.y_train, data=args.data))

@@ -11,6 +11,10 @@ from pathlib import Path
 from typing import Any
 
 
+Parser = argparse.ArgumentParser
+Flags = argparse.Namespace  # what it has read: one attribute for each flag
+
+
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
@@ -64,7 +68,7 @@ def plot_path(text: str) -> Path:
     return path
 
 
-def add(parser: argparse.ArgumentParser, flag: str, default: Any, about: str, kind: Any) -> None:
+def add(parser: Parser, flag: str, default: Any, about: str, kind: Any) -> None:
     """A flag takes several values if its default is a list. `kind` is a type, or the names."""
     how = {"type": kind, "metavar": "N"} if callable(kind) else {"choices": kind}
     nargs, usual = ("+", default) if isinstance(default, list) else (None, [default])
@@ -72,33 +76,31 @@ def add(parser: argparse.ArgumentParser, flag: str, default: Any, about: str, ki
     parser.add_argument(flag, nargs=nargs, default=default, help=help, **how)
 
 
-def add_count(
-    parser: argparse.ArgumentParser, flag: str, default: int, about: str, *limits: int
-) -> None:
+def add_count(parser: Parser, flag: str, default: int, about: str, *limits: int) -> None:
     add(parser, flag, default, about, integer(*limits))
 
 
-def add_seeds(parser: argparse.ArgumentParser) -> None:
+def add_seeds(parser: Parser) -> None:
     add_count(parser, "--seeds", 1, "repeat with this many seeds, from --seed up", 1, 1000)
 
 
-def seeds(args: argparse.Namespace) -> range:
+def seeds(args: Flags) -> range:
     return range(args.seed, args.seed + args.seeds)
 
 
-def depths(args: argparse.Namespace) -> list[int]:
+def depths(args: Flags) -> list[int]:
     """Those that a demo is to compare, the shallowest first."""
     if len(set(args.depth)) < 2:
         raise ValueError("--depth takes two or more different depths, to compare them")
     return sorted(set(args.depth))
 
 
-def add_data(parser: argparse.ArgumentParser) -> None:
+def add_data(parser: Parser) -> None:
     help = "digits (default), mnist, fashion-mnist, cifar10, a folder of such files, or an .npz"
     parser.add_argument("--data", default="digits", metavar="NAME|PATH", help=help)
 
 
-def check_files_differ(parser: argparse.ArgumentParser, args: argparse.Namespace) -> None:
+def check_files_differ(parser: Parser, args: Flags) -> None:
     """No flag may write the file that another reads or writes, under whatever name."""
     named = []  # (flag, file, whether it is written)
     for action in parser._actions:

@@ -1,6 +1,5 @@
 """The checkpoint of `tinyres train`: its settings, its data, and the run after each epoch."""
 
-import argparse
 import hashlib
 from pathlib import Path
 
@@ -8,14 +7,14 @@ import tinyres
 from tinyres import checkpoint
 
 from .networks import ARCHS
-from .options import flag
+from .options import Flags, flag
 from .training import Data, Record, Training, has_diverged
 
 
 class SavedRun:
     """On --resume, it makes the saved network and data the defaults of `args`."""
 
-    def __init__(self, args: argparse.Namespace) -> None:
+    def __init__(self, args: Flags) -> None:
         self.path = path = args.checkpoint
         lists = *args.network.values(), range(args.seeds), args.lr or (), args.optimizer or ()
         self.is_one = all(len(values) <= 1 for values in lists)

@@ -9,7 +9,6 @@ That is the JSON of the demos that train; some add keys to a run. Given several 
 --optimizer, a network is listed once for each, and "best" has [{"name", "at_an_end"}].
 """
 
-import argparse
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -57,13 +56,13 @@ class Study:
     """A lesson has it train networks, and then states what it found."""
 
     @staticmethod
-    def add_arguments(parser: argparse.ArgumentParser, epochs: int, recipe: str) -> None:
+    def add_arguments(parser: options.Parser, epochs: int, recipe: str) -> None:
         options.add_count(parser, "--epochs", epochs, "passes over the training data")
         options.add_data(parser)
         options.add_seeds(parser)
         training.add_flags(parser, recipe)
 
-    def __init__(self, args: argparse.Namespace, room_for: tuple | None = None) -> None:
+    def __init__(self, args: options.Flags, room_for: tuple | None = None) -> None:
         """It refuses now if a network of about that (arch, depth, width) cannot fit in memory."""
         self.args, self.epochs, self.seeds = args, args.epochs, options.seeds(args)
         self.data = training.load(args.data, args.device)

@@ -3,7 +3,6 @@
 It imports nothing but NumPy and tinyres, because it also runs in a browser.
 """
 
-import argparse
 import math
 from collections import Counter
 from collections.abc import Iterator
@@ -55,7 +54,7 @@ def load(source: str, device: str) -> Data:
     return Data(found.name, x_train, y_train, x_test, y_test, found.classes)
 
 
-def first_batch(args: argparse.Namespace, size: int) -> tuple[Tensor, Tensor, int]:
+def first_batch(args: options.Flags, size: int) -> tuple[Tensor, Tensor, int]:
     """Images, labels and the number of classes."""
     data = load(args.data, args.device)
     return *diagnostics.sample_batch(data.x_train, data.y_train, size), data.classes
@@ -79,7 +78,7 @@ class Recipe(NamedTuple):
         return f"{OPTIMIZERS[self.optimizer].__name__} {self.lr:.10g}"
 
 
-def add_flags(parser: argparse.ArgumentParser, usual: str) -> None:
+def add_flags(parser: options.Parser, usual: str) -> None:
     """--lr and --optimizer. Each is a list, or None if it was not typed."""
     about = f"Is it just the learning rate? Each flag takes several values (default {usual})."
     add = parser.add_argument_group("the training", about).add_argument
@@ -88,7 +87,7 @@ def add_flags(parser: argparse.ArgumentParser, usual: str) -> None:
     add("--optimizer", choices=OPTIMIZERS, nargs="+", metavar="NAME", help=help)
 
 
-def recipes(args: argparse.Namespace, usual: Recipe) -> list[Recipe]:
+def recipes(args: options.Flags, usual: Recipe) -> list[Recipe]:
     """The usual recipe with each combination of --optimizer and --lr.
 
     A rate that suits one optimizer means nothing to another, so it is not handed on.
