@@ -5,7 +5,7 @@ It holds ops, not modules. So F.relu(x) is nn.ReLU(), x + f(x) is nn.Residual, a
 """
 
 from collections.abc import Iterator
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 from .. import nn
@@ -38,7 +38,6 @@ class Recording:
         self.made_by: dict[Tensor, Step] = {}
         self._signals: dict[Tensor, Step] = {}
         self._keepers: dict[Any, list[Any]] = {}  # by block of memory: see `_add`
-        self._rms = cache(rms)  # of gradients, each of which is asked for several times
         self.parameter_of: dict[Tensor, str] = {p: name for name, p in self.parameters.items()}
         self._names = {each: name or type(each).__name__ for name, each in model.named_modules()}
         self._module: Any = None  # the innermost of them that is running
@@ -81,7 +80,7 @@ class Recording:
         return zeros_like(tensor) if (grad := self.gradient(tensor)) is None else grad
 
     def gradient_rms(self, tensor: Tensor) -> float:
-        return 0.0 if (grad := self.gradient(tensor)) is None else self._rms(grad)
+        return 0.0 if (grad := self.gradient(tensor)) is None else rms(grad)
 
     @cached_property
     def gradients(self) -> dict[Any, Tensor]:

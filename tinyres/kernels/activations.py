@@ -172,9 +172,9 @@ def _coefficients(itemsize: int) -> list[float]:
 def _cdf_and_bell(x: Array) -> tuple[Array, Array]:
     """Φ(x) and e^(-x²/2), for a vector. Most passes are in place, which takes half the time."""
     highest, *others = _coefficients(x.itemsize)
-    t, tail = np.abs(x, out=_aligned_like(x)), _aligned_like(x)
+    t = np.abs(x)
     t += 2.75
-    np.multiply(np.divide(1, t, out=t), highest, out=tail)
+    tail = highest * np.divide(1, t, out=t)
     for coefficient in others:  # Horner's scheme
         tail += coefficient
         tail *= t
@@ -183,9 +183,3 @@ def _cdf_and_bell(x: Array) -> tuple[Array, Array]:
     tail *= np.exp(bell, out=bell)
     tail -= (x > 0).astype(x.dtype)  # Φ(x) = 1 - Φ(-x)
     return np.abs(tail, out=tail), bell
-
-
-def _aligned_like(x: Array) -> Array:
-    """An empty vector that starts with a line of the cache, so that no wide write straddles two."""
-    spare = np.empty(len(x) + 64, x.dtype)
-    return spare[-spare.ctypes.data % 64 // x.itemsize :][: len(x)]

@@ -95,8 +95,6 @@ def detach(x: Moments) -> Result:
 
 def scale(x: Moments, factor: float, shift: float = 0.0) -> Result:
     """y = factor·x + shift, for a factor that is not negative."""
-    if (factor, shift) == (1, 0):
-        return identity(x)
     m = factor * x.m
     cross = shift * (m[:, None] + m) + shift**2 if shift else 0
     y = x._replace(m=m + shift, Q=factor**2 * x.Q + cross, C=factor**2 * x.C + cross)
