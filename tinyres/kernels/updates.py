@@ -1,6 +1,6 @@
 """Running an optimizer's formula over all parameters. A GPU needs that done for many at once.
 
-Most formulas treat every number alike and alone. So they can run once, on all parameters laid end
+The formulas treat every number alike and alone. So they can run once, on all parameters laid end
 to end: a dozen launches for a whole network, where there would be a dozen for each layer.
 """
 
@@ -19,9 +19,9 @@ Job = tuple[Array, Array, State]  # a weight, its gradient and its state
 _LARGEST = 2**18  # numbers. A larger parameter keeps the GPU busy alone, and is not worth copying
 
 
-def update_all(update: Callable[..., None], jobs: list[Job], is_elementwise: bool) -> None:
+def update_all(update: Callable[..., None], jobs: list[Job]) -> None:
     """update(weight, grad, state) for each job."""
-    users = Counter(w.data.mem for w, _, _ in jobs if is_elementwise and is_on_gpu(w))
+    users = Counter(w.data.mem for w, _, _ in jobs if is_on_gpu(w))
     batches = defaultdict(list)
     for weight, grad, state in jobs:
         if users and is_on_gpu(weight) and weight.size <= _LARGEST and users[weight.data.mem] == 1:

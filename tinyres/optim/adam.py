@@ -17,7 +17,6 @@ class Adam(Optimizer):
     The gradient's scale cancels, so Adam copes with a faint gradient until it falls below ε.
     """
 
-    _is_elementwise = True
     _decays_weights_directly = False
 
     def __init__(
@@ -66,6 +65,5 @@ class AdamW(Adam):
 
     _decays_weights_directly = True
 
-    def __init__(self, *args: Any, **options: Any) -> None:
-        options.setdefault("weight_decay", 1e-2)
-        super().__init__(*args, **options)
+    def __init__(self, *args: Any, weight_decay: float = 1e-2, **options: Any) -> None:
+        super().__init__(*args, weight_decay=weight_decay, **options)  # type: ignore[misc]

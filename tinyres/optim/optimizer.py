@@ -22,8 +22,6 @@ _NEVER_NEGATIVE = "lr", "momentum", "weight_decay", "eps", "lr_decay", "initial_
 class Optimizer:
     """`params` is a list of tensors, or of dicts that give some of them settings of their own."""
 
-    _is_elementwise = False  # whether `_update` treats each number alone
-
     def __init__(self, params: Iterable[Any], defaults: dict[str, Any], **options: Any) -> None:
         if isinstance(params, Tensor) or not isinstance(params, Iterable):
             raise TypeError("an optimizer takes a list of tensors, such as model.parameters()")
@@ -66,14 +64,14 @@ class Optimizer:
             update = partial(self._update, group={k: _plain(v) for k, v in group.items()})
             grads = [-p.grad.array if group.get("maximize") else p.grad.array for p in params]
             jobs = [(p.array, grad, self.state[p]) for p, grad in zip(params, grads, strict=True)]
-            update_all(update, jobs, self._is_elementwise)
+            update_all(update, jobs)
             for p in params:
                 memory.count_write(p)
                 p._version.last_update = p._version.writes  # so the diagnostics know it is trained
         return loss
 
     def _update(self, weight: Array, grad: Array, state: State, group: Group) -> None:
-        """Change the weight array in place."""
+        """Change the weight array in place, each number by itself: a GPU gets several as one."""
         raise NotImplementedError
 
     def _check_settings(self, group: Group) -> None:

@@ -17,8 +17,6 @@ class SGD(Optimizer):
     The step is proportional to the gradient, so a layer whose gradient vanishes stands still.
     """
 
-    _is_elementwise = True
-
     def __init__(
         self,
         params: Iterable[Any],

@@ -12,8 +12,6 @@ from ..optimizer import OPTIONS, Group, Optimizer, State, remembered
 class _Adaptive(Optimizer):
     """A subclass lists its settings, with their defaults, after its name."""
 
-    _is_elementwise = True
-
     def __init_subclass__(cls, **defaults: Any) -> None:
         if defaults:
             take_settings(cls, {"params": REQUIRED} | defaults | OPTIONS, by_name=" ".join(OPTIONS))
