@@ -57,14 +57,22 @@ def kl_divergence(p: Normal, q: Normal) -> Tensor:
     return (ratio * ratio + distance * distance - 1) / 2 - ratio.log()
 
 
-class Categorical(_Distribution):
-    """One of the classes along the last axis."""
+class _Discrete(_Distribution):
+    """It is given either its probabilities or their logits. `_set` works out the other."""
 
     def __init__(
-        self, probs: Any = None, logits: Any = None, validate_args: bool | None = None
+        self: Any, probs: Any = None, logits: Any = None, validate_args: bool | None = None
     ) -> None:
+        if (probs is None) == (logits is None):
+            raise ValueError("give either probs or logits")
         self._validate_args = validate_args
-        _check_one_of(probs, logits)
+        self._set(probs, logits)
+
+
+class Categorical(_Discrete):
+    """One of the classes along the last axis."""
+
+    def _set(self, probs: Any, logits: Any) -> None:
         if logits is None:
             total = probs.sum(-1, keepdim=True)
             self._require((probs >= 0) & (total > 0), f"probs of 0 or more, not all 0: {_HINT}")
@@ -89,14 +97,10 @@ class Categorical(_Distribution):
         return -(self.probs * self.logits.masked_fill(self.probs == 0, 0)).sum(-1)
 
 
-class Bernoulli(_Distribution):
+class Bernoulli(_Discrete):
     """1 with that probability, and otherwise 0."""
 
-    def __init__(
-        self, probs: Any = None, logits: Any = None, validate_args: bool | None = None
-    ) -> None:
-        self._validate_args = validate_args
-        _check_one_of(probs, logits)
+    def _set(self, probs: Any, logits: Any) -> None:
         self.probs = as_tensor(probs) if logits is None else as_tensor(logits).sigmoid()
         self._require(self.probs == self.probs.clamp(0, 1), f"probs from 0 to 1, no NaN: {_HINT}")
         chance = _off_the_ends(self.probs)
@@ -113,11 +117,6 @@ class Bernoulli(_Distribution):
 
     def entropy(self) -> Tensor:
         return binary_cross_entropy_with_logits(self.logits, self.probs, reduction="none")
-
-
-def _check_one_of(probs: Any, logits: Any) -> None:
-    if (probs is None) == (logits is None):
-        raise ValueError("give either probs or logits")
 
 
 def _off_the_ends(probs: Tensor) -> Tensor:

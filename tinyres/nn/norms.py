@@ -46,13 +46,11 @@ class RunningNorm(Norm):
     ) -> None:
         super().__init__((num_features,), eps, affine, bias, placement)
         self.num_features, self.momentum = num_features, momentum
-        self.track_running_stats = track_running_stats
-        for name, start in (
-            ("running_mean", zeros(num_features, **placement)),
-            ("running_var", ones(num_features, **placement)),
-            ("num_batches_tracked", as_tensor(0, device=placement.get("device"))),
-        ):
-            self.register_buffer(name, start if track_running_stats else None)
+        self.track_running_stats = tracks = track_running_stats
+        count = as_tensor(0, device=placement.get("device"))
+        self.register_buffer("running_mean", zeros(num_features, **placement) if tracks else None)
+        self.register_buffer("running_var", ones(num_features, **placement) if tracks else None)
+        self.register_buffer("num_batches_tracked", count if tracks else None)
         self.reset_parameters()
 
     def reset_parameters(self) -> None:

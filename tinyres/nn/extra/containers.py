@@ -7,8 +7,8 @@ from ...core import Tensor
 from ..module import Module, Parameter
 
 
-def _as_parameter(value: Tensor) -> Parameter:
-    return value if isinstance(value, Parameter) else Parameter(value)
+def _add_parameter(self: Module, name: str, value: Tensor) -> None:
+    self.register_parameter(name, value if isinstance(value, Parameter) else Parameter(value))
 
 
 class ParameterList(Module):
@@ -24,7 +24,7 @@ class ParameterList(Module):
 
     def extend(self, values: Iterable[Tensor]) -> Self:
         for value in list(values):
-            self.register_parameter(str(self._length), _as_parameter(value))
+            _add_parameter(self, str(self._length), value)
             self._length += 1
         return self
 
@@ -42,7 +42,7 @@ class ParameterList(Module):
         return getattr(self, str(range(len(self))[index]))
 
     def __setitem__(self, index: int, value: Tensor) -> None:
-        self.register_parameter(str(range(len(self))[index]), _as_parameter(value))
+        _add_parameter(self, str(range(len(self))[index]), value)
 
 
 def _of_the_entries(method: str, then: Callable[[Any], Any] = lambda x: x) -> Callable[..., Any]:
@@ -75,7 +75,7 @@ class ModuleDict(_Keyed):
 class ParameterDict(_Keyed):
     """A dict whose parameters are found, trained and saved."""
 
-    _entries = "_parameters"
+    _entries, __setitem__ = "_parameters", _add_parameter
 
     def __init__(self, parameters: Mapping[str, Tensor] | None = None) -> None:
         super().__init__()
@@ -84,9 +84,6 @@ class ParameterDict(_Keyed):
     def update(self, entries: Any) -> None:
         """As in PyTorch, the keys of a plain dict are sorted."""
         super().update(sorted(entries.items()) if type(entries) is dict else entries)
-
-    def __setitem__(self, name: str, value: Tensor) -> None:
-        self.register_parameter(name, _as_parameter(value))
 
 
 class DataParallel(Module):
