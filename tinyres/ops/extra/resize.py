@@ -72,7 +72,12 @@ def _nearest(x: Tensor, axis: int, new: int, step: float, is_exact: bool) -> Ten
     if new in (old, 2 * old) and x.ndim == 4 and not is_exact:
         step = old / new
     places = (np.arange(new, dtype="float32") + 0.5 * is_exact) * step
-    return x[along(axis, np.minimum(places.astype(int), old - 1))]
+    sources = np.minimum(places.astype(int), old - 1)
+    if not np.array_equal(sources, np.arange(old).repeat(new // old)):
+        return x[along(axis, sources)]
+    # Plain repetition. Its gradient is a sum, which is faster than an index's scatter.
+    repeated = x.unsqueeze(axis + 1).expand(*x.shape[: axis + 1], new // old, *x.shape[axis + 1 :])
+    return repeated.clone().flatten(axis, axis + 1)
 
 
 def _blend(x: Tensor, axis: int, places: np.ndarray, is_cubic: bool) -> Tensor:
