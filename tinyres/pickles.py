@@ -5,11 +5,9 @@ A pickle names each by the file that defined it. Whoever moves one lists the for
 
 import functools
 import sys
-from importlib import import_module
+from pkgutil import resolve_name
 from types import ModuleType
 from typing import Any
-
-from .core import Tensor
 
 # Files that have lost a name, or are gone.
 _FORMER_HOMES = """
@@ -30,17 +28,15 @@ _FORMER_HOMES = """
 _PLACES = """
     .nn .nn.functional . .nn.extra.weights .nn.utils.rnn .autograd .distributions .optim
     .optim.lr_scheduler .utils.data .ops.extra.indexing .ops.extra.interface .ops.extra.maths
-    .ops.extra.shapes .core.memory.layout
+    .ops.extra.shapes .core.memory.layout .Tensor
 """
 
 
 def _find(home: str, name: str) -> Any:
     if not name.startswith("__"):
         for place in _PLACES.split():
-            if callable(found := vars(import_module(place, __package__)).get(name)):
+            if callable(found := vars(resolve_name(f"tinyres{place}".rstrip("."))).get(name)):
                 return found
-        if hasattr(Tensor, name):  # a method that was a function
-            return getattr(Tensor, name)
     raise AttributeError(f"module {home!r} has no attribute {name!r}")
 
 

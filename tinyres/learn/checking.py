@@ -10,7 +10,6 @@ import os
 import sys
 import traceback
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -27,11 +26,10 @@ from .workbook import FILE_OF, FILES, Workbook, home_of
 
 
 class Waiting(BaseException):
-    """The second part has called a function that does not pass yet."""
+    """The second part has called a function that does not pass yet, for which this stood."""
 
-
-def wait_for(exercise: str, *_: Any, **__: Any) -> None:
-    raise Waiting(exercise)
+    def __call__(self, *_: Any, **__: Any) -> None:
+        raise self
 
 
 class Checker:
@@ -95,7 +93,7 @@ class Checker:
         reports = self.journal.entries()
         for each in EXERCISES:
             if each.inputs is not None and not reports[each.name]["passed"]:
-                engine[each.function] = partial(wait_for, each.name)
+                engine[each.function] = Waiting(each.name)
         answer, clinic = engine[exercise.function], self.workbook.package.clinic
         lab = self.workbook.untouched("_lab", "clinic.py")  # they may have changed its helpers
         case = case_of(clinic.SEED, clinic.EDITION)
