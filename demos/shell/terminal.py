@@ -77,7 +77,7 @@ def log_bar(value: float, low: float, high: float, width: int) -> str:
 def progress(items: Collection[Item], label: str) -> Iterable[Item]:
     """The items, with a bar on stderr while they last, if that is a terminal. Do not nest bars."""
     errors = console(stderr=True)
-    return track(items, label, console=errors, transient=True, disable=not errors.is_terminal)
+    return track(items, label, console=errors, transient=True) if errors.is_terminal else items
 
 
 def progress_bar(label: str, share_done: Callable[[], float]) -> Live:
