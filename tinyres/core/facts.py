@@ -66,7 +66,7 @@ def op(kind: str, rule: str = "", name: str = "", **facts: Any) -> Callable[[Fun
     def attach(function: Any) -> Any:
         own = function.op = Op(name or function.__name__, kind, rule, **{"again": function} | facts)
         if "<locals>" in function.__qualname__:  # one of a family: errors and pickles need its name
-            function.__name__ = function.__qualname__ = name or function.__name__
+            function.__name__ = function.__qualname__ = str(own)
         arguments = function.__code__.co_varnames
         own.places_read = [arguments.index(x) for x in own.reads if x != "output"]
         return function

@@ -26,7 +26,7 @@ from .workbook import FILE_OF, FILES, Workbook, home_of
 
 
 class Waiting(BaseException):
-    """The second part has called a function that does not pass yet, for which this stood."""
+    """It takes the place of a function that does not pass yet. A call to it raises it."""
 
     def __call__(self, *_: Any, **__: Any) -> None:
         raise self
